@@ -1,0 +1,1 @@
+"""NumPy and torch adapters, device choice and workspace. The only importer of the extension."""

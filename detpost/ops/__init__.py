@@ -1,0 +1,1 @@
+"""One file for each operation: its options, its checks and its call to the backend."""

@@ -1,0 +1,86 @@
+"""What a pipeline needs to know of a stage. An instance is the stage with its options set."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, TypeAlias
+
+from detpost.backend.arrays import Array, as_array
+from detpost.detections import Detections
+from detpost.errors import InputError
+from detpost.ops.options import Options
+
+Arrays: TypeAlias = Mapping[str, Array]
+
+
+class Stage(Options):
+    """The first line of a stage's docstring is its summary in the help and the reference."""
+
+    inputs: ClassVar[Mapping[str, str]] = {}
+    """The arrays that it reads, each with its shape and meaning."""
+    required: ClassVar[tuple[str, ...]] = ()
+    """Those of `inputs` that it cannot run without."""
+    pyramid: ClassVar[tuple[str, ...]] = ()
+    """Those of `inputs` that may also come for each level, as NAME_0, NAME_1 and so on."""
+
+    @classmethod
+    def reads(cls, name: str) -> bool:
+        return name in cls.inputs or re.sub(r"_\d+$", "", name) in cls.pyramid
+
+    def need(self, arrays: Arrays, name: str) -> Array:
+        array = arrays.get(name)
+        if array is None:
+            found = ", ".join(key for key in arrays if arrays[key] is not None) or "none"
+            raise self.reject(
+                f"there is no array '{name}' (found: {found}). "
+                f"If it has another name, map it in the config: inputs: {{{name}: NAME}}."
+            )
+        return as_array(array)
+
+    def reject(self, problem: str) -> InputError:
+        return InputError(f"{self.name}: {problem}")
+
+    def wrong_shape(self, name: str, array: Array, expected: str, hint: str = "") -> InputError:
+        problem = f"{name} must have shape {expected}, got {tuple(array.shape)}."
+        return self.reject(f"{problem} {hint}".rstrip())
+
+
+class Head(Stage):
+    """A stage that turns a network's raw arrays into detections."""
+
+    def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
+        """Images are numbered from 0; the pipeline adds ids and extras."""
+        raise NotImplementedError
+
+    def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
+        """The inputs that belong to images, each with whether it has its leading batch axis.
+
+        Inputs that are left out are common to all images. This is what joining files into a
+        batch, or splitting one, must know. Empty if the input cannot be joined or split.
+        """
+        return {}
+
+    def row_shape(self, arrays: Arrays) -> tuple[int, ...] | None:
+        """(N,) or (B, N): how an array begins if `source_index` picks its rows."""
+        return None
+
+    def doubts(self, arrays: Arrays) -> list[str]:
+        """Likely mix-ups in these NumPy arrays, each a sentence naming the option to set.
+
+        This reads every value, so the command line asks for it and the Python calls do not.
+        """
+        return []
+
+
+class Step(Stage):
+    """A stage that turns detections into detections."""
+
+    def apply(self, found: Detections, arrays: Arrays, device: str | None = None) -> Detections:
+        """`arrays` is the input that `found` came from, for the stage's own `inputs`."""
+        raise NotImplementedError
+
+
+class Gather(Stage):
+    """A stage that needs the results of all inputs at once. Their image ids may repeat."""
+
+    def combine(self, results: Sequence[Detections], device: str | None = None) -> Detections:
+        raise NotImplementedError
