@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.24)
+project(detpost LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/cuda.cmake)
+
+# Compiled once for each instruction set; see csrc/cpu/target.h.
+set(simd_sources
+  csrc/cpu/engine.cpp
+)
+set(cpu_sources
+  csrc/cpu/target.cpp
+)
+set(cuda_sources
+  csrc/cuda/runtime.cu
+)
+set(binding_sources
+  csrc/bindings/device.cpp
+  csrc/bindings/module.cpp
+)
+
+# Without fused multiply-add, every backend rounds alike. The two -fno-*-math flags change no
+# result: they let loops that hold a comparison or a square root be vectorised.
+add_library(settings INTERFACE)
+target_include_directories(settings INTERFACE csrc)
+target_compile_options(settings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno;-Wall;-Wextra>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>")
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+  ${binding_sources} ${cpu_sources})
+target_link_libraries(_native PRIVATE settings Threads::Threads)
+
+set(simd_levels baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND simd_levels avx2 avx512)
+endif()
+foreach(level IN LISTS simd_levels)
+  string(TOUPPER ${level} upper)
+  add_library(${level} OBJECT ${simd_sources})
+  target_compile_definitions(${level} PRIVATE DETPOST_TARGET_${upper})
+  target_link_libraries(${level} PRIVATE settings)
+  target_link_libraries(_native PRIVATE ${level})
+endforeach()
+
+if(CMAKE_CUDA_COMPILER_LOADED)
+  target_sources(_native PRIVATE ${cuda_sources})
+  target_compile_definitions(_native PRIVATE DETPOST_WITH_CUDA)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION detpost)
+install(DIRECTORY configs DESTINATION detpost)

@@ -1,0 +1,77 @@
+// Devices, their memory, and views of arrays.
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "common/view.h"
+#include "cpu/target.h"
+
+namespace detpost {
+namespace {
+
+using namespace nb::literals;
+
+// The address of the first element of any object with the buffer protocol.
+uintptr_t address_of(nb::handle array) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const void* data = buffer.buf;
+  PyBuffer_Release(&buffer);
+  return reinterpret_cast<uintptr_t>(data);
+}
+
+void bind_gpu(nb::module_& module) {
+  if constexpr (kWithCuda) {
+    module.def("gpu_names", &cuda::device_names, nb::call_guard<nb::gil_scoped_release>());
+    module.def("allocate", [](int device, size_t bytes) {
+      const uintptr_t address = cuda::allocate(device, bytes);
+      nb::capsule owner(at<void>(address),
+                        [](void* memory) noexcept { cuda::release(uintptr_t(memory)); });
+      return nb::make_tuple(owner, address);
+    });
+    module.def("reserve", [](Context& context, size_t bytes) {
+      return reinterpret_cast<uintptr_t>(context.take<char>(bytes));
+    });
+    module.def("upload", [](Context& context, uintptr_t to, uintptr_t from, size_t bytes) {
+      Running running(context);
+      cuda::upload(context, at<void>(to), at<void>(from), bytes);
+    });
+    module.def("download", [](Context& context, uintptr_t to, uintptr_t from, size_t bytes) {
+      Running running(context);
+      cuda::download(context, at<void>(to), at<void>(from), bytes);
+    });
+  }
+}
+
+}  // namespace
+
+void bind_device(nb::module_& module) {
+  module.attr("WITH_CUDA") = kWithCuda;
+  module.def("simd_levels", &cpu::simd_levels);
+  module.def("simd_level", &cpu::simd_level);
+  module.def("set_simd_level", &cpu::set_simd_level);
+  module.def("address_of", &address_of);
+
+  nb::class_<Context>(module, "Context")
+      .def("__init__", [](Context* self, int threads) { (new (self) Context)->threads = threads; })
+      .def("__init__",
+           [](Context* self, int device, uintptr_t stream, uintptr_t workspace, size_t bytes,
+              std::function<uintptr_t(size_t)> grow) {
+             new (self)
+                 Context{device, at<void>(stream), 1, workspace, workspace + bytes, std::move(grow)};
+           });
+
+  nb::class_<View>(module, "View")
+      .def(
+          "__init__",
+          [](View* self, uintptr_t address, int dtype, int64_t image, int64_t cell, int64_t anchor,
+             int64_t column) {
+            new (self) View{at<void>(address), Dtype(dtype), image, cell, anchor, column};
+          },
+          "address"_a, "dtype"_a, "image"_a, "cell"_a, "anchor"_a, "column"_a);
+
+  bind_gpu(module);
+}
+
+}  // namespace detpost

@@ -1,0 +1,29 @@
+#include "bindings/bindings.h"
+
+namespace detpost {
+
+void bind_device(nb::module_& module);
+
+static void raise(const char* name, const std::exception& error) {
+  PyErr_SetString(nb::module_::import_("detpost.errors").attr(name).ptr(), error.what());
+}
+
+static void translate(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const InputError& error) {
+    raise("InputError", error);
+  } catch (const DeviceMemoryError& error) {
+    raise("DeviceMemoryError", error);
+  } catch (const DeviceError& error) {
+    raise("DeviceError", error);
+  }
+}
+
+}  // namespace detpost
+
+NB_MODULE(_native, module) {
+  nanobind::set_leak_warnings(false);  // a daemon thread's workspace outlives the interpreter
+  nanobind::register_exception_translator(detpost::translate);
+  detpost::bind_device(module);
+}

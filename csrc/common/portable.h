@@ -1,0 +1,69 @@
+// What lets one header serve the host and the device.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define DETPOST_INLINE __host__ __device__ __forceinline__
+#else
+#define DETPOST_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace detpost {
+
+constexpr float kInfinity = __builtin_huge_valf();
+
+template <class To, class From>
+DETPOST_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// Library minima and maxima treat NaN and -0.0 differently on each device. These return `a`
+// unless `b` compares beyond it.
+template <class T>
+DETPOST_INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+DETPOST_INLINE T greater(T a, T b) {
+  return b > a ? b : a;
+}
+
+template <class T>
+DETPOST_INLINE T clamp(T value, T low, T high) {
+  return greater(lesser(value, high), low);
+}
+
+template <class T>
+DETPOST_INLINE T magnitude(T value) {
+  return greater(value, -value);
+}
+
+template <class T>
+DETPOST_INLINE bool is_finite(T value) {
+  return value - value == T(0);
+}
+
+DETPOST_INLINE int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+// How many of the sorted `values` are below `value`.
+template <class T, class Count>
+DETPOST_INLINE Count count_below(const T* values, Count count, T value) {
+  Count low = 0;
+  while (low < count) {
+    const Count middle = low + (count - low) / 2;
+    if (values[middle] < value) {
+      low = middle + 1;
+    } else {
+      count = middle;
+    }
+  }
+  return low;
+}
+
+}  // namespace detpost

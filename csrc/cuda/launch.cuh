@@ -1,0 +1,34 @@
+// Launching kernels on the caller's stream, with errors as exceptions.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "common/portable.h"
+#include "cuda/runtime.h"
+
+namespace detpost::cuda {
+
+void check(cudaError_t status);
+
+struct Grid {
+  dim3 blocks;
+  int threads;
+  bool cooperative = false;  // all blocks run at once, and may wait for each other
+};
+
+template <class... Parameters, class... Arguments>
+void launch(const Context& context, Grid grid, void (*kernel)(Parameters...),
+            const Arguments&... arguments) {
+  cudaLaunchAttribute cooperative = {};
+  cooperative.id = cudaLaunchAttributeCooperative;
+  cooperative.val.cooperative = 1;
+  cudaLaunchConfig_t config = {};
+  config.gridDim = grid.blocks;
+  config.blockDim = dim3(grid.threads);
+  config.stream = static_cast<cudaStream_t>(context.stream);
+  config.attrs = &cooperative;
+  config.numAttrs = grid.cooperative;
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+}  // namespace detpost::cuda

@@ -1,0 +1,32 @@
+// The CUDA runtime, as far as plain C++ needs it. Every failure is a DeviceError.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/context.h"
+
+namespace detpost::cuda {
+
+std::vector<std::string> device_names();
+
+// Makes a device current, and returns the one that was.
+int use_device(int device);
+void restore_device(int device) noexcept;
+
+uintptr_t allocate(int device, size_t bytes);
+void release(uintptr_t address) noexcept;
+
+// These run on the context's stream.
+void upload(const Context& context, void* to_device, const void* from_host, size_t bytes);
+void download(const Context& context, void* to_host, const void* from_device, size_t bytes);
+void clear(const Context& context, void* on_device, size_t bytes);
+void wait(const Context& context);
+
+// A few words of host memory, this thread's own, in which kernels leave counts for it.
+constexpr int kMailboxWords = 8;
+int64_t* mailbox();
+
+int multiprocessors(const Context& context);
+
+}  // namespace detpost::cuda

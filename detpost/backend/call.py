@@ -1,0 +1,118 @@
+"""One call into the extension: its arrays as addresses, on the device that runs it."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from detpost.backend.arrays import Array, is_tensor, to_numpy
+from detpost.backend.devices import CPU, device_number, get_threads
+from detpost.backend.extension import native
+from detpost.backend.workspace import workspace_for
+from detpost.errors import InputError
+
+DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8")
+"""The types that kernels read in place, in the order of Dtype in csrc/common/view.h."""
+FLOATS, INTEGERS = DTYPES[:4], DTYPES[4:]
+
+Located: TypeAlias = tuple[int, int, tuple[int, ...]]
+"""An array's address, the index of its type in DTYPES, and its strides in elements."""
+
+_FLOAT_CODES = {np.dtype(name): DTYPES.index(name) for name in FLOATS if name != "bfloat16"}
+_INTEGER_CODES = {np.dtype(name): DTYPES.index(name) for name in INTEGERS}
+_PER_THREAD_STREAM = 2  # cudaStreamPerThread
+
+
+class Call:
+    """NumPy arrays on the CPU. What it reads or makes stays alive as long as it does."""
+
+    def __init__(self) -> None:
+        self.context = native.Context(get_threads())
+        self._held: list[Any] = []
+
+    def numbers(self, array: Array) -> Located:
+        """A floating-point array where it lies; integers are widened to float32."""
+        array = _real(array)
+        code = _FLOAT_CODES.get(array.dtype)
+        if code is None or not array.flags.aligned:
+            wide = array.dtype.kind == "f" and array.itemsize >= 8
+            array = array.astype(np.float64 if wide else np.float32)
+        return self._locate(array, _FLOAT_CODES[array.dtype] if code is None else code)
+
+    def integers(self, array: Array) -> Located:
+        """An array of whole numbers where it lies, or else as int64."""
+        array = _real(array)
+        if array.dtype not in _INTEGER_CODES or not array.flags.aligned:
+            array = array.astype(np.int64)
+        return self._locate(array, _INTEGER_CODES[array.dtype])
+
+    def dense(self, array: Array, dtype: str) -> int:
+        """The address of the array's values in C order, converted to `dtype`."""
+        return self._locate(np.require(_real(array), dtype, "CA"), 0)[0]
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
+        """An output and the address to write it to. It holds its values after `finish`."""
+        array = np.empty(shape, dtype)
+        return array, native.address_of(array)
+
+    def finish(self) -> None:
+        """Brings the outputs to where the caller expects them."""
+
+    def _locate(self, array: Array, code: int) -> Located:
+        self._held.append(array)
+        size = array.itemsize
+        return native.address_of(array), code, tuple([step // size for step in array.strides])
+
+
+class UploadCall(Call):
+    """NumPy arrays on a GPU: inputs are copied there and outputs back."""
+
+    def __init__(self, device: int) -> None:
+        self.context = workspace_for(device, _PER_THREAD_STREAM, native.allocate).context()
+        self._held = []
+        self._outputs: list[tuple[Array, int]] = []
+        self._uploads: dict[int, int] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
+        array = np.empty(shape, dtype)
+        self._outputs.append((array, native.reserve(self.context, array.nbytes)))
+        return self._outputs[-1]
+
+    def finish(self) -> None:
+        for array, address in self._outputs:
+            native.download(self.context, native.address_of(array), address, array.nbytes)
+        self._outputs.clear()
+
+    def _locate(self, array: Array, code: int) -> Located:
+        # A dense array in any axis order goes as it is, so its strides mean the same over there.
+        by_stride = sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True)
+        if not array.transpose(by_stride).flags.c_contiguous:
+            array = np.ascontiguousarray(array)
+        on_host, _, strides = super()._locate(array, code)
+        if id(array) not in self._uploads:
+            self._uploads[id(array)] = native.reserve(self.context, array.nbytes)
+            native.upload(self.context, self._uploads[id(array)], on_host, array.nbytes)
+        return self._uploads[id(array)], code, strides
+
+
+def _real(array: Array) -> Array:
+    if type(array) is not np.ndarray:
+        array = to_numpy(array)
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"expected an array of real numbers, got one of type {array.dtype}.")
+    return array
+
+
+def begin(leader: Array, device: str | None, *, waits: bool = True) -> Call:
+    """A call whose outputs are arrays of the same kind as `leader`.
+
+    With `device` None or "auto", it runs where `leader` is. Other inputs are brought there.
+    `waits=False` promises that the host never waits, so the call may be captured in a CUDA graph.
+    """
+    if type(leader) is not np.ndarray and is_tensor(leader):
+        from detpost.backend import tensors
+
+        return tensors.begin(leader, device, waits)
+    number = CPU if device is None or device == "auto" else device_number(str(device))
+    return Call() if number == CPU else UploadCall(number)

@@ -1,0 +1,93 @@
+"""Calls on torch tensors: in place, on the current stream, with torch's allocator."""
+
+from __future__ import annotations
+
+import torch
+
+from detpost.backend.arrays import Array, like
+from detpost.backend.call import DTYPES, FLOATS, INTEGERS, Call, Located
+from detpost.backend.devices import CPU, device_number, get_threads
+from detpost.backend.extension import native
+from detpost.backend.workspace import Workspace, workspace_for
+from detpost.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
+
+_TYPES = {name: getattr(torch, name) for name in (*DTYPES, "bool", "int16")}
+_FLOAT_CODES = {_TYPES[name]: DTYPES.index(name) for name in FLOATS}
+_INTEGER_CODES = {_TYPES[name]: DTYPES.index(name) for name in INTEGERS}
+
+
+def _public_stream(device: int) -> int:
+    return int(torch.cuda.current_stream(device).cuda_stream)
+
+
+# The public way builds a Stream object, which takes longer than a kernel launch.
+_current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
+
+
+def _allocate(device: int, size: int) -> tuple[object, int]:
+    try:
+        block = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", device))
+    except torch.OutOfMemoryError as error:
+        raise DeviceMemoryError("the GPU is out of memory") from error
+    return block, block.data_ptr()
+
+
+class TensorCall(Call):
+    def __init__(self, leader: torch.Tensor, number: int, waits: bool) -> None:
+        self._leader, self._number, self._device = leader, number, leader.device
+        self._held = []
+        if number == CPU:
+            self.context = native.Context(get_threads())
+        elif not waits and torch.cuda.is_current_stream_capturing():
+            # A graph replays at any time, so it needs memory of its own.
+            self.context = Workspace(number, _current_stream(number), _allocate).context()
+        else:
+            self.context = workspace_for(number, _current_stream(number), _allocate).context()
+
+    def numbers(self, array: Array) -> Located:
+        return self._read(array, _FLOAT_CODES, torch.float32)
+
+    def integers(self, array: Array) -> Located:
+        return self._read(array, _INTEGER_CODES, torch.int64)
+
+    def dense(self, array: Array, dtype: str) -> int:
+        tensor = self._beside_leader(array).to(_TYPES[dtype]).contiguous()
+        self._held.append(tensor)
+        return tensor.data_ptr()
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
+        tensor = torch.empty(shape, dtype=_TYPES[dtype], device=self._device)
+        return tensor, tensor.data_ptr()
+
+    def _read(self, array: Array, codes: dict[torch.dtype, int], other: torch.dtype) -> Located:
+        tensor = array if array is self._leader else self._beside_leader(array)
+        code = codes.get(tensor.dtype)
+        if code is None:
+            if tensor.is_complex() or tensor.is_quantized:
+                raise InputError(f"expected real numbers, got a tensor of type {tensor.dtype}.")
+            tensor, code = tensor.to(other), codes[other]
+        self._held.append(tensor)
+        return tensor.data_ptr(), code, tensor.stride()
+
+    def _beside_leader(self, array: Array) -> torch.Tensor:
+        if isinstance(array, torch.Tensor) and array.device == self._device:
+            return array
+        tensor: torch.Tensor = like(array, self._leader)
+        return tensor
+
+
+def begin(leader: torch.Tensor, device: str | None, waits: bool) -> Call:
+    if leader.is_cuda:
+        number = leader.get_device()
+        if not native.WITH_CUDA:
+            device_number("cuda")  # raises, with the reason
+    elif leader.is_cpu:
+        number = CPU
+    else:
+        raise DeviceError(f"tensors must be on the CPU or a CUDA device, got {leader.device}.")
+    if device is not None and str(device) not in ("auto", leader.device.type, str(leader.device)):
+        raise ConfigError(
+            f"tensors are processed where they are, on {leader.device}, but device is '{device}'. "
+            "Move them, or leave device out."
+        )
+    return TensorCall(leader, number, waits)
