@@ -1,0 +1,5 @@
+"""Configs, the stage registry and `Pipeline`."""
+
+from detpost.pipeline.pipeline import Pipeline
+
+__all__ = ["Pipeline"]

@@ -1,0 +1,163 @@
+"""A config's structure: checked, overridden and turned into stages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from detpost.errors import ConfigError
+from detpost.ops.options import OptionError, suggest
+from detpost.ops.stage import Gather, Stage, Step
+from detpost.pipeline.registry import stage_class
+from detpost.pipeline.values import Written, is_null, mistake, option_value
+
+SECTIONS = ("inputs", "extras", "stages")
+ROLES = ("row", "image", "drop")
+_EXAMPLE = "stages: [nms: {iou_threshold: 0.5}]"
+
+
+class Config:
+    """Options stay unchecked until `build`, so that an override can supply or mend one."""
+
+    def __init__(self, tree: Any, source: str = "") -> None:
+        whole = Written("", source)
+        if not isinstance(tree, Mapping):
+            raise mistake(whole, f"a config is a mapping with a list of stages, as in {_EXAMPLE}")
+        sections = _by_word(tree)
+        for word, (key, _) in sections.items():
+            if word not in SECTIONS:
+                raise mistake(key, f"unknown key '{key}'. {suggest(word, SECTIONS)}")
+        key, listed = sections.get("stages", (whole, None))
+        if not isinstance(listed, list | tuple) or not listed:
+            raise mistake(key, f"'stages' must be a list of one or more stages, as in {_EXAMPLE}")
+        self.entries = [_Entry(item, key) for item in listed]
+        self.inputs = _names(*sections.get("inputs", ("inputs", None)))
+        self.extras = _names(*sections.get("extras", ("extras", None)))
+
+    def override(self, key: str, value: Any) -> None:
+        """Set STAGE.OPTION, inputs.NAME or extras.NAME."""
+        section, _, name = key.partition(".")
+        section, place = _word(section), Written(name, getattr(key, "origin", ""))
+        if not name:
+            raise mistake(key, f"'{key}' must be STAGE.OPTION, such as nms.iou_threshold.")
+        if section in ("inputs", "extras"):
+            names = self.inputs if section == "inputs" else self.extras
+            names.pop(place, None)
+            names.update(_names(place, {place: value}))
+            return
+        entries = [entry for entry in self.entries if entry.stage.name == section]
+        if not entries:
+            present = ", ".join(entry.stage.name for entry in self.entries)
+            raise mistake(key, f"the pipeline has no stage '{section}'. Its stages: {present}.")
+        if len(entries) > 1:
+            problem = f"the pipeline has {len(entries)} '{section}' stages, so this is ambiguous."
+            raise mistake(key, f"{problem} Set the option in the config.")
+        entries[0].set(place, value)
+
+    def build(self) -> tuple[tuple[Stage, ...], dict[str, str], dict[str, str]]:
+        """The stages, the array name for each mapped input, and the role of each named extra."""
+        stages = tuple(entry.build() for entry in self.entries)
+        for entry, stage in zip(self.entries[1:], stages[1:], strict=True):
+            if not isinstance(stage, Step | Gather):
+                problem = f"'{stage.name}' reads a network's arrays, so it must be the first stage."
+                raise mistake(entry.place, problem)
+        return stages, self._checked_inputs(stages), self._checked_extras()
+
+    def _checked_inputs(self, stages: Iterable[Stage]) -> dict[str, str]:
+        from detpost.pipeline.names import DESCRIPTIONS, first_reader
+
+        readers = [*stages]
+        readers.append(first_reader(readers[0]))
+        checked = {}
+        for name, (key, array) in _by_word(self.inputs).items():
+            if name not in DESCRIPTIONS and not any(stage.reads(name) for stage in readers):
+                valid = {*DESCRIPTIONS, *(each for stage in readers for each in stage.inputs)}
+                raise mistake(key, f"inputs: no stage reads '{key}'. {suggest(name, valid)}")
+            checked[name] = str(array)
+        return checked
+
+    def _checked_extras(self) -> dict[str, str]:
+        for key, role in self.extras.items():
+            if role.lower() not in ROLES:
+                raise mistake(key, f"extras: {key} must be row, image or drop; got '{role}'.")
+        return {str(key): role.lower() for key, role in self.extras.items()}
+
+
+class _Entry:
+    """One item of `stages`: a name, {name: options} or a stage."""
+
+    def __init__(self, item: Any, section: Any) -> None:
+        if isinstance(item, Stage):
+            self.place, self.stage, options = item.name, type(item), item.given
+        else:
+            self.place, options = _name_and_options(item, section)
+            try:
+                self.stage = stage_class(_word(self.place))
+            except ConfigError as error:
+                raise mistake(self.place, str(error)) from None
+        self.options = _by_word(options)
+
+    def set(self, key: str, value: Any) -> None:
+        main = self._main_name(_word(key))
+        self.options = {w: pair for w, pair in self.options.items() if self._main_name(w) != main}
+        self.options[_word(key)] = (key, value)
+
+    def build(self) -> Stage:
+        values = {}
+        for word, (_, value) in self.options.items():
+            declared = self.stage.options.get(self._main_name(word))
+            values[word] = value if declared is None else option_value(value, declared)
+        try:
+            return self.stage(**values)
+        except OptionError as error:
+            blamed = self._main_name(error.key)
+            keys = [key for w, (key, _) in self.options.items() if self._main_name(w) == blamed]
+            raise mistake(keys[-1] if keys else self.place, str(error)) from None
+
+    def _main_name(self, word: str) -> str:
+        return self.stage.aliases.get(word, word)
+
+
+def _name_and_options(item: Any, section: Any) -> tuple[str, Mapping[Any, Any]]:
+    if isinstance(item, str):
+        return item, {}
+    if not isinstance(item, Mapping) or not item:
+        raise mistake(section, f"each stage is a name with its options, as in {_EXAMPLE}")
+    (name, options), *others = item.items()
+    if others:
+        key = others[0][0]
+        raise mistake(
+            key,
+            f"'{key}' stands beside the stage '{name}'. Indent it further if it is an option, "
+            "or begin its line with '- ' if it is the next stage.",
+        )
+    if is_null(options):
+        return name, {}
+    if not isinstance(options, Mapping):
+        raise mistake(name, f"{name}: its options must be a mapping, as in {{option: value}}.")
+    return name, options
+
+
+def _word(key: Any) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
+def _by_word(mapping: Mapping[Any, Any]) -> dict[str, tuple[Any, Any]]:
+    """Each key in its plain spelling, with the key as written and its value."""
+    words: dict[str, tuple[Any, Any]] = {}
+    for key, value in mapping.items():
+        if _word(key) in words:
+            raise mistake(key, f"duplicate key '{key}', the same as '{words[_word(key)][0]}'.")
+        words[_word(key)] = (key, value)
+    return words
+
+
+def _names(section: str, mapping: Any) -> dict[str, str]:
+    if is_null(mapping):
+        return {}
+    if not isinstance(mapping, Mapping):
+        raise mistake(section, f"'{section}' must be a mapping of names, as in {{name: name}}.")
+    for key, value in mapping.items():
+        if not isinstance(value, str) or not value:
+            raise mistake(key, f"'{key}' must be given one name; got {value!r}.")
+    return dict(mapping)

@@ -1,0 +1,142 @@
+"""An input's ids, sizes and other arrays, carried into its result."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from detpost.backend.arrays import Array, as_array, astype, is_tensor, like, namespace, to_numpy
+from detpost.detections.result import SPACES, Detections
+from detpost.errors import DetpostWarning, InputError
+from detpost.ops.stage import Arrays
+
+_IMAGE_ARRAYS = {"image_hw": (2,), "input_hw": (2,), "ratio": ()}
+
+
+def describe(found: Detections, arrays: Arrays) -> None:
+    """Give a new result the ids, sizes, class names and space that its input states."""
+    count = found.image_count
+    if "image_ids" in arrays:
+        found.image_ids = _image_ids(arrays["image_ids"], count)
+    if found.image_shape is None and "image_shape" in arrays:
+        shape = _for_each_image("image_shape", arrays["image_shape"], count, (2,))
+        found.image_shape = astype(like(shape, found.scores), "float32")
+    if found.class_names is None and "class_names" in arrays:
+        found.class_names = _text(to_numpy(arrays["class_names"])).reshape(-1)
+    if found.space == "unknown" and "space" in arrays:
+        found.space = " ".join(_text(to_numpy(arrays["space"])).flat).lower()
+        if found.space not in SPACES:
+            raise InputError(f"space must be one of {', '.join(SPACES)}; got '{found.space}'.")
+    for name, shape in _IMAGE_ARRAYS.items():
+        if name in arrays and name not in found.image_extras:
+            array = as_array(arrays[name])
+            if name == "ratio" and tuple(array.shape) not in ((), (1,), (count,)):
+                continue  # Someone else's ratio, such as one for each axis.
+            found.image_extras[name] = _for_each_image(name, array, count, shape)
+
+
+def carry_extras(
+    found: Detections,
+    arrays: Arrays,
+    names: Iterable[str],
+    rows: tuple[int, ...] | None,
+    roles: Mapping[str, str],
+) -> list[str]:
+    """Add the arrays `names` to a new result. Returns those that fit neither rows nor images.
+
+    `rows` is how an array with a value for each input row begins. `roles` is the config's `extras`.
+    """
+    left_out = []
+    for key in names:
+        array = _native(as_array(arrays[key]))
+        prefix, _, rest = key.partition(".")
+        name, role = (rest, prefix) if rest and prefix in ("row", "image") else (key, None)
+        role = roles.get(key, role) or _role(key, tuple(array.shape), rows, found.image_count)
+        if role == "row":
+            found.row_extras.setdefault(name, _picked_rows(name, array, rows, found))
+        elif role == "image":
+            found.image_extras.setdefault(name, _with_image_axis(name, array, found.image_count))
+        elif role is None:
+            left_out.append(key)
+    return left_out
+
+
+def _role(name: str, shape: tuple[int, ...], rows: tuple[int, ...] | None, count: int) -> str | None:
+    by_image = shape[:1] in ((), (count,))
+    if rows is None or shape[: len(rows)] != rows:
+        return "image" if by_image else None
+    if by_image and len(rows) == 1:
+        fix = f"Say which in the config, extras: {{{name}: row}} or {{{name}: image}}."
+        if count > 1:
+            raise InputError(
+                f"there are {count} rows and {count} images, so '{name}' may belong to either. {fix}"
+            )
+        message = f"there is one row and one image, and '{name}' was taken to follow the row. {fix}"
+        warnings.warn(message, DetpostWarning, stacklevel=2)
+    return "row"
+
+
+def _picked_rows(name: str, array: Array, rows: tuple[int, ...] | None, found: Detections) -> Array:
+    if rows is None:
+        raise InputError(f"'{name}' cannot follow rows: this stage's input has none.")
+    if tuple(array.shape[: len(rows)]) != rows:
+        raise InputError(
+            f"'{name}' is to follow the rows, so its shape must begin with {rows}; "
+            f"got {tuple(array.shape)}."
+        )
+    index = like(found.source_index, array)
+    return array[index] if len(rows) == 1 else array[like(found.image_index, array), index]
+
+
+def _with_image_axis(name: str, array: Array, count: int) -> Array:
+    shape = tuple(array.shape)
+    if shape[:1] == (count,):
+        return _for_each_image(name, array, count, shape[1:])
+    if shape and count != 1:
+        raise InputError(
+            f"'{name}' is to follow the images, so its first axis must have length {count}; "
+            f"got shape {shape}."
+        )
+    return _for_each_image(name, array, count, shape)
+
+
+def _for_each_image(name: str, value: Array, count: int, shape: tuple[int, ...]) -> Array:
+    """A copy of shape (count, *shape), so that the result does not keep a whole file in memory."""
+    array = _native(as_array(value))
+    if tuple(array.shape) not in ((count, *shape), (1, *shape), shape):
+        raise InputError(
+            f"{name} must have shape {(count, *shape)}, or {shape} for all images alike; "
+            f"got {tuple(array.shape)}."
+        )
+    if tuple(array.shape) != (count, *shape):
+        array = namespace(array).broadcast_to(array, (count, *shape))
+    return array.clone() if is_tensor(array) else array.copy()
+
+
+def _image_ids(value: Array, count: int) -> Array:
+    ids = to_numpy(value)
+    if ids.ndim > 2 or ids.size != count:
+        raise InputError(f"image_ids must have shape ({count},), one for each image; got {ids.shape}.")
+    ids = ids.reshape(-1)
+    if ids.dtype.kind in "SUO":
+        ids = _text(ids)
+    elif ids.dtype.kind in "iuf" and (np.abs(ids) < 2**63).all() and not (ids % 1).any():
+        ids = ids.astype(np.int64)
+    else:
+        raise InputError(f"image_ids must be whole numbers or text; got {ids.dtype} {ids[:3]}.")
+    if len(set(ids.tolist())) < count:
+        values, counts = np.unique(ids, return_counts=True)
+        raise InputError(f"image_ids lists {values[counts > 1][0].item()!r} more than once.")
+    return ids
+
+
+def _text(array: Array) -> Array:
+    if array.dtype.kind == "S":
+        return np.char.decode(array, "utf-8", "replace")
+    return np.array(array.tolist(), dtype=str)
+
+
+def _native(array: Array) -> Array:
+    if is_tensor(array) or array.dtype.isnative:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))

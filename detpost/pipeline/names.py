@@ -1,0 +1,97 @@
+"""From the names that arrays have in a file to the names that stages read."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from detpost.backend.arrays import Array, as_array
+from detpost.errors import InputError
+from detpost.ops.options import suggest
+from detpost.ops.stage import Head, Stage
+
+ALIASES = {
+    "cls_prob": "scores",
+    "bbox_deltas": "deltas",
+    "loc_pred": "deltas",
+    "im_shape": "image_shape",
+    "label": "label_map",
+    "vertex": "vertex_map",
+    "meta_data": "intrinsics",
+}
+
+DESCRIPTIONS = (
+    "image_ids",
+    "image_shape",
+    "image_hw",
+    "input_hw",
+    "ratio",
+    "class_names",
+    "space",
+)
+"""Arrays that describe the input, and that the pipeline reads whatever its stages are."""
+
+MODEL_ARRAYS = ("strides", "anchors", "variances", "extents", "category_ids", "category_names")
+"""Arrays that belong to the model: no extras, even where their length equals the batch's."""
+
+
+def first_reader(first: Stage) -> Head:
+    """The stage that reads raw arrays. Before a step, that is an `nms` that suppresses nothing."""
+    if isinstance(first, Head):
+        return first
+    from detpost.ops.nms import Nms
+
+    shared = {key: value for key, value in first.given.items() if key in ("box_format", "angle")}
+    return Nms(iou_threshold=None, **shared)
+
+
+def stage_names(
+    own: Sequence[str], common: Sequence[str], stages: Sequence[Stage], mapped: Mapping[str, str]
+) -> dict[str, str]:
+    """For each name under which the stages get an array, the name that the input has for it.
+
+    `stages` begins with the one that reads raw arrays. `mapped` is the config's `inputs`.
+    """
+    present = [*own, *(name for name in common if name not in own)]
+
+    def wanted(name: str) -> bool:
+        return name in DESCRIPTIONS or any(stage.reads(name) for stage in stages)
+
+    def renamed(source: str, target: str) -> dict[str, str]:
+        levels = [name for name in present if re.fullmatch(rf"{re.escape(source)}(_\d+)?", name)]
+        pairs = {target + name[len(source) :]: name for name in levels}
+        return {new: old for new, old in pairs.items() if wanted(new)}
+
+    names: dict[str, str] = {}
+    for target, source in mapped.items():
+        pairs = renamed(source, target)
+        if not pairs:
+            raise InputError(
+                f"the config maps {target} to '{source}', and there is no such array. "
+                f"{suggest(source, present)}"
+            )
+        names.update(pairs)
+    for alias, target in ALIASES.items():
+        for new, old in renamed(alias, target).items() if alias in " ".join(present) else ():
+            if new not in present and old not in names.values():
+                names.setdefault(new, old)
+    taken = set(names.values())
+    names = {**{name: name for name in present if name not in taken}, **names}
+
+    others = [name for name in own if names.get(name) == name]
+    others = [name for name in others if name not in (*DESCRIPTIONS, *MODEL_ARRAYS)]
+    needed = stages[0].required
+    if len(needed) == len(others) == 1 and needed[0] not in names and not wanted(others[0]):
+        names[needed[0]] = names.pop(others[0])
+    return names
+
+
+def camera_matrices(meta_data: Array) -> Array:
+    """PoseCNN's meta_data begins, for each image, with the 3 × 3 camera matrix."""
+    meta_data = as_array(meta_data)
+    if tuple(meta_data.shape[-2:]) == (3, 3):
+        return meta_data
+    if meta_data.ndim == 0 or meta_data.shape[-1] < 9:
+        raise InputError(
+            "meta_data must hold at least 9 values for each image, the camera matrix row by row; "
+            f"got shape {tuple(meta_data.shape)}."
+        )
+    return meta_data[..., :9].reshape((3, 3) if meta_data.ndim == 1 else (-1, 3, 3))

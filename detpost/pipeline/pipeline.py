@@ -1,0 +1,210 @@
+"""Stages run in order, on arrays under whatever names a file gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, NamedTuple
+
+from detpost.backend.arrays import Array
+from detpost.detections import Detections
+from detpost.errors import InputError
+from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
+from detpost.pipeline.config import Config
+from detpost.pipeline.extras import carry_extras, describe
+from detpost.pipeline.names import (
+    DESCRIPTIONS,
+    MODEL_ARRAYS,
+    camera_matrices,
+    first_reader,
+    stage_names,
+)
+
+
+class Bound(NamedTuple):
+    """One input, ready for the stages."""
+
+    arrays: dict[str, Array]
+    """Under the names that the stages read."""
+    head: Head | None
+    """The stage that reads them; None for a saved result."""
+    spare: tuple[str, ...]
+    """The input's own arrays that no stage reads."""
+
+
+class Pipeline:
+    """A list of stages, each fed by the one before.
+
+    `Pipeline([{"ssd": {"score_threshold": 0.1}}, {"filter": {"labels": [0]}}])` takes the three
+    sections of a config as arguments; `Pipeline.from_yaml` reads them from a file.
+    """
+
+    def __init__(
+        self,
+        stages: Sequence[str | Mapping[str, Any] | Stage],
+        *,
+        inputs: Mapping[str, str] | None = None,
+        extras: Mapping[str, str] | None = None,
+    ) -> None:
+        self._configure(Config({"stages": stages, "inputs": inputs, "extras": extras}), None)
+
+    @classmethod
+    def from_yaml(
+        cls, config: str | PathLike[str], overrides: Mapping[str, Any] | None = None
+    ) -> Pipeline:
+        """Read a file, or the shipped config of that name. `overrides` is as in `with_options`."""
+        from detpost.pipeline.config_files import read_config
+
+        return cls.__new__(cls)._configure(Config(read_config(config), str(config)), overrides)
+
+    @classmethod
+    def from_dict(
+        cls, config: Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+    ) -> Pipeline:
+        """From a config that is already a mapping, such as `to_dict` returns."""
+        return cls.__new__(cls)._configure(Config(config), overrides)
+
+    def with_options(self, overrides: Mapping[str, Any]) -> Pipeline:
+        """A new pipeline with some options changed: `{"nms.iou_threshold": 0.6}`."""
+        config = {"stages": self.stages, "inputs": self.inputs, "extras": self.extras}
+        return self.from_dict(config, overrides)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The config, in plain lists and dicts. Options at their defaults appear only if given."""
+        stages = [{stage.name: _plain(stage.given)} for stage in self.stages]
+        sections = {"inputs": dict(self.inputs), "extras": dict(self.extras), "stages": stages}
+        return {name: section for name, section in sections.items() if section}
+
+    def to_yaml(self) -> str:
+        """The text of a config that `from_yaml` reads back as this pipeline."""
+        import yaml
+
+        return yaml.safe_dump(
+            self.to_dict(), sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
+        )
+
+    def __repr__(self) -> str:
+        return f"<Pipeline: {', '.join(map(repr, self.stages))}>"
+
+    def __call__(
+        self,
+        arrays: Arrays | Detections | Sequence[Arrays | Detections],
+        *,
+        device: str | None = None,
+    ) -> Detections:
+        """Run on a mapping of names to NumPy arrays or torch tensors, or on a result.
+
+        Images are numbered from 0 unless there is an array `image_ids`. A pipeline with a stage
+        that gathers, such as `fuse`, also takes a list of inputs.
+        """
+        several = isinstance(arrays, list | tuple) and self.gathers
+        inputs: Any = arrays if several else [arrays]
+        return self.combine([self._run_one(each, device) for each in inputs], device)
+
+    @property
+    def gathers(self) -> bool:
+        """Whether some stage needs the results of all inputs at once."""
+        return bool(self._gathered)
+
+    # A call is the four parts below and the head's `detect`. A batch runs them one by one, to
+    # join inputs for the head and to name images before the steps.
+
+    def bind(self, arrays: Arrays, common: Arrays | None = None) -> Bound:
+        """Match the input's arrays, and those `common` to all inputs, to the stages."""
+        common = common or {}
+        if "format_version" in arrays:
+            self._check_takes_results()
+            return Bound({**common, **arrays}, None, ())
+        key = (tuple(arrays), tuple(common))
+        plan = self._last_plan
+        if plan is None or plan[0] != key:
+            plan = self._last_plan = (key, *self._plan(*key))
+        _, head, names, spare = plan
+        bound = {new: arrays[old] if old in arrays else common[old] for new, old in names.items()}
+        if names.get("intrinsics") == "meta_data":
+            bound["intrinsics"] = camera_matrices(bound["intrinsics"])
+        return Bound(bound, head, spare)
+
+    def annotate(self, found: Detections, bound: Bound) -> list[str]:
+        """Add ids and extras to the head's result. Returns the arrays that found no place in it."""
+        describe(found, bound.arrays)
+        if bound.head is None or not bound.spare:
+            return []
+        rows = bound.head.row_shape(bound.arrays)
+        return carry_extras(found, bound.arrays, bound.spare, rows, self.extras)
+
+    def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
+        """Run the steps that work on each input alone."""
+        for step in self._steps:
+            if step is not bound.head:
+                found = step.apply(found, bound.arrays, device)
+        return found
+
+    def combine(self, results: Sequence[Detections], device: str | None) -> Detections:
+        """Run the first stage that gathers, and all after it. Without one, there is one result."""
+        for stage in self._gathered:
+            if isinstance(stage, Gather):
+                results = [stage.combine(results, device)]
+            elif isinstance(stage, Step):
+                results = [stage.apply(results[0], {}, device)]
+        (found,) = results
+        return found
+
+    def _run_one(self, arrays: Arrays | Detections, device: str | None) -> Detections:
+        if isinstance(arrays, Detections):
+            self._check_takes_results()
+            return self.refine(arrays, Bound({}, None, ()), device)
+        if not isinstance(arrays, Mapping):
+            raise InputError(
+                f"a pipeline takes a mapping of names to arrays, or Detections; got "
+                f"{type(arrays).__name__}. For one array, pass {{'output': array}}."
+            )
+        bound = self.bind({name: array for name, array in arrays.items() if array is not None})
+        if bound.head is None:
+            found = Detections.from_arrays(arrays)
+        else:
+            found = bound.head.detect(bound.arrays, device)
+        self.annotate(found, bound)
+        return self.refine(found, bound, device)
+
+    def _configure(self, config: Config, overrides: Mapping[str, Any] | None) -> Pipeline:
+        for key, value in (overrides or {}).items():
+            config.override(key, value)
+        self.stages, self.inputs, self.extras = config.build()
+        gathering = [at for at, stage in enumerate(self.stages) if isinstance(stage, Gather)]
+        split = min(gathering, default=len(self.stages))
+        self._steps = [stage for stage in self.stages[:split] if isinstance(stage, Step)]
+        self._gathered = self.stages[split:]
+        self._last_plan: tuple[Any, Head, dict[str, str], tuple[str, ...]] | None = None
+        return self
+
+    def _plan(
+        self, own: tuple[str, ...], common: tuple[str, ...]
+    ) -> tuple[Head, dict[str, str], tuple[str, ...]]:
+        head = first_reader(self.stages[0])
+        names = stage_names(own, common, [head, *self.stages], self.inputs)
+        if head is not self.stages[0] and "boxes" not in names:
+            raise self.stages[0].reject(
+                f"it needs a result, or an array 'boxes' (found: {', '.join(own) or 'none'}). "
+                "For a network's raw arrays, begin the pipeline with the stage that decodes them."
+            )
+
+        def is_read(name: str) -> bool:
+            known = name in DESCRIPTIONS or name in MODEL_ARRAYS
+            return known or any(stage.reads(name) for stage in (head, *self._steps))
+
+        spare = [n for n, old in names.items() if old in own and (n in self.extras or not is_read(n))]
+        return head, names, tuple(spare)
+
+    def _check_takes_results(self) -> None:
+        if not isinstance(self.stages[0], Step | Gather):
+            raise self.stages[0].reject(
+                "this input is a finished result, and the stage reads a network's raw arrays. "
+                "To thin a result further, use nms or filter."
+            )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
