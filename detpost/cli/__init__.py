@@ -1,0 +1,67 @@
+"""The `detpost` command. Command NAME is `command` in cli/NAME.py, imported when it is used."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from detpost import __version__
+from detpost.cli.faults import reported_faults
+
+COMMANDS = (
+    "run",
+    "proposals",
+    "ssd",
+    "nms",
+    "poses",
+    "iou",
+    "init",
+    "info",
+)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        if "numpy" not in sys.modules:
+            # Nothing here multiplies large matrices, and starting these threads takes time.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        command: click.Command = import_module(f"detpost.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from detpost.ops.options import suggest
+
+            ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reported_faults():
+            return super().invoke(ctx)
+
+
+@click.group(
+    "detpost",
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="detpost %(version)s")
+def main() -> None:
+    """Turn a detector's raw outputs into boxes, poses and metrics.
+
+    \b
+    Example:
+      detpost run --config yolox_coco sample_data/yolox.npz -o found.npz
+
+    \b
+    Shell completion (for zsh or fish, write that in place of bash):
+      eval "$(_DETPOST_COMPLETE=bash_source detpost)"
+    """
