@@ -8,6 +8,7 @@ from detpost.errors import ConfigError, DetpostError, DetpostWarning, DeviceErro
 if TYPE_CHECKING:
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections
+    from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
 
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Detections": "detections",
     "PaddedDetections": "detections",
+    "Pipeline": "pipeline",
     "set_threads": "backend",
 }
 
@@ -26,6 +28,7 @@ __all__ = [
     "DeviceError",
     "InputError",
     "PaddedDetections",
+    "Pipeline",
     "set_threads",
 ]
 

@@ -77,7 +77,9 @@ class Rescale(Step):
             space="image",
         )
 
-    def _transform(self, found: Detections, arrays: Arrays, photograph: Array) -> tuple[Array, Array]:
+    def _transform(
+        self, found: Detections, arrays: Arrays, photograph: Array
+    ) -> tuple[Array, Array]:
         """Scale and shift, each (B, 2) as y and x: photograph = box × scale + shift."""
         unit, no_shift = found.space == "unit", np.zeros_like(photograph)
         if self.mode == "stretch" and unit:

@@ -41,5 +41,7 @@ def read_config(name: str | PathLike[str]) -> Any:
     if len(data) > most:
         place = Written("", str(name))
         raise over_limit(place, "it has too many bytes for a config", "DETPOST_MAX_CONFIG_BYTES")
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    encoding = (
+        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    )
     return parse_yaml(data.decode(encoding), str(name))

@@ -1,13 +1,12 @@
 """An input's ids, sizes and other arrays, carried into its result."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from detpost.backend.arrays import Array, as_array, astype, is_tensor, like, namespace, to_numpy
 from detpost.detections.result import SPACES, Detections
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError
 from detpost.ops.stage import Arrays
 
 _IMAGE_ARRAYS = {"image_hw": (2,), "input_hw": (2,), "ratio": ()}
@@ -42,38 +41,41 @@ def carry_extras(
     rows: tuple[int, ...] | None,
     roles: Mapping[str, str],
 ) -> list[str]:
-    """Add the arrays `names` to a new result. Returns those that fit neither rows nor images.
+    """Add the arrays `names` to a new result. Returns a sentence for each that was in doubt.
 
     `rows` is how an array with a value for each input row begins. `roles` is the config's `extras`.
     """
-    left_out = []
+    doubts, count = [], found.image_count
     for key in names:
         array = _native(as_array(arrays[key]))
         prefix, _, rest = key.partition(".")
-        name, role = (rest, prefix) if rest and prefix in ("row", "image") else (key, None)
-        role = roles.get(key, role) or _role(key, tuple(array.shape), rows, found.image_count)
-        if role == "row":
+        name, stated = (rest, prefix) if rest and prefix in ("row", "image") else (key, "")
+        stated = roles.get(key, stated)
+        fitting = [stated] if stated else _fitting_roles(tuple(array.shape), rows, count)
+        if len(fitting) != 1:
+            doubts.append(_doubt(key, tuple(array.shape), fitting, count))
+        if fitting[:1] == ["row"]:
             found.row_extras.setdefault(name, _picked_rows(name, array, rows, found))
-        elif role == "image":
-            found.image_extras.setdefault(name, _with_image_axis(name, array, found.image_count))
-        elif role is None:
-            left_out.append(key)
-    return left_out
+        elif fitting == ["image"]:
+            found.image_extras.setdefault(name, _with_image_axis(name, array, count))
+    return doubts
 
 
-def _role(name: str, shape: tuple[int, ...], rows: tuple[int, ...] | None, count: int) -> str | None:
-    by_image = shape[:1] in ((), (count,))
+def _fitting_roles(shape: tuple[int, ...], rows: tuple[int, ...] | None, count: int) -> list[str]:
+    by_image = ["image"] if shape[:1] in ((), (count,)) else []
     if rows is None or shape[: len(rows)] != rows:
-        return "image" if by_image else None
-    if by_image and len(rows) == 1:
-        fix = f"Say which in the config, extras: {{{name}: row}} or {{{name}: image}}."
-        if count > 1:
-            raise InputError(
-                f"there are {count} rows and {count} images, so '{name}' may belong to either. {fix}"
-            )
-        message = f"there is one row and one image, and '{name}' was taken to follow the row. {fix}"
-        warnings.warn(message, DetpostWarning, stacklevel=2)
-    return "row"
+        return by_image
+    return ["row", *by_image] if len(rows) == 1 and count else ["row"]
+
+
+def _doubt(name: str, shape: tuple[int, ...], fitting: list[str], count: int) -> str:
+    fix = f"Say row, image or drop in the config's extras, or with --set extras.{name}=ROLE."
+    if not fitting:
+        return f"'{name}' {shape} fits neither the rows nor the images, and is left out. {fix}"
+    if count > 1:
+        problem = f"there are {count} rows and {count} images, so '{name}' may belong to either."
+        raise InputError(f"{problem} {fix}")
+    return f"there is one row and one image, and '{name}' was taken to follow the row. {fix}"
 
 
 def _picked_rows(name: str, array: Array, rows: tuple[int, ...] | None, found: Detections) -> Array:
@@ -116,7 +118,9 @@ def _for_each_image(name: str, value: Array, count: int, shape: tuple[int, ...])
 def _image_ids(value: Array, count: int) -> Array:
     ids = to_numpy(value)
     if ids.ndim > 2 or ids.size != count:
-        raise InputError(f"image_ids must have shape ({count},), one for each image; got {ids.shape}.")
+        raise InputError(
+            f"image_ids must have shape ({count},), one for each image; got {ids.shape}."
+        )
     ids = ids.reshape(-1)
     if ids.dtype.kind in "SUO":
         ids = _text(ids)

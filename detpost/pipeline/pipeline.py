@@ -126,7 +126,7 @@ class Pipeline:
         return Bound(bound, head, spare)
 
     def annotate(self, found: Detections, bound: Bound) -> list[str]:
-        """Add ids and extras to the head's result. Returns the arrays that found no place in it."""
+        """Add ids and extras to the head's result. Returns doubts about the extras."""
         describe(found, bound.arrays)
         if bound.head is None or not bound.spare:
             return []
@@ -140,13 +140,15 @@ class Pipeline:
                 found = step.apply(found, bound.arrays, device)
         return found
 
-    def combine(self, results: Sequence[Detections], device: str | None) -> Detections:
+    def combine(
+        self, results: Sequence[Detections], device: str | None, common: Arrays | None = None
+    ) -> Detections:
         """Run the first stage that gathers, and all after it. Without one, there is one result."""
         for stage in self._gathered:
             if isinstance(stage, Gather):
                 results = [stage.combine(results, device)]
             elif isinstance(stage, Step):
-                results = [stage.apply(results[0], {}, device)]
+                results = [stage.apply(results[0], common or {}, device)]
         (found,) = results
         return found
 
@@ -193,7 +195,9 @@ class Pipeline:
             known = name in DESCRIPTIONS or name in MODEL_ARRAYS
             return known or any(stage.reads(name) for stage in (head, *self._steps))
 
-        spare = [n for n, old in names.items() if old in own and (n in self.extras or not is_read(n))]
+        spare = [
+            n for n, old in names.items() if old in own and (n in self.extras or not is_read(n))
+        ]
         return head, names, tuple(spare)
 
     def _check_takes_results(self) -> None:

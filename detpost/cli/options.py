@@ -1,0 +1,210 @@
+"""The flags that several commands share, and what they add up to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from detpost.batch.job import Job
+    from detpost.pipeline import Pipeline
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(readable=False)
+"""Completes as a path. Whoever opens it reports what is wrong with it."""
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several flags as one decorator, in this order in the help."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def complete_configs(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    from detpost.pipeline.config_files import shipped_configs
+
+    names = [CompletionItem(name) for name in shipped_configs() if name.startswith(start)]
+    return names if start and names else [CompletionItem(start, type="file")]
+
+
+def _check_device(ctx: click.Context, param: click.Parameter, value: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", value.lower()):
+        raise click.BadParameter(f"must be auto, cpu, cuda or cuda:N; got '{value}'.")
+    return value.lower()
+
+
+def _apply_threads(ctx: click.Context, param: click.Parameter, count: int | None) -> int | None:
+    if count is not None and not ctx.resilient_parsing:
+        from detpost.backend import set_threads
+
+        set_threads(count)
+        ctx.call_on_close(lambda: set_threads(None))
+    return count
+
+
+def _parse_shard(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not match or not max(1, int(match[1])) <= int(match[2]):
+        raise click.BadParameter(f"must be I/N, with I from 0 to N-1 or from 1 to N; got '{text}'.")
+    return int(match[1]) % int(match[2]), int(match[2])
+
+
+inputs_argument = click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
+
+
+def config_options(*, required: bool = False) -> Callable[[Command], Command]:
+    """Gives `config` and `settings`, for `load_pipeline`."""
+    return together(
+        click.option(
+            "-c",
+            "--config",
+            required=required,
+            metavar="FILE",
+            shell_complete=complete_configs,
+            help="A YAML config, or the name of a shipped one (`detpost init` lists them).",
+        ),
+        click.option(
+            "--set",
+            "settings",
+            multiple=True,
+            metavar="STAGE.OPTION=VALUE",
+            help="Override an option of the config. May be repeated.",
+        ),
+    )
+
+
+output_options = together(
+    click.option(
+        "-o",
+        "--output",
+        type=PATH,
+        metavar="OUT",
+        help="One FILE, or a FOLDER/ with a result for each input. Without it: a table on a "
+        "terminal, JSON Lines in a pipe.",
+    ),
+    click.option("--format", metavar="FORMAT", help="The output's format, if not its extension's."),
+)
+
+id_pattern_option = click.option(
+    "--id-pattern",
+    metavar="REGEX",
+    help="Pick the image id out of a longer name: the first group, or else the whole match.",
+)
+
+reading_options = together(
+    click.option(
+        "--with",
+        "with_files",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Arrays common to all inputs, such as anchors. May be repeated.",
+    ),
+    click.option(
+        "--images",
+        type=PATH,
+        metavar="SOURCE",
+        help="Image ids and original sizes: COCO JSON, CSV or a folder of images.",
+    ),
+    id_pattern_option,
+    click.option(
+        "--input-format", metavar="FORMAT", help="The inputs' format, if not their extensions'."
+    ),
+    click.option("--strict", is_flag=True, help="Fail on NaN scores and non-finite coordinates."),
+)
+"""Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`, for `load_job`."""
+
+device_options = together(
+    click.option(
+        "--device",
+        default="auto",
+        metavar="auto|cpu|cuda|cuda:N",
+        callback=_check_device,
+        shell_complete=lambda _, __, start: [
+            d for d in ("auto", "cpu", "cuda") if d.startswith(start)
+        ],
+        help="Where to compute. auto, the default, takes whichever finishes sooner.",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 4096),
+        metavar="N",
+        callback=_apply_threads,
+        help="The most CPU threads to compute on. Default: one for each core.",
+    ),
+)
+"""Gives `device` and `threads`. The thread limit is in force by the time the command runs."""
+
+batch_options = together(
+    click.option(
+        "--keep-going", is_flag=True, help="Finish the other inputs after a bad one, then exit 1."
+    ),
+    click.option(
+        "--resume",
+        is_flag=True,
+        help="Skip inputs whose result in FOLDER/ is complete, from the same input and config.",
+    ),
+    click.option(
+        "--shard",
+        metavar="I/N",
+        callback=_parse_shard,
+        help="Take every Nth input, into FOLDER/. I runs from 0 to N-1, or from 1 to N.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of a Dask scheduler."),
+    click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary."),
+)
+
+
+def load_pipeline(
+    config: str | None,
+    settings: Iterable[str] = (),
+    stage: str | None = None,
+    flags: Mapping[str, Any] | None = None,
+) -> Pipeline:
+    """The config's pipeline, or else `stage` alone. `--set` overrides it, and `flags` win."""
+    from detpost.errors import ConfigError
+    from detpost.pipeline import Pipeline
+    from detpost.pipeline.values import Written
+    from detpost.pipeline.yaml_tree import parse_value
+
+    given = []
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise ConfigError(f"--set {setting}: write it as in --set nms.iou_threshold=0.6.")
+        given.append((key, text, f"--set {key}"))
+    for name, value in (flags or {}).items():
+        if value is not None:
+            given.append((f"{stage}.{name}", str(value), "--" + name.replace("_", "-")))
+    overrides: dict[str, Any] = {}
+    for key, text, origin in given:
+        overrides.pop(key, None)
+        overrides[Written(key, origin)] = parse_value(text, origin)
+    if config is None:
+        return Pipeline.from_dict({"stages": [stage]}, overrides)
+    return Pipeline.from_yaml(config, overrides)
+
+
+def load_job(pipeline: Pipeline, flags: Mapping[str, Any]) -> Job:
+    """`flags` holds the values of `reading_options`."""
+    from detpost.batch.job import Job
+    from detpost.batch.naming import Naming
+    from detpost.batch.sources import read_common
+
+    naming = Naming.load(flags["images"], flags["id_pattern"])
+    common = read_common(flags["with_files"])
+    if any(stage.reads("truth_names") for stage in pipeline.stages):
+        common = {**naming.categories(), **common}
+    return Job(pipeline, common, naming, flags["input_format"], flags["strict"])
