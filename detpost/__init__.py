@@ -7,7 +7,7 @@ from detpost.errors import ConfigError, DetpostError, DetpostWarning, DeviceErro
 
 if TYPE_CHECKING:
     from detpost.backend import set_threads
-    from detpost.detections import Detections, PaddedDetections
+    from detpost.detections import Detections, PaddedDetections, load
     from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -17,6 +17,7 @@ _HOMES = {
     "Detections": "detections",
     "PaddedDetections": "detections",
     "Pipeline": "pipeline",
+    "load": "detections",
     "set_threads": "backend",
 }
 
@@ -29,6 +30,7 @@ __all__ = [
     "InputError",
     "PaddedDetections",
     "Pipeline",
+    "load",
     "set_threads",
 ]
 

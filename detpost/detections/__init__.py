@@ -1,5 +1,17 @@
 """The one result type, and its .npz file."""
 
+from detpost.detections.files import atomic_output, reading
+from detpost.detections.joining import concatenate
 from detpost.detections.result import Detections, PaddedDetections
+from detpost.detections.result_file import load
+from detpost.detections.schema import is_result
 
-__all__ = ["Detections", "PaddedDetections"]
+__all__ = [
+    "Detections",
+    "PaddedDetections",
+    "atomic_output",
+    "concatenate",
+    "is_result",
+    "load",
+    "reading",
+]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from detpost.backend.arrays import Array, is_tensor, like, stable_argsort, to_nu
 
 BOX_FORMATS = {4: "xyxy", 5: "rotated", 8: "quad"}
 SPACES = ("image", "network", "unit", "unknown")
-_ROW_FIELDS = ("boxes", "scores", "labels", "image_index", "source_index", "poses")
+ROW_ARRAYS = ("boxes", "scores", "labels", "image_index", "source_index", "poses")
+IMAGE_ARRAYS = ("image_ids", "image_shape")
 
 
 @dataclass(eq=False, repr=False)
@@ -95,8 +97,39 @@ class Detections:
         """The same result in NumPy arrays."""
         return self._map_rows(to_numpy)._map_images(to_numpy) if is_tensor(self.scores) else self
 
+    def label_names(self) -> list[str]:
+        """The class name of each row; "" where its label has none."""
+        names = [] if self.class_names is None else self.class_names.tolist()
+        return [names[label] if 0 <= label < len(names) else "" for label in self.labels.tolist()]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the .npz file that `detpost.load` and `numpy.load` open, whole or not at all.
+
+        Equal results give equal bytes.
+        """
+        from detpost.detections.result_file import save
+
+        save(self, path)
+
+    def to_arrays(self) -> dict[str, Array]:
+        """The NumPy arrays of the .npz file, by name."""
+        from detpost.detections.schema import to_arrays
+
+        return to_arrays(self)
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Array]) -> Detections:
+        """The inverse of `to_arrays`. Raises InputError on a wrong shape, type or version.
+
+        Only `boxes` or `poses` is needed: scores default to 1, labels to 0 and the images to one.
+        Rows that are not in a result's order are ranked.
+        """
+        from detpost.detections.schema import from_arrays
+
+        return from_arrays(arrays)
+
     def _map_rows(self, change: Callable[[Array], Array]) -> Detections:
-        present = {name: getattr(self, name) for name in _ROW_FIELDS}
+        present = {name: getattr(self, name) for name in ROW_ARRAYS}
         return self.replace(
             **{name: change(array) for name, array in present.items() if array is not None},
             row_extras={name: change(array) for name, array in self.row_extras.items()},

@@ -1,0 +1,92 @@
+"""Writes .npz files whose bytes depend on the arrays alone: no clock, no compressor."""
+
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import deflate
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.detections import zip_records as zipped
+from detpost.detections.npy import npy_header
+
+Layout = Mapping[str, tuple[np.dtype[Any], tuple[int, ...]]]
+"""The type and the whole shape of each array."""
+
+_ZIP64_FROM = 2**31  # Some readers take the 32-bit fields as signed.
+_VERSION = 45  # ZIP64 may occur.
+_MAKER = 3 << 8 | _VERSION  # Unix, so that the next field is a file mode.
+_FILE_MODE = 0o100644 << 16
+_TIME = (1 << 5 | 1) << 16  # 1980-01-01, the first day that ZIP has.
+
+
+@dataclass
+class _Member:
+    name: bytes
+    offset: int
+    size: int
+    npy_header: bytes
+    crc: int
+    cursor: int = 0
+
+    def local_header(self) -> bytes:
+        fields, extra = self._fields([self.size, self.size])
+        header = zipped.LOCAL.pack(zipped.LOCAL_SIGNATURE, *fields[:-1], len(extra))
+        return header + self.name + extra + self.npy_header
+
+    def central_header(self) -> bytes:
+        fields, extra = self._fields([self.size, self.size, self.offset])
+        rest = (len(extra), 0, 0, 0, _FILE_MODE, fields[-1])
+        header = zipped.CENTRAL.pack(zipped.CENTRAL_SIGNATURE, _MAKER, *fields[:-1], *rest)
+        return header + self.name + extra
+
+    def _fields(self, values: list[int]) -> tuple[list[int], bytes]:
+        """The fields that both headers share, then the offset; and the extra field."""
+        size, offset, extra = self.size, self.offset, b""
+        if max(size, offset) >= _ZIP64_FROM:
+            size = offset = zipped.SEE_ZIP64
+            extra = struct.pack(f"<HH{len(values)}Q", zipped.ZIP64_TAG, 8 * len(values), *values)
+        start = [_VERSION, zipped.UTF8_NAME, zipped.STORED, _TIME, self.crc]
+        return [*start, size, size, len(self.name), offset], extra
+
+
+def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Array]]) -> None:
+    """Write arrays that arrive in pieces along their first axis, to a new, seekable file."""
+    members, end = {}, 0
+    for name, (dtype, shape) in layout.items():
+        header = npy_header(dtype, shape)
+        data_size = math.prod(shape) * dtype.itemsize
+        raw_name = f"{name}.npy".encode(errors="replace")
+        member = _Member(raw_name, end, len(header) + data_size, header, deflate.crc32(header))
+        member.cursor = end + len(member.local_header())
+        members[name], end = member, member.cursor + data_size
+
+    for piece in pieces:
+        for name, array in piece.items():
+            member = members[name]
+            data = np.ascontiguousarray(array, layout[name][0]).reshape(-1).view(np.uint8).data
+            if data:
+                file.seek(member.cursor)
+                file.write(data)
+                member.cursor += len(data)
+                member.crc = deflate.crc32(data, member.crc)
+
+    for member in members.values():
+        file.seek(member.offset)
+        file.write(member.local_header())
+    directory = b"".join(member.central_header() for member in members.values())
+    file.seek(end)
+    file.write(directory + _end_records(len(members), len(directory), end))
+
+
+def _end_records(count: int, size: int, offset: int) -> bytes:
+    records = b""
+    if offset + size >= _ZIP64_FROM or count >= 0xFFFF:
+        start = (zipped.END64_SIGNATURE, zipped.END64.size - 12, _MAKER, _VERSION)
+        records += zipped.END64.pack(*start, 0, 0, count, count, size, offset)
+        records += zipped.LOCATOR64.pack(zipped.LOCATOR64_SIGNATURE, 0, offset + size, 1)
+        count, size, offset = 0xFFFF, zipped.SEE_ZIP64, zipped.SEE_ZIP64
+    return records + zipped.END.pack(zipped.END_SIGNATURE, 0, 0, count, count, size, offset, 0)

@@ -1,0 +1,87 @@
+"""COCO results: a JSON list of objects with image_id, category_id, bbox (x, y, w, h) and score."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+from detpost.detections import Detections
+from detpost.errors import InputError
+from detpost.formats.extras import extra_fields
+from detpost.formats.fields import COCO_FIELDS
+from detpost.formats.geometry import from_corners, need_boxes
+from detpost.formats.json_records import (
+    json_ids,
+    json_numbers,
+    json_values,
+    object_texts,
+    parse_objects,
+)
+from detpost.formats.numbers import float32_texts
+from detpost.text import encode_text, parse_json, parsing_json
+
+_OPENING = re.compile(r"\s*\[\s*")
+_BETWEEN = re.compile(r"\s*,\s*")
+
+
+def parse(text: str, name: str) -> Detections:
+    """Also takes a whole data set, whose annotations are then the detections."""
+    opening = _OPENING.match(text)
+    objects, texts = _elements(text, opening.end()) if opening else _annotations(parse_json(text))
+    found = parse_objects(objects, texts, lambda row: f"record {row + 1}", "coco", name)
+    return found if objects else found.replace(space="image")
+
+
+def _elements(text: str, at: int) -> tuple[list[Any], list[str]]:
+    """The values of the list whose first element begins at `at`, and the text of each."""
+    decoder = json.JSONDecoder()
+    objects, texts = [], []
+    with parsing_json(text):
+        more = not text.startswith("]", at)
+        while more:
+            value, end = decoder.raw_decode(text, at)
+            objects.append(value)
+            texts.append(text[at:end])
+            comma = _BETWEEN.match(text, end)
+            at, more = comma.end() if comma else end, comma is not None
+        if text[at:].strip() != "]":
+            raise json.JSONDecodeError("Expecting ',' or a final ']'", text, at)
+    return objects, texts
+
+
+def _annotations(data: Any) -> tuple[list[Any], list[str]]:
+    objects = data.get("annotations") if isinstance(data, dict) else None
+    if not isinstance(objects, list):
+        raise InputError("COCO results are a JSON list of detections, and this is not a list.")
+    return objects, [json.dumps(value, ensure_ascii=False) for value in objects]
+
+
+def check(found: Detections) -> None:
+    need_boxes(found, "COCO")
+    if found.box_format != "xyxy":
+        raise InputError(
+            f"COCO holds upright boxes, but these are {found.box_format}. "
+            "Write dota, yolo, csv, jsonl or npz."
+        )
+
+
+def write(parts: Iterable[Detections], file: BinaryIO) -> None:
+    separator = "[\n"
+    for texts in object_texts(parts, "coco", _fields):
+        file.write(encode_text(separator + ",\n".join(texts)))
+        separator = ",\n"
+    file.write(b"[]\n" if separator == "[\n" else b"\n]\n")
+
+
+def _fields(found: Detections) -> dict[str, list[str]]:
+    fields = {
+        "image_id": json_ids(found),
+        "category_id": json_values(found.labels),
+        "bbox": json_values(from_corners(found.boxes, "xywh")),
+        "score": [json_numbers(text) for text in float32_texts(found.scores).tolist()],
+    }
+    reserved = (*COCO_FIELDS, "box", "box_format")
+    for name, array, is_json in extra_fields(found, reserved, of_images=False):
+        flat = name == "keypoints" and array.ndim > 2  # COCO has them as x, y, v, x, y, v...
+        fields[name] = json_values(array.reshape(len(array), -1) if flat else array, is_json)
+    return fields

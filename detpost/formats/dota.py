@@ -1,0 +1,125 @@
+"""DOTA Task1: a file Task1_CLASS.txt for each class, with lines of image, score and corners."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from detpost.backend.arrays import astype
+from detpost.detections import Detections, reading
+from detpost.detections.files import FilePath
+from detpost.errors import InputError
+from detpost.formats import records
+from detpost.formats.catalog import DOTA_FILE, input_files
+from detpost.formats.extras import text_array
+from detpost.formats.folders import from_file_name, to_file_name
+from detpost.formats.geometry import need_boxes, to_quads
+from detpost.formats.numbers import NumberReader, float32_texts, shown
+from detpost.formats.words import read_lines
+from detpost.formats.yolo import LARGEST_UNIT
+from detpost.text import read_text
+
+_NUMBERS = ("score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
+
+
+def recognise(head: str) -> bool:
+    """Oriented YOLO text has ten words too, but begins with a class and stays near 0..1."""
+    words, _, numbers = read_lines(head)
+    if not words or len(words[0]) <= len(_NUMBERS):
+        return False
+    corners = [numbers.parse(word.replace(",", ".")) or 0 for word in words[0][2:9]]
+    return not words[0][0].isdigit() or max(map(abs, corners)) > LARGEST_UNIT
+
+
+def parse(text: str, name: str) -> Detections:
+    return _detections({_class_name(name): _parse_lines(text)})
+
+
+def read_folder(folder: FilePath) -> Detections:
+    paths = input_files(folder, ".txt")
+    classes: dict[str, _Rows] = {}
+    for path in [path for path in paths if DOTA_FILE.fullmatch(os.path.basename(path))] or paths:
+        name = os.path.basename(path)
+        with reading(name):
+            if _class_name(name) in classes:
+                raise InputError("another file is of the same class.")
+            classes[_class_name(name)] = _parse_lines(read_text(path))
+    if not classes:
+        raise InputError("there are no Task1_CLASS.txt files in it.")
+    return _detections(dict(sorted(classes.items())))
+
+
+_Rows = tuple[list[str], list[str], np.ndarray[tuple[int, ...], np.dtype[np.float64]]]
+"""The image and the text of each line, and its nine numbers."""
+
+
+def _class_name(file_name: str) -> str:
+    match = DOTA_FILE.fullmatch(file_name)
+    return from_file_name(match[1] if match else os.path.splitext(file_name)[0])
+
+
+def _parse_lines(text: str) -> _Rows:
+    words, texts, numbers = read_lines(text)
+    size = len(_NUMBERS)
+    for row, line in enumerate(words):
+        if len(line) <= size:
+            wanted = "an image, a score and 8 coordinates"
+            raise numbers.reject(row, f"a DOTA Task1 line has {wanted}; got {shown(texts[row])}.")
+        _check_width(line, row, numbers)
+    columns = {name: [line[i - size] for line in words] for i, name in enumerate(_NUMBERS)}
+    values = np.column_stack(list(numbers.floats(columns).values()))
+    return [from_file_name(" ".join(line[:-size])) for line in words], texts, values
+
+
+def _check_width(line: list[str], row: int, numbers: NumberReader) -> None:
+    """An image's name may have spaces, but one more column must not pass for part of it."""
+    if len(line) > len(_NUMBERS) + 1 and re.fullmatch(r"\d*[.,]\d+", line[-len(_NUMBERS) - 1]):
+        raise numbers.reject(row, f"a DOTA Task1 line has 10 columns, and this has {len(line)}.")
+
+
+def _detections(classes: dict[str, _Rows]) -> Detections:
+    """Images are ordered by name. Labels count the classes, unless those are all numbers."""
+    images = [image for rows in classes.values() for image in rows[0]]
+    texts = [text for rows in classes.values() for text in rows[1]]
+    values = np.concatenate([rows[2] for rows in classes.values()])
+    numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes)
+    labels = np.array([int(name) if numbered else i for i, name in enumerate(classes)], np.int64)
+    image_ids, image_index = np.unique(text_array(images), return_inverse=True)
+    found = Detections(
+        boxes=np.ascontiguousarray(values[:, 1:]),
+        scores=astype(values[:, 0], "float32"),
+        labels=labels.repeat([len(rows[0]) for rows in classes.values()]),
+        image_index=image_index.astype(np.int64),
+        source_index=np.arange(len(values)),
+        image_ids=image_ids,
+        space="image",
+        class_names=None if numbered else text_array(list(classes)),
+    )
+    return records.attach(found, records.Source("dota"), texts)
+
+
+def check(found: Detections) -> None:
+    need_boxes(found, "DOTA")
+
+
+def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
+    for index, part in enumerate(records.in_runs(parts)):
+        lines: dict[str, list[str]] = defaultdict(list)
+        if not index and part.class_names is not None:
+            # The devkit opens a file for every class, with or without detections.
+            lines.update({name: [] for name in part.class_names.tolist() if name})
+        originals = records.original_texts(part, "dota")
+        fresh = originals if all(originals) else _lines(part)
+        rows = zip(part.label_names(), part.labels.tolist(), originals, fresh, strict=True)
+        for name, label, original, line in rows:
+            lines[name or str(label)].append(f"{original or line}\n")
+        for name, texts in lines.items():
+            yield f"Task1_{to_file_name(name)}.txt", "".join(texts)
+
+
+def _lines(found: Detections) -> list[str | None]:
+    images = [to_file_name(name, in_line=True) for name in records.row_ids(found)]
+    columns = [images, float32_texts(found.scores).tolist(), *to_quads(found.boxes).T.tolist()]
+    return [" ".join(map(str, row)) for row in zip(*columns, strict=True)]

@@ -1,0 +1,236 @@
+"""What the named fields of JSON records and CSV rows mean."""
+
+import os
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from detpost.backend.arrays import Array, astype
+from detpost.detections import Detections
+from detpost.detections.joining import empty_result
+from detpost.detections.result import BOX_FORMATS, SPACES
+from detpost.errors import InputError
+from detpost.formats.extras import extra_arrays, text_array
+from detpost.formats.geometry import to_corners
+from detpost.formats.image_ids import group_ids
+from detpost.formats.numbers import Cells, NumberReader, shown
+
+# Other programs' names for a field. The first is ours, and the first that a file has counts.
+ALIASES = {
+    "image_id": ("image_id", "imageid", "image", "image_name", "file_name", "filename", "frame"),
+    "label": ("label", "category_id", "class_id", "class", "cls", "category"),
+    "class_name": ("class_name", "category_name", "name"),
+    "score": ("score", "confidence", "conf", "probability", "prob"),
+}
+BOX_COLUMNS = (
+    ("quad", ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")),
+    ("xyxy", ("x1", "y1", "x2", "y2")),
+    ("rotated", ("cx", "cy", "w", "h", "angle")),
+    ("rotated", ("cx", "cy", "width", "height", "angle")),
+    ("xyxy", ("x0", "y0", "x1", "y1")),
+    ("xyxy", ("xmin", "ymin", "xmax", "ymax")),
+    ("xyxy", ("x_min", "y_min", "x_max", "y_max")),
+    ("xyxy", ("left", "top", "right", "bottom")),
+    ("cxcywh", ("cx", "cy", "w", "h")),
+    ("cxcywh", ("cx", "cy", "width", "height")),
+    ("cxcywh", ("xcenter", "ycenter", "width", "height")),
+    ("cxcywh", ("x_center", "y_center", "width", "height")),
+    ("xywh", ("x", "y", "w", "h")),
+    ("xywh", ("x", "y", "width", "height")),
+    ("xywh", ("left", "top", "width", "height")),
+)
+POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
+SHAPE_COLUMNS = ("image_height", "image_width")
+COCO_FIELDS = ("image_id", "category_id", "bbox", "score")
+RESERVED = {
+    *("image_id", "label", "score", "source_index", "space", "image_shape", "pose", "has_rotation"),
+    *("box", "bbox", "box_format", "angle", *ALIASES["class_name"]),
+    *(*BOX_COLUMNS[0][1], *BOX_COLUMNS[2][1], *POSE_COLUMNS, *SHAPE_COLUMNS),
+}
+"""An extra of such a name is written as row.NAME, or it would be read back as that field."""
+
+_MAX_NAMED_LABEL = 2**20  # class_names is indexed by label, so labels must be small to have one.
+_WIDTHS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8}
+
+
+def field_key(name: str) -> str:
+    """A field's name without its letter case and spacing."""
+    return re.sub(r"[\s-]+", "_", name.strip().lstrip("#").strip().lower())
+
+
+def has_geometry(keys: set[str]) -> bool:
+    groups = [*(columns for _, columns in BOX_COLUMNS), POSE_COLUMNS, ("box",), ("bbox",)]
+    return any(keys.issuperset(group) for group in groups)
+
+
+class Fields:
+    """The columns of a file. Those that no meaning takes become extras."""
+
+    def __init__(self, columns: Mapping[str, Cells], numbers: NumberReader, is_json: bool) -> None:
+        self.columns, self.numbers, self.is_json = dict(columns), numbers, is_json
+        self.count = len(next(iter(columns.values())))
+        self.names: dict[str, str] = {}
+        for name in columns:
+            if field_key(name) not in self.names or name == field_key(name):
+                self.names[field_key(name)] = name
+
+    @property
+    def nameless(self) -> bool:
+        return not any(key in self.names for key in ALIASES["image_id"])
+
+    def detections(self, file_name: str, *, coco: bool = False) -> Detections:
+        """The rows in the order of the file. COCO has no fields of ours beyond its own four."""
+        box_format, box_cells = self._box_cells()
+        pose_cells = {} if coco else self._group("pose", POSE_COLUMNS)
+        shape_cells = {} if coco else self._group("image_shape", SHAPE_COLUMNS)
+        if not box_cells and not pose_cells:
+            raise InputError(
+                f"its records have no box (found the fields {shown(list(self.columns))}). "
+                "Expected box, bbox, or x1, y1, x2, y2."
+            )
+        scores = self._take(*ALIASES["score"])
+        cells = box_cells | pose_cells | shape_cells | ({"score": scores} if scores else {})
+        values = self.numbers.floats(cells)
+
+        def matrix(names: Mapping[str, Cells]) -> Array:
+            return np.column_stack([values[name] for name in names]) if names else None
+
+        # In JSON, "7" is text, unless the file has all its numbers in quotes.
+        quoted = not self.is_json or all(isinstance(column[0], str) for column in cells.values())
+        ids = self._take(*ALIASES["image_id"])
+        image_ids, image_index = (
+            group_ids(ids, self.numbers, quoted)
+            if ids
+            else (np.array([os.path.splitext(file_name)[0]]), np.zeros(self.count, np.int64))
+        )
+        first_rows = np.unique(image_index, return_index=True)[1]
+        labels, class_names = self._labels(coco)
+        found = Detections(
+            boxes=to_corners(matrix(box_cells), box_format) if box_cells else None,
+            scores=astype(values.get("score", np.ones(self.count)), "float32"),
+            labels=labels,
+            image_index=image_index,
+            source_index=np.arange(self.count),
+            image_ids=image_ids,
+            image_shape=matrix(shape_cells)[first_rows] if shape_cells else None,
+            space="image" if coco else self._constant("space", SPACES) or "unknown",
+            class_names=class_names,
+            poses=astype(matrix(pose_cells), "float32") if pose_cells else None,
+        )
+        if pose_cells:
+            found.has_rotation = self._constant("has_rotation", ("true", "false")) != "false"
+        source_cells = [] if coco else self._take("source_index")
+        if source_cells:
+            filled = [row if cell == "" else cell for row, cell in enumerate(source_cells)]
+            found.source_index = self.numbers.integers("source_index", filled)
+        for name, array in extra_arrays(self.columns, self.numbers, self.is_json).items():
+            if name.startswith("image.") and not coco:
+                found.image_extras[name.removeprefix("image.")] = array[first_rows]
+            else:
+                found.row_extras[name.removeprefix("row.")] = array
+        return found
+
+    def no_detections(self) -> Detections:
+        """The result of a header without rows, which still tells the kind of its boxes."""
+        widths = [_WIDTHS[name] for name, keys in BOX_COLUMNS if self.names.keys() >= {*keys}]
+        return empty_result().replace(boxes=np.empty((0, widths[0] if widths else 4)))
+
+    def _take(self, *keys: str) -> Cells:
+        for key in keys:
+            if self.names.get(key) in self.columns:
+                return self.columns.pop(self.names[key])
+        return []
+
+    def _group(self, key: str, parts: tuple[str, ...]) -> dict[str, Cells]:
+        """Numbers that come as one list or as a column each."""
+        if key in self.names:
+            return self._split(key, len(parts))
+        return {part: self._take(part) for part in parts} if self.names.keys() >= {*parts} else {}
+
+    def _split(self, key: str, width: int | None) -> dict[str, Cells]:
+        return split_lists(key, self._take(key), width, self.numbers)
+
+    def _box_cells(self) -> tuple[str, dict[str, Cells]]:
+        stated = self._constant("box_format", tuple(_WIDTHS))
+        if "box" in self.names:
+            cells = self._split("box", _WIDTHS.get(stated))
+            if len(cells) == 5 and not stated:
+                raise InputError(
+                    'box has 5 numbers. For cx, cy, w, h, angle, add "box_format": "rotated"; '
+                    "for x1, y1, x2, y2, score, give the score a field of its own."
+                )
+            return stated or BOX_FORMATS[len(cells)], cells
+        for box_format, keys in BOX_COLUMNS:
+            if self.names.keys() >= {*keys} and not ("bbox" in self.names and self.is_json):
+                return box_format, {key: self._take(key) for key in keys}
+        if "bbox" not in self.names:
+            return "", {}
+        if not stated and "category_id" not in self.names:
+            raise InputError(
+                "without COCO's category_id, bbox may be x, y, w, h or x1, y1, x2, y2. "
+                "Add a field box_format with the value xywh or xyxy."
+            )
+        return stated or "xywh", self._split("bbox", _WIDTHS[stated or "xywh"])
+
+    def _constant(self, key: str, choices: tuple[str, ...]) -> str:
+        """The value of a field that holds for the whole file; "" if no record has it."""
+        value = ""
+        for row, cell in enumerate(self._take(key)):
+            text = str(cell).lower()
+            if text and text != value:
+                if value or text not in choices:
+                    wanted = f"{value}, as before" if value else f"one of {', '.join(choices)}"
+                    raise self.numbers.reject(row, f"{key} must be {wanted}; got {shown(cell)}.")
+                value = text
+        return value
+
+    def _labels(self, coco: bool) -> tuple[Array, Array]:
+        key = "category_id" if coco else next((k for k in ALIASES["label"] if k in self.names), "")
+        cells = self._take(key)
+        if not cells:
+            return self._by_name(self._take(*ALIASES["class_name"]))
+        words = {cell for cell in cells if isinstance(cell, str) and cell}
+        if not key.endswith("_id") and any(self.numbers.parse(word) is None for word in words):
+            return self._by_name(cells)
+        labels = self.numbers.integers(key, cells)
+        key = "" if coco else next((k for k in ALIASES["class_name"] if k in self.names), "")
+        names = self.columns.get(self.names.get(key, ""), [])
+        if not names or not all(isinstance(name, str) for name in names):
+            return labels, None
+        pairs = {pair for pair in zip(labels.tolist(), names, strict=True) if pair[1]}
+        table = dict(pairs)
+        if len(table) != len(pairs) or not all(0 <= label < _MAX_NAMED_LABEL for label in table):
+            return labels, None  # They are not names of labels, and stay an extra.
+        self._take(key)
+        return labels, text_array([table.get(i, "") for i in range(max(table, default=-1) + 1)])
+
+    def _by_name(self, cells: Cells) -> tuple[Array, Array]:
+        if not cells:
+            return np.zeros(self.count, np.int64), None
+        if "" in cells:
+            raise self.numbers.reject(cells.index(""), "the class is missing.")
+        names, labels = np.unique(text_array([str(cell) for cell in cells]), return_inverse=True)
+        return labels.astype(np.int64), names
+
+
+def split_lists(
+    key: str, cells: Cells, width: int | None, numbers: NumberReader
+) -> dict[str, Cells]:
+    """A column of lists as a column for each element. Without `width`, they are boxes."""
+    lists = [
+        _listed(cell) if isinstance(cell, str) else cell if isinstance(cell, list) else [cell]
+        for cell in cells
+    ]
+    width = width or (len(lists[0]) if len(lists[0]) in BOX_FORMATS else 4)
+    for row, values in enumerate(lists):
+        if len(values) != width:
+            problem = f"must be a list of {width} numbers, got {shown(cells[row])}"
+            raise numbers.reject(row, f"{key} {'is missing' if cells[row] == '' else problem}.")
+    return {f"{key}[{i}]": [values[i] for values in lists] for i in range(width)}
+
+
+def _listed(cell: str) -> list[str]:
+    """The numbers of a list that was written into one cell: "[1, 2, 3, 4]" or "1 2 3 4"."""
+    cell = cell.strip("[]() ")
+    return re.split(r"[,;]?\s+|;" if " " in cell else "[,;]", cell) if cell else []

@@ -1,0 +1,119 @@
+"""The sources of --images: which images there are, and how large."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from detpost.detections import reading
+from detpost.detections.files import FilePath
+from detpost.errors import InputError
+from detpost.formats.image_ids import Images, group_ids
+from detpost.formats.numbers import Cells, NumberReader, shown
+
+IMAGE_EXTENSIONS = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".gif",
+    ".ppm",
+    ".pgm",
+)
+
+_COLUMNS = {
+    "id": ("id", "image_id", "imageid"),
+    "file_name": ("file_name", "filename", "file", "path", "image", "image_name", "name"),
+    "height": ("height", "image_height", "h"),
+    "width": ("width", "image_width", "w"),
+}
+_EXIF_ORIENTATION = 0x0112
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+def read_images(source: FilePath) -> Images:
+    """The images of a COCO JSON file, of a CSV table, or directly in a folder.
+
+    A table has the columns id or file_name, and may have width and height. Without ids, an image
+    is named by the stem of its file. Repeated ids are an InputError.
+    """
+    with reading(source):
+        if os.path.isdir(source):
+            return _from_folder(source)
+        from detpost.text import parse_json, read_text
+
+        text = read_text(source)
+        if text.lstrip().startswith(("{", "[")):
+            return coco_images(parse_json(text))
+        from detpost.formats.table import read_table
+
+        names = {*_COLUMNS["id"], *_COLUMNS["file_name"]}
+        table = read_table(text, lambda keys: bool(keys & names), "id or file_name, width, height")
+        return _from_columns(table.columns, table.numbers, quoted=True)
+
+
+def coco_images(data: Any) -> Images:
+    """The images of a parsed COCO data set."""
+    entries = data.get("images") if isinstance(data, dict) else data
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError('it has no list of "images", as a COCO data set has.')
+    names = {name for entry in entries for name in entry}
+    columns = {name: [entry.get(name, "") for entry in entries] for name in sorted(names)}
+    quoted = any(isinstance(cell, str) and cell for cell in columns.get("width", ())[:1])
+    return _from_columns(columns, NumberReader(lambda row: f"image {row + 1}"), quoted)
+
+
+def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: bool) -> Images:
+    from detpost.formats.fields import field_key
+
+    by_key = {field_key(name): cells for name, cells in columns.items()}
+    ids, files, height, width = (
+        next((by_key[key] for key in keys if key in by_key), []) for keys in _COLUMNS.values()
+    )
+    names = [name if isinstance(name, str) else "" for name in files]
+    if not ids and not names:
+        raise InputError("it lists no images with an id or a file_name.")
+    stems = [os.path.splitext(name.replace("\\", "/").rpartition("/")[2])[0] for name in names]
+    distinct, index = group_ids(ids or stems, numbers, quoted and bool(ids))
+    for row in np.flatnonzero(index != np.arange(len(index))):
+        raise numbers.reject(row, f"the id {shown(distinct[index[row]].item())} occurs twice.")
+    if not height or not width:
+        return Images(distinct, names or None)
+    sizes = np.column_stack([numbers.integers("height", height), numbers.integers("width", width)])
+    for row in np.flatnonzero((sizes <= 0).any(axis=1)):
+        raise numbers.reject(row, f"height and width must be positive, got {sizes[row].tolist()}.")
+    return Images(distinct, names or None, sizes)
+
+
+def _from_folder(folder: FilePath) -> Images:
+    names = sorted(
+        name
+        for name in os.listdir(folder)
+        if name.lower().endswith(IMAGE_EXTENSIONS) and not name.startswith(".")
+    )
+    if not names:
+        raise InputError(f"there are no images in it ({', '.join(IMAGE_EXTENSIONS)}).")
+    height, width = zip(*(_size(folder, name) for name in names), strict=True)
+    columns: dict[str, Cells] = {"file_name": names, "height": height, "width": width}
+    return _from_columns(columns, NumberReader(names.__getitem__), quoted=False)
+
+
+def _size(folder: FilePath, name: str) -> tuple[int, int]:
+    """Height and width as the image is shown, after its EXIF orientation. Reads only the header."""
+    from PIL import Image
+
+    # Aerial images exceed Pillow's guard, which protects the pixels that are never decoded here.
+    guard, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with reading(name), Image.open(os.path.join(folder, name)) as image:
+            width, height = image.size
+            # Pillow turns a TIFF's size itself, and would decode a PNG to look for EXIF.
+            has_exif = image.format != "TIFF" and "exif" in image.info
+            turned = has_exif and image.getexif().get(_EXIF_ORIENTATION) in _QUARTER_TURNS
+    finally:
+        Image.MAX_IMAGE_PIXELS = guard
+    return (width, height) if turned else (height, width)

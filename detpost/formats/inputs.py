@@ -1,0 +1,119 @@
+"""Reading any input."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from detpost import limits
+from detpost.backend.arrays import Array
+from detpost.detections import Detections, reading
+from detpost.detections.files import FilePath
+from detpost.detections.npy import MAGIC
+from detpost.detections.schema import check_version
+from detpost.errors import InputError
+from detpost.formats.catalog import FORMATS, Format, folder_format, formats_of, named_format
+
+STANDARD_INPUT = "-"
+
+
+def read_arrays(path: FilePath, format: str | None = None) -> dict[str, Array]:
+    """The NumPy arrays of a file, of a folder that is one input, or of standard input ("-").
+
+    Detections in a text format come as the arrays of a result's .npz file. Without `format`, the
+    extension and then the content decide. Every fault is an InputError that names the file.
+    """
+    with reading(display_name(path)):
+        content = _read(path, format)
+        if isinstance(content, Detections):
+            return content.to_arrays()
+        check_version(content)
+        return dict(content)
+
+
+def read_detections(path: FilePath, format: str | None = None) -> Detections:
+    """The result in any input that `read_arrays` takes."""
+    with reading(display_name(path)):
+        content = _read(path, format)
+        return content if isinstance(content, Detections) else Detections.from_arrays(content)
+
+
+def display_name(path: FilePath) -> FilePath:
+    return "standard input" if path == STANDARD_INPUT else path
+
+
+def _read(path: FilePath, format: str | None) -> Any:
+    """Detections, or a dict of arrays."""
+    candidates = [named_format(format)] if format else formats_of(path)
+    if path != STANDARD_INPUT and os.path.isdir(path):
+        return _folder_module(path, format).module.read_folder(path)
+    with _open(path) as file:
+        candidates = candidates or _binary_formats(file)
+        if candidates and not candidates[0].text:
+            return candidates[0].module.read(file)
+        from detpost.text import read_text
+
+        text = read_text(file)
+    name = "stdin" if path == STANDARD_INPUT else os.path.basename(path)
+    return (candidates[0] if format else _text_format(text, candidates)).module.parse(text, name)
+
+
+def _folder_module(path: FilePath, format: str | None) -> Format:
+    name = format or folder_format(path)
+    if name is None or not hasattr(named_format(name).module, "read_folder"):
+        raise InputError(
+            "it is a folder, but not one of .npy arrays, YOLO text or DOTA Task1 files. "
+            "To merge the results in it, use `detpost convert FOLDER -o FILE`."
+        )
+    return named_format(name)
+
+
+@contextmanager
+def _open(path: FilePath) -> Iterator[BinaryIO]:
+    """A seekable file, even for a pipe."""
+    if path == STANDARD_INPUT:
+        if sys.stdin is None:
+            raise InputError("it is closed.")
+        yield _in_memory(sys.stdin.buffer)
+    else:
+        with open(path, "rb", buffering=0) as file:
+            yield file if file.seekable() else _in_memory(file)
+
+
+def _in_memory(stream: BinaryIO) -> BinaryIO:
+    from detpost.text import read_stream
+
+    return io.BytesIO(read_stream(stream, limits.ARRAY_BYTES))
+
+
+def _binary_formats(file: BinaryIO) -> list[Format]:
+    head = file.read(512)
+    file.seek(0)
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return [FORMATS["pt" if b"/data.pkl" in head else "npz"]]
+    if head.startswith(MAGIC):
+        return [FORMATS["npy"]]
+    if head[4:9] == b"\0\0\0\0{":
+        return [FORMATS["safetensors"]]
+    return []
+
+
+def _text_format(text: str, candidates: list[Format]) -> Format:
+    """The format of a text, among those that its extension allows."""
+    names = [format.name for format in candidates]
+    head = text[: 2**16].lstrip()
+    if names == ["dota"] or (names and not head):
+        return candidates[0]
+    if not head or re.match(r'\{\s*"|\[\s*[]{]', head):
+        return FORMATS["jsonl" if FORMATS["jsonl"].module.recognise(text) else "coco"]
+    if names in (["coco"], ["jsonl"]):
+        return candidates[0]
+    for name in ("bop", "csv"):
+        if FORMATS[name].module.recognise(head):
+            return FORMATS[name]
+    if "csv" in names:
+        return FORMATS["csv"]
+    return FORMATS["dota" if FORMATS["dota"].module.recognise(head) else "yolo"]

@@ -1,0 +1,79 @@
+"""JSON Lines: one object for each detection."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from detpost.detections import Detections
+from detpost.errors import InputError
+from detpost.formats.extras import extra_fields
+from detpost.formats.fields import RESERVED
+from detpost.formats.json_records import (
+    json_ids,
+    json_numbers,
+    json_values,
+    object_texts,
+    parse_objects,
+)
+from detpost.formats.numbers import float32_texts
+from detpost.text import encode_text, parsing_json
+
+_BETWEEN = re.compile(r"[\s\ufeff]*")  # Files joined with cat keep their byte order marks.
+
+
+def recognise(text: str) -> bool:
+    """Whether this JSON is a run of detections, rather than a list or a data set of them."""
+    return not re.match(r"\s*\[", text) and not re.search(r'"annotations"\s*:\s*\[', text)
+
+
+def parse(text: str, name: str) -> Detections:
+    decoder = json.JSONDecoder()
+    objects, texts, starts, end = [], [], [], 0
+    with parsing_json(text):
+        while (start := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            value, end = decoder.raw_decode(text, start)
+            objects.append(value)
+            starts.append(start)
+            # An object may be spread over lines, as jq prints it.
+            texts.append(re.sub(r"\n\s*", " ", text[start:end]))
+
+    def where(row: int) -> str:
+        return f"line {text.count(chr(10), 0, starts[row]) + 1}"
+
+    if len(objects) == 1 and isinstance(objects[0], list):
+        raise InputError("it is one JSON list, not JSON Lines. Read it in the format coco.")
+    return parse_objects(objects, texts, where, "jsonl", name)
+
+
+def write(parts: Iterable[Detections], file: BinaryIO) -> None:
+    for texts in object_texts(parts, "jsonl", _fields):
+        file.write(encode_text("\n".join(texts) + "\n"))
+
+
+def _fields(found: Detections) -> dict[str, list[str]]:
+    def everywhere(value: object) -> list[str]:
+        return [json.dumps(value)] * len(found)
+
+    fields = {"image_id": json_ids(found), "label": json_values(found.labels)}
+    if found.class_names is not None:
+        names = found.label_names()
+        texts = {name: name and json.dumps(name, ensure_ascii=False) for name in set(names)}
+        fields["class_name"] = [texts[name] for name in names]
+    fields["score"] = [json_numbers(text) for text in float32_texts(found.scores).tolist()]
+    if found.boxes is not None:
+        fields["box"] = json_values(found.boxes)
+        if found.box_format != "xyxy":
+            fields["box_format"] = everywhere(found.box_format)
+    if found.poses is not None:
+        poses = float32_texts(found.poses).tolist()
+        fields["pose"] = [json_numbers(f"[{', '.join(pose)}]") for pose in poses]
+        fields["has_rotation"] = everywhere(bool(found.has_rotation))
+    fields["source_index"] = json_values(found.source_index)
+    if found.space != "unknown":
+        fields["space"] = everywhere(found.space)
+    if found.image_shape is not None:
+        fields["image_shape"] = json_values(found.image_shape[found.image_index].astype(float))
+    for name, array, is_json in extra_fields(found, RESERVED):
+        fields[name] = json_values(array, is_json)
+    return fields

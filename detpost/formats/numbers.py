@@ -1,0 +1,127 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.errors import InputError
+
+Cells = Sequence[Any]
+"""A column of text cells or JSON values, with "" where a record has none."""
+
+_NUMERIC_TYPES = {int, float, str, type(None)}
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
+_GROUP_MARKS = "[ '\u00a0\u202f\u2019{}]"
+_OTHER = {".": ",", ",": "."}
+_WITH_GROUPS = {
+    mark: re.compile(_GROUPED.format(_GROUP_MARKS.format(other), re.escape(mark)))
+    for mark, other in _OTHER.items()
+}
+
+
+class NumberReader:
+    """Reads the numbers of one file, which has one decimal mark."""
+
+    def __init__(self, where: Callable[[int], str]) -> None:
+        self.where = where
+        """Names the place of a row in the file: "line 7"."""
+        self.mark = "."
+
+    def floats(self, columns: Mapping[str, Cells]) -> dict[str, Array]:
+        """float64 columns. Give them all at once: one cell may tell the mark for the others."""
+        try:
+            if self.mark == ".":
+                return {name: _plain_floats(cells) for name, cells in columns.items()}
+        except (ValueError, TypeError, OverflowError):
+            self._find_mark(columns)
+        return {name: self._careful_floats(name, cells) for name, cells in columns.items()}
+
+    def integers(self, name: str, cells: Cells) -> Array:
+        try:
+            if set(map(type, cells)) <= {int, str}:
+                return np.array([int(cell) for cell in cells], np.int64)
+        except (ValueError, OverflowError):
+            pass
+        values = self.floats({name: cells})[name]
+        for row in np.flatnonzero(~(np.abs(values) <= 2**53) | (values != np.rint(values))):
+            raise self.reject(row, f"{name} must be a whole number, got {shown(cells[row])}.")
+        return values.astype(np.int64)
+
+    def parse(self, cell: Any) -> float | None:
+        """None if the cell is no number."""
+        if isinstance(cell, str):
+            cell = cell.strip().replace("\u2212", "-")
+            if cell.endswith("%") and not cell[:-1].rstrip().endswith("%"):
+                percent = self.parse(cell[:-1])
+                return None if percent is None else percent / 100
+            if _WITH_GROUPS[self.mark].fullmatch(cell):
+                cell = re.sub(_GROUP_MARKS.format(_OTHER[self.mark]), "", cell)
+            if "_" in cell or _OTHER[self.mark] in cell:
+                return None
+            cell = cell.replace(",", ".")
+        try:
+            return np.nan if cell is None else float(cell) if type(cell) in _NUMERIC_TYPES else None
+        except (ValueError, OverflowError):
+            return None
+
+    def reject(self, row: Any, problem: str) -> InputError:
+        return InputError(f"{self.where(int(row))}: {problem}")
+
+    def _careful_floats(self, name: str, cells: Cells) -> Array:
+        values = [self.parse(cell) for cell in cells]
+        if None in values:
+            row = values.index(None)
+            found = (
+                "is missing" if cells[row] == "" else f"must be a number, got {shown(cells[row])}"
+            )
+            raise self.reject(row, f"{name} {found}.")
+        return np.array(values, np.float64)
+
+    def _find_mark(self, columns: Mapping[str, Cells]) -> None:
+        readers = {mark: NumberReader(self.where) for mark in _OTHER}
+        readers[","].mark = ","
+        proof: dict[str, tuple[int, str]] = {}
+        doubt = None
+        for cells in columns.values():
+            for row, cell in enumerate(cells):
+                if isinstance(cell, str) and ("," in cell or "." in cell):
+                    fits = [mark for mark in readers if readers[mark].parse(cell) is not None]
+                    if len(fits) == 1:
+                        proof.setdefault(fits[0], (row, cell))
+                    elif fits and "," in cell:
+                        doubt = doubt or (row, cell)
+        if len(proof) == 2:
+            (row, comma), (other_row, point) = proof[","], proof["."]
+            raise self.reject(
+                row,
+                f"{comma!r} has a decimal comma, but {point!r} on {self.where(other_row)} has a "
+                "decimal point. Use one of them throughout.",
+            )
+        if doubt and not proof:
+            raise self.reject(
+                doubt[0],
+                f"the comma in {doubt[1]!r} may mark decimals or thousands. "
+                "Save the file with decimal points and no thousands separators.",
+            )
+        self.mark = next(iter(proof), ".")
+
+
+def shown(value: Any) -> str:
+    """A value from a file, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _plain_floats(cells: Cells) -> Array:
+    types = set(map(type, cells))
+    if not types <= _NUMERIC_TYPES or (str in types and "_" in "".join(map(str, cells))):
+        raise ValueError
+    return np.array(cells if types != {str} else list(map(float, cells)), np.float64)
+
+
+def float32_texts(array: Array) -> Array:
+    """The shortest decimals that read back as these float32 values."""
+    return np.asarray(array, np.float32).astype(str)

@@ -1,0 +1,108 @@
+"""YOLO text: a file for each image, with lines of class, box in 0..1, then score and track id."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from detpost.backend.arrays import astype
+from detpost.detections import Detections, concatenate, reading
+from detpost.detections.files import FilePath
+from detpost.errors import DetpostWarning, InputError
+from detpost.formats import records
+from detpost.formats.catalog import input_files
+from detpost.formats.extras import text_array
+from detpost.formats.folders import from_file_name, to_file_name
+from detpost.formats.geometry import from_corners, need_boxes, to_corners, to_quads
+from detpost.formats.numbers import float32_texts, shown
+from detpost.formats.words import read_lines
+from detpost.text import read_text
+
+CLASS_LIST = "classes.txt"
+_COORDINATES = {5: 4, 6: 4, 7: 4, 9: 8, 10: 8, 11: 8}  # By the number of words on a line.
+LARGEST_UNIT = 4  # Boxes that were not clipped reach past 1, but not this far.
+
+
+def parse(text: str, name: str) -> Detections:
+    words, texts, numbers = read_lines(text)
+    width = len(words[0]) if words else 5
+    for row, line in enumerate(words):
+        if len(line) != width or width not in _COORDINATES:
+            wanted = f"{width} numbers, as before" if row else "class, cx, cy, w, h and a score"
+            raise numbers.reject(row, f"YOLO text has {wanted}; got {shown(texts[row])}.")
+    count, size = len(words), _COORDINATES[width]
+    columns = list(zip(*words, strict=True)) or [()] * width
+    values = list(numbers.floats({f"column {i + 1}": columns[i] for i in range(1, width)}).values())
+    boxes = np.column_stack(values[:size])
+    in_pixels = bool(count) and np.median(np.abs(boxes).max(axis=1)) > LARGEST_UNIT
+    if in_pixels:
+        message = f"{name}: YOLO boxes are in 0..1, but these look like pixels, and are left so."
+        warnings.warn(message, DetpostWarning, stacklevel=2)
+    found = Detections(
+        boxes=to_corners(boxes, "cxcywh" if size == 4 else "quad"),
+        scores=astype(values[size] if width > size + 1 else np.ones(count), "float32"),
+        labels=numbers.integers("the class", columns[0]),
+        image_index=np.zeros(count, np.int64),
+        source_index=np.arange(count),
+        image_ids=np.array([from_file_name(os.path.splitext(name)[0])]),
+        space="unknown" if in_pixels else "unit",
+    )
+    if width > size + 2:
+        found.row_extras["track_id"] = numbers.integers("the track id", columns[-1])
+    return records.attach(found, records.Source("yolo"), texts)
+
+
+def read_folder(folder: FilePath) -> Detections:
+    parts, names = [], None
+    for path in input_files(folder, ".txt"):
+        name = os.path.basename(path)
+        with reading(name):
+            if name.lower() == CLASS_LIST:
+                names = text_array([line.strip() for line in read_text(path).strip().split("\n")])
+            else:
+                parts.append(parse(read_text(path), name))
+    if not parts:
+        raise InputError("there are no .txt files of detections in it.")
+    found = concatenate(parts)
+    return found.replace(class_names=names, source_index=_flat_rows(found))
+
+
+def _flat_rows(found: Detections) -> object:
+    return found.source_index + found.image_offsets()[found.image_index]
+
+
+def check(found: Detections) -> None:
+    need_boxes(found, "YOLO", ("image", "unit"))
+    if found.space != "unit" and not all(records.original_texts(found, "yolo")):
+        shapes = found.image_shape
+        if shapes is None or not (shapes[found.image_index] > 0).all():
+            raise InputError(
+                "YOLO boxes are fractions of the photograph, but this result does not have its "
+                "size. Give --images."
+            )
+
+
+def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
+    for part in parts:
+        originals = records.original_texts(part, "yolo")
+        fresh = originals if all(originals) else _lines(part)
+        offsets = part.image_offsets().tolist()
+        for index, image_id in enumerate(part.image_ids.tolist()):
+            rows = slice(offsets[index], offsets[index + 1])
+            # A file's lines are all old or all new, since they must have the same columns.
+            lines = originals[rows] if all(originals[rows]) else fresh[rows]
+            yield f"{to_file_name(str(image_id))}.txt", "".join(f"{line}\n" for line in lines)
+
+
+def _lines(found: Detections) -> list[str | None]:
+    check(found)
+    upright = found.box_format == "xyxy"
+    boxes = from_corners(found.boxes, "cxcywh") if upright else to_quads(found.boxes)
+    if found.space != "unit":
+        boxes = boxes / np.tile(found.image_shape[found.image_index, ::-1], boxes.shape[1] // 2)
+    columns = [found.labels.tolist(), *boxes.T.tolist(), float32_texts(found.scores).tolist()]
+    tracks = found.row_extras.get("track_id")
+    if tracks is not None and tracks.ndim == 1 and tracks.dtype.kind in "iu":
+        columns.append(tracks.tolist())
+    return [" ".join(map(str, row)) for row in zip(*columns, strict=True)]
