@@ -45,10 +45,11 @@ INFLATION = Limit(
     f"Ratio of inflated to stored size, for a file that inflates past {INFLATION_ALLOWANCE >> 20}M",
 )
 ARRAY_COUNT = Limit("DETPOST_MAX_ARRAYS", "10000", "Arrays, fields or columns of one input")
-TEXT_BYTES = Limit("DETPOST_MAX_TEXT_BYTES", "4G", "Bytes of one JSON, CSV, YAML or text file")
+TEXT_BYTES = Limit("DETPOST_MAX_TEXT_BYTES", "4G", "Bytes of one JSON, CSV or text file")
 NESTING = Limit("DETPOST_MAX_NESTING", "64", "Depth of lists and mappings in JSON and YAML")
 YAML_NODES = Limit(
     "DETPOST_MAX_YAML_NODES", "1000000", "Values in a config, with its aliases expanded"
 )
+CONFIG_BYTES = Limit("DETPOST_MAX_CONFIG_BYTES", "1M", "Bytes of one config")
 
-LIMITS = (ARRAY_BYTES, INFLATION, ARRAY_COUNT, TEXT_BYTES, NESTING, YAML_NODES)
+LIMITS = (ARRAY_BYTES, INFLATION, ARRAY_COUNT, TEXT_BYTES, NESTING, YAML_NODES, CONFIG_BYTES)

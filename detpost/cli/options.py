@@ -200,11 +200,11 @@ def load_pipeline(
 def load_job(pipeline: Pipeline, flags: Mapping[str, Any]) -> Job:
     """`flags` holds the values of `reading_options`."""
     from detpost.batch.job import Job
-    from detpost.batch.naming import Naming
+    from detpost.batch.naming import Naming, read_categories
     from detpost.batch.sources import read_common
 
-    naming = Naming.load(flags["images"], flags["id_pattern"])
+    naming = Naming(flags["images"], flags["id_pattern"])
     common = read_common(flags["with_files"])
-    if any(stage.reads("truth_names") for stage in pipeline.stages):
-        common = {**naming.categories(), **common}
+    if flags["images"] and any(stage.given.get("mapping") == "names" for stage in pipeline.stages):
+        common = {**read_categories(flags["images"]), **common}
     return Job(pipeline, common, naming, flags["input_format"], flags["strict"])

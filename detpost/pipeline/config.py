@@ -87,6 +87,7 @@ class _Entry:
     """One item of `stages`: a name, {name: options} or a stage."""
 
     def __init__(self, item: Any, section: Any) -> None:
+        options: Mapping[Any, Any]
         if isinstance(item, Stage):
             self.place, self.stage, options = item.name, type(item), item.given
         else:

@@ -1,14 +1,15 @@
 """Finding and reading a config: the user's file, or one that is shipped in the package."""
 
-import codecs
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from detpost.errors import ConfigError
+from detpost import limits
+from detpost.detections import reading
+from detpost.errors import ConfigError, InputError
 from detpost.ops.options import suggest
-from detpost.pipeline.values import Written
-from detpost.pipeline.yaml_tree import limit, over_limit, parse_yaml
+from detpost.pipeline.yaml_tree import parse_yaml
+from detpost.text import decode_text, read_stream
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -32,16 +33,10 @@ def find_config(name: str | PathLike[str]) -> Path:
 
 def read_config(name: str | PathLike[str]) -> Any:
     """The config's tree of `Written` values."""
-    most = limit("DETPOST_MAX_CONFIG_BYTES")
+    path = find_config(name)
     try:
-        with find_config(name).open("rb") as file:
-            data = file.read(most + 1)
-    except OSError as error:
-        raise ConfigError(f"{name}: {error.strerror}.") from None
-    if len(data) > most:
-        place = Written("", str(name))
-        raise over_limit(place, "it has too many bytes for a config", "DETPOST_MAX_CONFIG_BYTES")
-    encoding = (
-        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    )
-    return parse_yaml(data.decode(encoding), str(name))
+        with reading(name), path.open("rb") as file:
+            text = decode_text(read_stream(file, limits.CONFIG_BYTES))
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+    return parse_yaml(text, str(name))

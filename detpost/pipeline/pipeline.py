@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from detpost.backend.arrays import Array
-from detpost.detections import Detections
+from detpost.detections import Detections, is_result
 from detpost.errors import InputError
 from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
 from detpost.pipeline.config import Config
@@ -38,6 +38,10 @@ class Pipeline:
     `Pipeline([{"ssd": {"score_threshold": 0.1}}, {"filter": {"labels": [0]}}])` takes the three
     sections of a config as arguments; `Pipeline.from_yaml` reads them from a file.
     """
+
+    stages: tuple[Stage, ...]
+    # The inputs of a run mostly have the same array names, and are then matched once.
+    _last_plan: tuple[Any, Head, dict[str, str], tuple[str, ...]] | None
 
     def __init__(
         self,
@@ -112,7 +116,7 @@ class Pipeline:
     def bind(self, arrays: Arrays, common: Arrays | None = None) -> Bound:
         """Match the input's arrays, and those `common` to all inputs, to the stages."""
         common = common or {}
-        if "format_version" in arrays:
+        if is_result(arrays):
             self._check_takes_results()
             return Bound({**common, **arrays}, None, ())
         key = (tuple(arrays), tuple(common))
@@ -136,7 +140,7 @@ class Pipeline:
     def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
         for step in self._steps:
-            if step is not bound.head:
+            if not (step is self.stages[0] and isinstance(step, Head) and bound.head):
                 found = step.apply(found, bound.arrays, device)
         return found
 
@@ -177,7 +181,7 @@ class Pipeline:
         split = min(gathering, default=len(self.stages))
         self._steps = [stage for stage in self.stages[:split] if isinstance(stage, Step)]
         self._gathered = self.stages[split:]
-        self._last_plan: tuple[Any, Head, dict[str, str], tuple[str, ...]] | None = None
+        self._last_plan = None
         return self
 
     def _plan(

@@ -2,31 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
+from detpost import limits
 from detpost.errors import ConfigError
 from detpost.pipeline.values import Written, mistake, split_by_comma
 
-LIMITS = {
-    "DETPOST_MAX_CONFIG_BYTES": 1 << 20,
-    "DETPOST_MAX_CONFIG_DEPTH": 32,
-    "DETPOST_MAX_CONFIG_VALUES": 200_000,
-}
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "seq", "map")
-
-
-def limit(name: str) -> int:
-    text = os.environ.get(name, str(LIMITS[name]))
-    if not text.isdecimal():
-        raise ConfigError(f"{name} must be a whole number; got {text!r}.")
-    return int(text)
-
-
-def over_limit(place: Written, what: str, name: str) -> ConfigError:
-    problem = f"{what} (the limit is {limit(name):,}). Set {name} to raise it."
-    return mistake(place, problem)
 
 
 def parse_yaml(text: str, source: str, *, lines: bool = True) -> Any:
@@ -58,8 +41,6 @@ def parse_value(text: str, origin: str) -> Any:
 class _Builder:
     def __init__(self, events: Iterator[Any], source: str, lines: bool) -> None:
         self.events, self.source, self.lines = events, source, lines
-        self.max_depth = limit("DETPOST_MAX_CONFIG_DEPTH")
-        self.max_values = limit("DETPOST_MAX_CONFIG_VALUES")
         self.values = 0  # An alias counts as all that it stands for.
         self.anchors: dict[str, tuple[Any, int, int]] = {}
 
@@ -108,11 +89,9 @@ class _Builder:
 
     def count(self, place: Written, size: int, depth: int) -> None:
         self.values += size
-        if depth > self.max_depth:
-            raise over_limit(place, "it is nested too deeply", "DETPOST_MAX_CONFIG_DEPTH")
-        if self.values > self.max_values:
-            what = "it holds too many values, with aliases written out"
-            raise over_limit(place, what, "DETPOST_MAX_CONFIG_VALUES")
+        limits.NESTING.check(depth, f"{place.origin}: it nests {{}} levels deep", ConfigError)
+        what = f"{place.origin}: with its aliases written out, it has at least {{}} values"
+        limits.YAML_NODES.check(self.values, what, ConfigError)
 
 
 def _kind(event: Any) -> str:

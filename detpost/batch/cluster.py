@@ -1,0 +1,73 @@
+"""A job on a Dask cluster. Workers read and compute; the results are written by the client.
+
+So a worker that dies leaves nothing behind, and the scheduler gives its inputs to another.
+"""
+
+import logging
+import os
+import pickle
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+from detpost import __version__
+from detpost.backend import set_threads
+from detpost.batch.device_choice import DeviceChoice
+from detpost.batch.executors import in_order
+from detpost.batch.job import Job, Outcome
+from detpost.batch.sources import Source
+from detpost.errors import ConfigError, DetpostError
+
+_FEWEST_WORKERS = 8  # Planned for, since workers may join after the job has begun.
+
+
+def run_on_cluster(
+    job: Job, sources: Sequence[Source], device: str, address: str, threads: int | None
+) -> Generator[Outcome, None, None]:
+    """Each input must have the same absolute path on every worker."""
+    try:
+        import distributed
+    except ImportError:
+        raise ConfigError("--scheduler needs Dask: install detpost's extra [cluster].") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except ValueError as error:
+        raise ConfigError(f"--scheduler {address} is not an address: {error}.") from None
+    except (OSError, TimeoutError):
+        raise DetpostError(
+            f"no Dask scheduler answers at {address}. Start one with `dask scheduler`."
+        ) from None
+    with client:
+        workers = client.nthreads()
+        if not workers:
+            from detpost.batch.notes import warn
+
+            warn(f"the scheduler at {address} has no workers; waiting for `dask worker {address}`.")
+        share = max(1, len(sources) // max(1, len(workers)))
+        choice = DeviceChoice(device, share, max(workers.values(), default=1))
+        # A task, unlike scattered data, is computed again if the workers that hold it die.
+        shared = client.submit(_unpack, __version__, pickle.dumps((job, choice)), pure=False)
+
+        def submit(chunk: Sequence[Source]) -> Any:
+            absolute = [source._replace(path=os.path.abspath(source.path)) for source in chunk]
+            return client.submit(_process, shared, pickle.dumps(absolute), threads, pure=False)
+
+        try:
+            yield from in_order(submit, sources, max(_FEWEST_WORKERS, sum(workers.values())))
+        except distributed.KilledWorker:
+            raise DetpostError("several workers died on the same inputs; see their logs.") from None
+        except (CancelledError, distributed.comm.core.CommClosedError):
+            raise DetpostError(f"the connection to the scheduler at {address} was lost.") from None
+
+
+def _unpack(version: str, packed: bytes) -> Any:
+    if version != __version__:
+        raise DetpostError(f"a worker has detpost {__version__}, and this is {version}.")
+    return pickle.loads(packed)
+
+
+def _process(shared: tuple[Job, DeviceChoice], chunk: bytes, threads: int | None) -> list[Outcome]:
+    job, choice = shared
+    set_threads(threads or 1)  # The worker's own threads already go across inputs.
+    return job.process(pickle.loads(chunk), choice)

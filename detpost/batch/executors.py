@@ -1,0 +1,61 @@
+"""Where a job's inputs are worked on: this thread, a pool of threads, or a Dask cluster.
+
+Each yields the outcomes in the order of the inputs, and works only a bounded way ahead.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from detpost.backend import get_threads, set_threads
+from detpost.batch.device_choice import DeviceChoice
+from detpost.batch.job import Job, Outcome
+from detpost.batch.sources import Source
+
+_CHUNK_INPUTS, _CHUNK_BYTES = 32, 24 << 20
+_CHUNKS_AHEAD = 2  # For each worker: one in hand and one waiting.
+
+
+def run_locally(
+    job: Job, sources: Sequence[Source], device: str, threads: int
+) -> Generator[Outcome, None, None]:
+    """Threads go across inputs first; those left over go to each kernel call."""
+    workers = max(1, min(threads, len(sources)))
+    choice = DeviceChoice(device, len(sources), workers)
+    with ExitStack() as stack:
+        stack.callback(set_threads, get_threads())
+        set_threads(threads // workers)
+        if workers == 1:
+            for chunk in chunks(sources, 1):
+                yield from job.process(chunk, choice)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(workers, "detpost")
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield from in_order(lambda chunk: pool.submit(job.process, chunk, choice), sources, workers)
+
+
+def in_order(
+    submit: Callable[[Sequence[Source]], Any], sources: Sequence[Source], workers: int
+) -> Iterator[Outcome]:
+    """`submit` takes a chunk of inputs and returns a future of their outcomes."""
+    pending: deque[Any] = deque()
+    for chunk in chunks(sources, workers):
+        pending.append(submit(chunk))
+        if len(pending) > _CHUNKS_AHEAD * workers:
+            yield from pending.popleft().result()
+    while pending:
+        yield from pending.popleft().result()
+
+
+def chunks(sources: Sequence[Source], workers: int) -> Iterator[Sequence[Source]]:
+    """Runs of inputs: long enough to fill a GPU batch, short enough to keep all workers busy."""
+    longest = max(1, min(_CHUNK_INPUTS, len(sources) // (4 * workers)))
+    start = size = 0
+    for stop, source in enumerate(sources, 1):
+        size += source.size
+        if stop - start == longest or size >= _CHUNK_BYTES or stop == len(sources):
+            yield sources[start:stop]
+            start, size = stop, 0

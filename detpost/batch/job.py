@@ -1,0 +1,128 @@
+"""What is done to each input of a run, wherever it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from detpost.backend.arrays import Array
+from detpost.batch import scan
+from detpost.batch.detector import detect, detect_together
+from detpost.batch.device_choice import DeviceChoice
+from detpost.batch.naming import Naming
+from detpost.batch.sources import Source
+from detpost.detections import Detections
+from detpost.errors import ConfigError, DetpostError, DeviceError, InputError
+from detpost.formats import read_arrays
+from detpost.ops.stage import Arrays
+from detpost.pipeline.pipeline import Bound, Pipeline
+
+_GPU_BATCH_BYTES = 64 << 20
+_DOUBT_EVERY = 16  # A mix-up shows in every input of a run, and looking for one is slow.
+
+
+class Outcome:
+    """What became of one input: a result, or else an error."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.found: Detections | None = None
+        self.error: DetpostError | None = None
+        self.doubts: list[str] = []
+        self.unusable: dict[str, int] = {}
+        self.device = "cpu"
+        self.fingerprint = ""
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Keep this input's error, with its name in front. A failed device ends the whole run."""
+        try:
+            yield
+        except DeviceError as error:
+            raise type(error)(f"{self.source.label}: {error}") from None
+        except MemoryError:
+            self.error = InputError(f"{self.source.label}: there is not enough memory for it.")
+        except DetpostError as error:
+            problem = str(error).removeprefix(f"{self.source.path}: ")
+            problem = problem.removeprefix(f"{self.source.label}: ")
+            kind = ConfigError if isinstance(error, ConfigError) else InputError
+            self.error = kind(f"{self.source.label}: {problem}")
+
+
+class Job(NamedTuple):
+    pipeline: Pipeline
+    common: Arrays
+    """Arrays for every input that lacks them."""
+    naming: Naming
+    input_format: str | None = None
+    strict: bool = False
+    """Whether NaN and infinite values are an error."""
+    fingerprints: bool = False
+    """Whether each outcome needs its input's fingerprint, for a later `--resume`."""
+
+    def read(self, source: Source) -> dict[str, Array]:
+        return read_arrays(source.path, self.input_format)
+
+    def run(self, source: Source, arrays: Arrays, device: str = "cpu") -> Detections:
+        """The result of arrays that `read` gave, up to the first stage that gathers."""
+        outcome = Outcome(source)
+        with outcome.catching():
+            self._finish(
+                outcome, self.pipeline.bind(arrays, self.common), None, DeviceChoice(device)
+            )
+        if outcome.found is None:
+            raise outcome.error  # type: ignore[misc]
+        return outcome.found
+
+    def process(self, sources: Sequence[Source], choice: DeviceChoice) -> list[Outcome]:
+        """Read and run these inputs. For the GPU, they wait until they fill a batch."""
+        outcomes = [Outcome(source) for source in sources]
+        waiting: list[tuple[Outcome, Bound]] = []
+        size = 0
+        for outcome in outcomes:
+            with outcome.catching():
+                waiting.append((outcome, self._prepare(outcome)))
+                size += sum(array.nbytes for array in waiting[-1][1].arrays.values())
+            if choice.device == "cpu" or size >= _GPU_BATCH_BYTES or outcome is outcomes[-1]:
+                self._finish_all(waiting, choice)
+                waiting, size = [], 0
+        return outcomes
+
+    def _prepare(self, outcome: Outcome) -> Bound:
+        if self.fingerprints:
+            from detpost.batch.ledger import fingerprint
+
+            # Before reading: if the file changes in between, it is done again, not skipped.
+            outcome.fingerprint = fingerprint(outcome.source.path)
+        bound = self.pipeline.bind(self.read(outcome.source), self.common)
+        outcome.unusable = scan.unusable_values(bound)
+        if outcome.unusable and self.strict:
+            raise InputError(f"{scan.report(outcome.unusable)}, and --strict allows none.")
+        return bound
+
+    def _finish_all(self, waiting: list[tuple[Outcome, Bound]], choice: DeviceChoice) -> None:
+        inputs = [bound for _, bound in waiting]
+        joined = detect_together(inputs, choice.device) if len(inputs) > 1 else {}
+        for at, (outcome, bound) in enumerate(waiting):
+            with outcome.catching():
+                self._finish(outcome, bound, joined.get(at), choice)
+                position = outcome.source.position
+                if bound.head and (position < _DOUBT_EVERY or position % _DOUBT_EVERY == 0):
+                    outcome.doubts += bound.head.doubts(bound.arrays)
+
+    def _finish(
+        self, outcome: Outcome, bound: Bound, found: Detections | None, choice: DeviceChoice
+    ) -> None:
+        if bound.head is None:
+            found = Detections.from_arrays(bound.arrays)
+        elif found is None:
+            found = detect(bound.head, bound.arrays, choice)
+        outcome.doubts += self.pipeline.annotate(found, bound)
+        named = "image_ids" in bound.arrays
+        outcome.doubts += self.naming.apply(found, None if named else outcome.source.path)
+        outcome.device = choice.device
+        # What a head leaves is too little to be worth a trip to the GPU, unless that was asked for.
+        outcome.found = self.pipeline.refine(
+            found, bound, "cpu" if choice.automatic else choice.device
+        )

@@ -1,0 +1,62 @@
+"""Giving each input's images their ids and, with `--images`, their original sizes."""
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.detections import Detections, reading
+from detpost.errors import InputError
+from detpost.formats import ImageMatcher, name_images, pick_ids, read_images
+
+
+class Naming:
+    def __init__(self, images: str | None = None, pattern: str | None = None) -> None:
+        if pattern is not None:
+            pick_ids(np.array([], str), pattern)  # A bad pattern fails before any input is read.
+        self.pattern = pattern
+        self.matcher = None if images is None else ImageMatcher(read_images(images))
+
+    def apply(self, found: Detections, path: str | None) -> list[str]:
+        """Name a new result's images after `path`, or keep their ids if that is None.
+
+        Returns doubts. A size that the input states itself is kept.
+        """
+        if path is not None:
+            found.image_ids = name_images(path, found.image_count)
+        if self.pattern is not None and found.image_ids.dtype.kind == "U":
+            found.image_ids = pick_ids(found.image_ids, self.pattern)
+        if self.matcher is None:
+            return []
+        images, rows = self.matcher.images, self.matcher.match(found.image_ids)
+        found.image_ids = images.ids[rows]
+        if images.sizes is None:
+            return []
+        listed = images.sizes[rows]
+        stated: Array = found.image_extras.setdefault("image_hw", listed)
+        if stated is listed or np.array_equal(stated, listed):
+            return []
+        swapped = np.array_equal(stated, listed[:, ::-1])
+        cause = "holds width and height, not height and width" if swapped else "is different"
+        return [
+            f"compared with --images, the array image_hw {cause}. The array was used; mend it, "
+            "or remove it to use the sizes of --images."
+        ]
+
+
+def read_categories(path: str) -> dict[str, Array]:
+    """A COCO file's categories, as the arrays that `relabel` reads. Nothing for other sources."""
+    from detpost.text import parse_json, read_text
+
+    if not path.lower().endswith(".json"):
+        return {}
+    with reading(path):
+        data = parse_json(read_text(path))
+        if not isinstance(data, dict) or "categories" not in data:
+            return {}
+        try:
+            ids = np.array([int(each["id"]) for each in data["categories"]], np.int64)
+            names = np.array([str(each["name"]) for each in data["categories"]], str)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise InputError(
+                "each of its categories must have a whole-number id and a name."
+            ) from None
+    return {"truth_ids": ids, "truth_names": names}

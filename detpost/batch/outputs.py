@@ -1,0 +1,91 @@
+"""Where a run's results go: into one writer, or into a folder with a file for each input."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from detpost.batch.job import Job, Outcome
+from detpost.batch.sources import Source
+from detpost.detections import Detections
+from detpost.detections.files import writing
+from detpost.errors import ConfigError, InputError
+from detpost.formats import output_format, write_detections
+
+
+class Writer(Protocol):
+    def add(self, found: Detections) -> None: ...
+
+
+def protect_inputs(outputs: Iterable[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse an output that is one of the inputs, under whatever name or link."""
+    existing = {identity: path for path in outputs if (identity := _identity(path))}
+    for path in inputs if existing else ():
+        inside = [entry.path for entry in os.scandir(path)] if os.path.isdir(path) else []
+        for each in (path, *inside):
+            if output := existing.get(_identity(each) or (0, 0)):
+                raise ConfigError(
+                    f"the output {output} would replace the input {each}. Give -o another name."
+                )
+
+
+def _identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    if not (os.path.isfile(path) or os.path.isdir(path)):
+        return None  # A terminal or /dev/null may be both read and written.
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+class DistinctIds:
+    """Refuses an image that an earlier input had."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def check(self, found: Detections, source: Source) -> None:
+        ids = [str(each) for each in found.image_ids.tolist()]
+        for each in ids:
+            if each in self._first:
+                raise InputError(
+                    f"the image id '{each}' is also in {self._first[each]}. Each "
+                    "image needs an id of its own: see image_ids, the file names and --id-pattern."
+                )
+        self._first.update(dict.fromkeys(ids, source.label))
+
+
+class FolderOutput:
+    """Each result is named after its input's file, never after anything inside it."""
+
+    def __init__(self, folder: str, format: str, job: Job, shard: tuple[int, int] | None) -> None:
+        from detpost.batch.ledger import Ledger, job_digest
+
+        with writing(folder):
+            os.makedirs(folder, exist_ok=True)
+        self._folder, self._format = folder, output_format(None, format)
+        self._ledger = Ledger(folder, job_digest(job, self._format.name), shard)
+
+    def __enter__(self) -> "FolderOutput":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._ledger.close()
+
+    def path(self, source: Source) -> str:
+        return os.path.join(self._folder, source.stem + self._format.extensions[0])
+
+    def check_names(self, sources: Sequence[Source]) -> None:
+        first: dict[str, Source] = {}
+        for source in sources:
+            if (other := first.setdefault(source.stem, source)) is not source:
+                raise InputError(
+                    f"{other.label} and {source.label} would both be written to "
+                    f"{self.path(source)}. Rename one, or give each its own folder."
+                )
+
+    def has(self, source: Source) -> bool:
+        """Whether the result is there, complete, and made from the same input by the same job."""
+        return self._ledger.has(source.stem, source.path, self.path(source))
+
+    def write(self, outcome: Outcome, found: Detections) -> None:
+        path = self.path(outcome.source)
+        write_detections(found, path, self._format.name)
+        self._ledger.add(outcome.source.stem, outcome.fingerprint, path)

@@ -1,0 +1,103 @@
+"""One run: every input through the job, in order, to the output."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from detpost.backend import get_threads
+from detpost.batch import scan
+from detpost.batch.executors import run_locally
+from detpost.batch.job import Job, Outcome
+from detpost.batch.notes import warn
+from detpost.batch.outputs import DistinctIds, FolderOutput, Writer
+from detpost.batch.sources import Source
+from detpost.detections import Detections
+
+_DROPPED = "Such scores and boxes are left out; --strict makes this an error."
+
+
+class Execution(NamedTuple):
+    """How a job runs. None of this changes a result."""
+
+    device: str = "auto"
+    threads: int | None = None
+    scheduler: str | None = None
+    keep_going: bool = False
+
+    def outcomes(self, job: Job, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
+        if self.scheduler is None:
+            return run_locally(job, sources, self.device, self.threads or get_threads())
+        from detpost.batch.cluster import run_on_cluster
+
+        return run_on_cluster(job, sources, self.device, self.scheduler, self.threads)
+
+
+class Run:
+    """Counts what it has done, for the summary. `watch` is shown each outcome, good or bad."""
+
+    def __init__(
+        self, job: Job, execution: Execution, watch: Callable[[Outcome], None] = lambda _: None
+    ) -> None:
+        self.job, self.execution, self.watch = job, execution, watch
+        self.inputs = self.failed = self.images = self.detections = 0
+        self.devices: set[str] = set()
+
+    def write(self, sources: Sequence[Source], writer: Writer) -> None:
+        """All results into one writer."""
+        pipeline, gathered = self.job.pipeline, []
+        with closing(self._results(sources, distinct=not pipeline.gathers)) as results:
+            for _, found in results:
+                if pipeline.gathers:
+                    gathered.append(found)
+                else:
+                    writer.add(self._counted(found))
+        if gathered:
+            device = "cpu" if self.execution.device == "auto" else self.execution.device
+            writer.add(self._counted(pipeline.combine(gathered, device, self.job.common)))
+
+    def write_each(self, sources: Sequence[Source], folder: FolderOutput) -> None:
+        """One result for each input."""
+        with closing(self._results(sources, distinct=True)) as results:
+            for outcome, found in results:
+                folder.write(outcome, self._counted(found))
+
+    def _counted(self, found: Detections) -> Detections:
+        self.images += found.image_count
+        self.detections += len(found)
+        return found
+
+    def _results(
+        self, sources: Sequence[Source], distinct: bool
+    ) -> Generator[tuple[Outcome, Detections], None, None]:
+        ids = DistinctIds()
+        with closing(self.execution.outcomes(self.job, sources)) as outcomes:
+            for outcome in _with_warnings(outcomes):
+                if distinct and outcome.found is not None:
+                    with outcome.catching():
+                        ids.check(outcome.found, outcome.source)
+                # A mistake in the config would fail every other input too.
+                if outcome.error and (
+                    not self.execution.keep_going or outcome.error.exit_status > 1
+                ):
+                    raise outcome.error
+                self.watch(outcome)
+                if outcome.error or outcome.found is None:
+                    self.failed += 1
+                    continue
+                self.inputs += 1
+                self.devices.add(outcome.device)
+                yield outcome, outcome.found
+
+
+def _with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+    inputs = values = 0
+    for outcome in outcomes:
+        for doubt in outcome.doubts:
+            warn(doubt, outcome.source.label)
+        if outcome.unusable and not outcome.error:
+            if not inputs:
+                warn(f"{scan.report(outcome.unusable)}. {_DROPPED}", outcome.source.label)
+            inputs, values = inputs + 1, values + sum(outcome.unusable.values())
+        yield outcome
+    if inputs > 1:
+        warn(f"in all, {inputs:,} inputs have {values:,} NaN or infinite values.")

@@ -1,0 +1,127 @@
+"""What `run` and the one-stage commands do once their flags are parsed."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import click
+
+from detpost.backend.devices import device_number
+from detpost.batch.job import Job
+from detpost.batch.outputs import FolderOutput, Writer, protect_inputs
+from detpost.batch.runner import Execution, Run
+from detpost.batch.sources import Source, expand_inputs
+from detpost.cli import options
+from detpost.cli.progress import Progress
+from detpost.errors import ConfigError
+from detpost.formats import open_writer, output_format
+from detpost.formats.catalog import input_files, named_format
+from detpost.pipeline.registry import stage_class
+
+run_options = options.together(
+    options.output_options, options.reading_options, options.device_options, options.batch_options
+)
+
+
+def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
+    """`flags` holds the inputs, `config_options`, `run_options` and the flags of `stage`."""
+    given = {name: flags[name] for name in stage_class(stage).options} if stage else {}
+    pipeline = options.load_pipeline(flags["config"], flags["settings"], stage, given)
+    output, format = None if flags["output"] == "-" else flags["output"], flags["format"]
+    one_each = _check_usage(flags, output, pipeline.gathers)
+    if flags["device"] != "auto" and not flags["scheduler"]:
+        device_number(flags["device"])
+    job = options.load_job(pipeline, flags)
+    beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"]])]
+    sources = expand_inputs(flags["inputs"], flags["input_format"], beside)
+    lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
+    read = [*(source.path for source in sources), *beside, *lists]
+    execution = Execution(
+        flags["device"], flags["threads"], flags["scheduler"], flags["keep_going"]
+    )
+
+    skipped = 0
+    if output is not None and one_each:
+        job = job._replace(fingerprints=True)
+        with FolderOutput(output, format or "npz", job, flags["shard"]) as folder:
+            folder.check_names(sources)
+            protect_inputs(map(folder.path, sources), read)
+            sources, skipped = _still_to_do(sources, folder, flags)
+            with Progress(len(sources), flags["quiet"]) as progress:
+                run = Run(job, execution, progress.advance)
+                run.write_each(sources, folder)
+    else:
+        if output is not None:
+            inside = input_files(output, ".txt") if os.path.isdir(output) else []
+            protect_inputs([output, *inside], read)
+        run, progress = _run_into_one(job, execution, sources, output, flags)
+    progress.summarise(run, skipped, output)
+    if run.failed:
+        raise click.exceptions.Exit(1)
+
+
+def open_output(output: str | None, format: str | None) -> AbstractContextManager[Writer]:
+    """A writer to a file, or else a table on a terminal and a stream in a pipe."""
+    if output is not None and output != "-":
+        return open_writer(output, format)
+    if sys.stdout.isatty() and format is None:
+        from detpost.cli.table import TableWriter
+
+        return TableWriter()
+    if sys.stdout.isatty() and not output_format(None, format).text:
+        raise ConfigError(f"the format {format} is not for a terminal. Pass -o FILE.")
+    return open_writer(sys.stdout.buffer, format)
+
+
+def _run_into_one(
+    job: Job,
+    execution: Execution,
+    sources: Sequence[Source],
+    output: str | None,
+    flags: Mapping[str, Any],
+) -> tuple[Run, Progress]:
+    with (
+        open_output(output, flags["format"]) as writer,
+        Progress(len(sources), flags["quiet"]) as progress,
+    ):
+        run = Run(job, execution, progress.advance)
+        run.write(sources, writer)
+        if run.failed and not run.inputs:
+            raise click.exceptions.Exit(1)  # An empty result must not replace an earlier one.
+    return run, progress
+
+
+def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) -> bool:
+    """Refuse flags that do not go together. Returns whether each input gets its own result."""
+    if output == "":
+        raise ConfigError("-o is empty. Give it a file or a folder, or leave it out.")
+    if flags["input_format"]:
+        named_format(flags["input_format"])
+    is_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
+    format = output_format(None, flags["format"] or "npz") if is_folder else None
+    one_each = format is not None and not format.many_files
+    if format is None:
+        output_format(output, flags["format"])
+    for flag in ("resume", "shard"):
+        if flags[flag] and not one_each:
+            raise ConfigError(
+                f"--{flag} needs a result for each input: pass -o FOLDER/, in a format of one "
+                "file. Afterwards, `detpost convert FOLDER -o OUT` merges the results."
+            )
+    if one_each and gathers:
+        raise ConfigError("this pipeline gathers all inputs into one result, so -o must be a FILE.")
+    if "-" in flags["inputs"] and (flags["scheduler"] or flags["resume"]):
+        raise ConfigError("standard input cannot be used with --scheduler or --resume.")
+    return one_each
+
+
+def _still_to_do(
+    sources: list[Source], folder: FolderOutput, flags: Mapping[str, Any]
+) -> tuple[list[Source], int]:
+    """This shard's inputs that have no result yet, and how many have one."""
+    index, count = flags["shard"] or (0, 1)
+    mine = sources[index::count]
+    left = [source for source in mine if not (flags["resume"] and folder.has(source))]
+    return [source._replace(position=at) for at, source in enumerate(left)], len(mine) - len(left)

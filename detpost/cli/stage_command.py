@@ -1,0 +1,69 @@
+"""A command that runs one stage, with a flag for each of its options."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from detpost.cli.options import config_options, inputs_argument, together
+from detpost.cli.running import run_options
+from detpost.ops.options import REQUIRED, Choice, Flag, Integer, Number, Option
+from detpost.pipeline.registry import stage_class
+
+_TRUTHS = {"true": "--", "false": "--no-"}
+
+
+class _StageCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Takes `--clip false` and `--clip=false`, as a config would, for `--no-clip`."""
+        switches = {param.opts[0] for param in self.params if param.secondary_opts}
+        plain: list[str] = []
+        for arg in args:
+            flag, _, value = arg.partition("=")
+            if flag in switches and value.lower() in _TRUTHS:
+                plain.append(_TRUTHS[value.lower()] + flag[2:])
+            elif plain and plain[-1] in switches and arg.lower() in _TRUTHS:
+                plain[-1] = _TRUTHS[arg.lower()] + plain[-1][2:]
+            else:
+                plain.append(arg)
+        return super().parse_args(ctx, plain)
+
+
+def stage_command(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """Decorates a function that takes the flags as keywords, for `run_command`."""
+    stage = stage_class(name)
+    flags = [
+        _flag(key, [alias for alias, main in stage.aliases.items() if main == key], declared)
+        for key, declared in stage.options.items()
+    ]
+    decorate = together(inputs_argument, config_options(), *flags, run_options)
+    return lambda function: click.command(cls=_StageCommand)(decorate(function))
+
+
+def _flag(name: str, aliases: list[str], declared: Option) -> Callable[[Any], Any]:
+    words = [each.replace("_", "-") for each in (name, *aliases)]
+    default = (
+        "required" if declared.default is REQUIRED else f"default: {as_yaml(declared.default)}"
+    )
+    described = f"{declared.help}  [{default}]"
+    kind = declared.kind
+    if isinstance(kind, Flag):
+        return click.option(f"--{words[0]}/--no-{words[0]}", name, default=None, help=described)
+    choices = kind.choices if isinstance(kind, Choice) else ()
+    metavar = "|".join(choices) or {Number: "NUMBER", Integer: "N"}.get(type(kind), "VALUE")
+    return click.option(
+        *(f"--{word}" for word in words),
+        name,
+        metavar=metavar,
+        help=described,
+        shell_complete=lambda _, __, start: [each for each in choices if each.startswith(start)],
+    )
+
+
+def as_yaml(value: Any) -> str:
+    """A default as a config would write it."""
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "null" if value is None else str(value).lower()

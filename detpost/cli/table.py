@@ -1,0 +1,73 @@
+"""A result as a table for a terminal."""
+
+from typing import Any
+
+import click
+
+from detpost.cli.faults import printable
+from detpost.detections import Detections
+
+SHOWN_ROWS = 40
+_CORNERS = {
+    "xyxy": ["x1", "y1", "x2", "y2"],
+    "rotated": ["cx", "cy", "w", "h", "angle"],
+    "quad": [f"{axis}{corner}" for corner in "1234" for axis in "xy"],
+}
+_POSE = ["qw", "qx", "qy", "qz", "tx", "ty", "tz"]
+_TEXT_COLUMNS = ("image", "class")
+
+
+class TableWriter:
+    """Keeps the first rows, counts the rest, and prints when the run has succeeded."""
+
+    def __init__(self) -> None:
+        self._rows: list[dict[str, str]] = []
+        self._count = 0
+
+    def __enter__(self) -> "TableWriter":
+        return self
+
+    def __exit__(self, error: Any, *details: Any) -> None:
+        if error is not None:
+            return
+        if not self._rows:
+            click.echo("No detections.")
+            return
+        names = list(dict.fromkeys(name for row in self._rows for name in row))
+        print_table(names, [[row.get(name, "") for name in names] for row in self._rows])
+        if hidden := self._count - len(self._rows):
+            click.echo(f"... and {hidden:,} more. For all of them, pass -o FILE or --format csv.")
+
+    def add(self, found: Detections) -> None:
+        self._count += len(found)
+        shown = min(len(found), SHOWN_ROWS - len(self._rows))
+        self._rows += [_cells(found, row) for row in range(shown)]
+
+
+def print_table(names: list[str], rows: list[list[str]]) -> None:
+    lines = [[printable(cell).replace("\n", "\\n") for cell in row] for row in [names, *rows]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = [
+            cell.ljust(width) if name in _TEXT_COLUMNS else cell.rjust(width)
+            for name, cell, width in zip(names, line, widths, strict=True)
+        ]
+        click.secho("  ".join(cells).rstrip(), bold=line is lines[0] or None)
+
+
+def _cells(found: Detections, row: int) -> dict[str, str]:
+    label = int(found.labels[row])
+    cells = {"image": str(found.image_ids[found.image_index[row]]), "label": str(label)}
+    if found.class_names is not None:
+        cells["class"] = (
+            str(found.class_names[label]) if 0 <= label < len(found.class_names) else ""
+        )
+    cells["score"] = f"{found.scores[row]:.4f}"
+    if found.boxes is not None:
+        digits = 4 if found.space == "unit" or abs(found.boxes[:SHOWN_ROWS]).max() <= 2 else 1
+        corners = zip(_CORNERS[found.box_format], found.boxes[row], strict=True)
+        cells |= {name: f"{value:.{digits}f}" for name, value in corners}
+    if found.poses is not None:
+        pose = list(zip(_POSE, found.poses[row], strict=True))[0 if found.has_rotation else 4 :]
+        cells |= {name: f"{value:.3f}" for name, value in pose}
+    return cells
