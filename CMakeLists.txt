@@ -14,6 +14,7 @@ include(cmake/cuda.cmake)
 # Compiled once for each instruction set; see csrc/cpu/target.h.
 set(simd_sources
   csrc/cpu/engine.cpp
+  csrc/cpu/resample.cpp
 )
 set(cpu_sources
   csrc/cpu/target.cpp
@@ -24,6 +25,7 @@ set(cuda_sources
 set(binding_sources
   csrc/bindings/device.cpp
   csrc/bindings/module.cpp
+  csrc/bindings/resample.cpp
 )
 
 # Without fused multiply-add, every backend rounds alike. The two -fno-*-math flags change no

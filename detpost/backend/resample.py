@@ -1,0 +1,34 @@
+"""Average precision on resampled data sets. CPU only."""
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.backend.devices import get_threads
+from detpost.backend.extension import native
+
+_WIDEST_VECTOR = 16
+
+
+def resampled_precision(
+    outcomes: Array, images: Array, offsets: Array, weights: Array, positives: Array, steps: int
+) -> Array:
+    """(C, R) AP, as the mean over the thresholds. csrc/cpu/resample.h describes the arrays."""
+    resamples = weights.shape[1]
+    weights, positives = _whole_vectors(weights), _whole_vectors(positives)
+    sums = np.zeros_like(positives)
+    arrays = (
+        np.ascontiguousarray(outcomes, np.int8),
+        np.ascontiguousarray(images, np.int64),
+        np.ascontiguousarray(offsets, np.int64),
+        weights,
+        positives,
+        sums,
+    )
+    sizes = (len(outcomes), *sums.shape)
+    native.resampled_precision(*map(native.address_of, arrays), *sizes, steps, get_threads())
+    return sums[:, :resamples].astype(np.float64) / len(outcomes)
+
+
+def _whole_vectors(array: Array) -> Array:
+    spare = -array.shape[1] % _WIDEST_VECTOR
+    return np.ascontiguousarray(np.pad(array, ((0, 0), (0, spare))) if spare else array, np.float32)
