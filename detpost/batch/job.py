@@ -64,16 +64,36 @@ class Job(NamedTuple):
     def read(self, source: Source) -> dict[str, Array]:
         return read_arrays(source.path, self.input_format)
 
-    def run(self, source: Source, arrays: Arrays, device: str = "cpu") -> Detections:
-        """The result of arrays that `read` gave, up to the first stage that gathers."""
-        outcome = Outcome(source)
-        with outcome.catching():
-            self._finish(
-                outcome, self.pipeline.bind(arrays, self.common), None, DeviceChoice(device)
-            )
-        if outcome.found is None:
-            raise outcome.error  # type: ignore[misc]
-        return outcome.found
+    def inspect(self, outcome: Outcome, bound: Bound) -> None:
+        """Count the input's NaN and infinite values."""
+        outcome.unusable = scan.unusable_values(bound)
+        if outcome.unusable and self.strict:
+            raise InputError(f"{scan.report(outcome.unusable)}, and --strict allows none.")
+
+    def decode(
+        self, outcome: Outcome, bound: Bound, choice: DeviceChoice, found: Detections | None = None
+    ) -> Detections:
+        """The first stage's result with its ids and extras. `found` is the bare one, if known."""
+        if bound.head is None:
+            found = Detections.from_arrays(bound.arrays)
+        elif found is None:
+            found = detect(bound.head, bound.arrays, choice)
+        outcome.doubts += self.pipeline.annotate(found, bound)
+        named = "image_ids" in bound.arrays
+        outcome.doubts += self.naming.apply(found, None if named else outcome.source.path)
+        outcome.device = choice.device
+        return found
+
+    def refine(self, found: Detections, bound: Bound, choice: DeviceChoice) -> Detections:
+        """The later stages, up to the first that gathers."""
+        # What a head leaves is too little to be worth a trip to the GPU, unless that was asked for.
+        return self.pipeline.refine(found, bound, "cpu" if choice.automatic else choice.device)
+
+    def doubt(self, outcome: Outcome, bound: Bound) -> None:
+        """Look for mix-ups in an input that the head has accepted."""
+        position = outcome.source.position
+        if bound.head and (position < _DOUBT_EVERY or position % _DOUBT_EVERY == 0):
+            outcome.doubts += bound.head.doubts(bound.arrays)
 
     def process(self, sources: Sequence[Source], choice: DeviceChoice) -> list[Outcome]:
         """Read and run these inputs. For the GPU, they wait until they fill a batch."""
@@ -96,9 +116,7 @@ class Job(NamedTuple):
             # Before reading: if the file changes in between, it is done again, not skipped.
             outcome.fingerprint = fingerprint(outcome.source.path)
         bound = self.pipeline.bind(self.read(outcome.source), self.common)
-        outcome.unusable = scan.unusable_values(bound)
-        if outcome.unusable and self.strict:
-            raise InputError(f"{scan.report(outcome.unusable)}, and --strict allows none.")
+        self.inspect(outcome, bound)
         return bound
 
     def _finish_all(self, waiting: list[tuple[Outcome, Bound]], choice: DeviceChoice) -> None:
@@ -106,23 +124,6 @@ class Job(NamedTuple):
         joined = detect_together(inputs, choice.device) if len(inputs) > 1 else {}
         for at, (outcome, bound) in enumerate(waiting):
             with outcome.catching():
-                self._finish(outcome, bound, joined.get(at), choice)
-                position = outcome.source.position
-                if bound.head and (position < _DOUBT_EVERY or position % _DOUBT_EVERY == 0):
-                    outcome.doubts += bound.head.doubts(bound.arrays)
-
-    def _finish(
-        self, outcome: Outcome, bound: Bound, found: Detections | None, choice: DeviceChoice
-    ) -> None:
-        if bound.head is None:
-            found = Detections.from_arrays(bound.arrays)
-        elif found is None:
-            found = detect(bound.head, bound.arrays, choice)
-        outcome.doubts += self.pipeline.annotate(found, bound)
-        named = "image_ids" in bound.arrays
-        outcome.doubts += self.naming.apply(found, None if named else outcome.source.path)
-        outcome.device = choice.device
-        # What a head leaves is too little to be worth a trip to the GPU, unless that was asked for.
-        outcome.found = self.pipeline.refine(
-            found, bound, "cpu" if choice.automatic else choice.device
-        )
+                found = self.decode(outcome, bound, choice, joined.get(at))
+                outcome.found = self.refine(found, bound, choice)
+                self.doubt(outcome, bound)

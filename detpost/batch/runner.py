@@ -71,7 +71,7 @@ class Run:
     ) -> Generator[tuple[Outcome, Detections], None, None]:
         ids = DistinctIds()
         with closing(self.execution.outcomes(self.job, sources)) as outcomes:
-            for outcome in _with_warnings(outcomes):
+            for outcome in with_warnings(outcomes):
                 if distinct and outcome.found is not None:
                     with outcome.catching():
                         ids.check(outcome.found, outcome.source)
@@ -89,7 +89,7 @@ class Run:
                 yield outcome, outcome.found
 
 
-def _with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+def with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
     inputs = values = 0
     for outcome in outcomes:
         for doubt in outcome.doubts:

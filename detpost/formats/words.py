@@ -20,7 +20,7 @@ def read_lines(text: str) -> Lines:
     title = None
     for number, line in enumerate(text.split("\n"), 1):
         line = line.lstrip("\ufeff")
-        split = _split(line)
+        split = split_words(line)
         if not split:
             continue
         is_data = sum(_NUMBER.fullmatch(word) is not None for word in split[-4:]) >= 3
@@ -36,7 +36,7 @@ def read_lines(text: str) -> Lines:
     return Lines([row[1] for row in rows], [row[2] for row in rows], numbers)
 
 
-def _split(line: str) -> list[str]:
+def split_words(line: str) -> list[str]:
     words = line.split()
     if ";" in line or "|" in line or (len(words) < 5 and "," in line):
         separator = next(mark for mark in ";|," if mark in line)
