@@ -33,7 +33,8 @@ def run_locally(
         from concurrent.futures import ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(workers, "detpost")
-        stack.callback(pool.shutdown, cancel_futures=True)
+        # Workers write nothing, so a run that is stopped need not wait for them.
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         yield from in_order(lambda chunk: pool.submit(job.process, chunk, choice), sources, workers)
 
 

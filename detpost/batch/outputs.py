@@ -1,6 +1,8 @@
 """Where a run's results go: into one writer, or into a folder with a file for each input."""
 
 import os
+import stat
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
@@ -10,6 +12,7 @@ from detpost.detections import Detections
 from detpost.detections.files import writing
 from detpost.errors import ConfigError, InputError
 from detpost.formats import output_format, write_detections
+from detpost.formats.inputs import STANDARD_INPUT
 
 
 class Writer(Protocol):
@@ -29,10 +32,13 @@ def protect_inputs(outputs: Iterable[str], inputs: Iterable[str | os.PathLike[st
 
 
 def _identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
-    if not (os.path.isfile(path) or os.path.isdir(path)):
-        return None  # A terminal or /dev/null may be both read and written.
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
+    try:
+        status = os.stat(sys.stdin.fileno() if path == STANDARD_INPUT else path)
+    except (OSError, ValueError, AttributeError):
+        return None
+    # A terminal or /dev/null may be both read and written.
+    stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+    return (status.st_dev, status.st_ino) if stored else None
 
 
 class DistinctIds:

@@ -43,6 +43,10 @@ class _LazyGroup(click.Group):
             ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with reported_faults():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         with reported_faults():
             return super().invoke(ctx)

@@ -67,6 +67,8 @@ def reported_faults() -> Iterator[None]:
     if line:
         with suppress(OSError):
             say(line)
+    if status > 128 and any(each.name.startswith("detpost") for each in threading.enumerate()):
+        os._exit(status)  # Python would wait for a worker, whose input may never arrive.
     raise click.exceptions.Exit(status)
 
 
