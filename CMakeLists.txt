@@ -13,17 +13,22 @@ include(cmake/cuda.cmake)
 
 # Compiled once for each instruction set; see csrc/cpu/target.h.
 set(simd_sources
+  csrc/cpu/hough_simd.cpp
   csrc/cpu/engine.cpp
   csrc/cpu/resample.cpp
 )
 set(cpu_sources
+  csrc/cpu/hough.cpp
+  csrc/cpu/hough_votes.cpp
   csrc/cpu/target.cpp
 )
 set(cuda_sources
+  csrc/cuda/hough.cu
   csrc/cuda/runtime.cu
 )
 set(binding_sources
   csrc/bindings/device.cpp
+  csrc/bindings/hough.cpp
   csrc/bindings/module.cpp
   csrc/bindings/resample.cpp
 )

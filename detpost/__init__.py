@@ -8,6 +8,7 @@ from detpost.errors import ConfigError, DetpostError, DetpostWarning, DeviceErro
 if TYPE_CHECKING:
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, load
+    from detpost.ops.hough import hough
     from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -18,6 +19,7 @@ _HOMES = {
     "PaddedDetections": "detections",
     "Pipeline": "pipeline",
     "load": "detections",
+    "hough": "ops.hough",
     "set_threads": "backend",
 }
 
@@ -30,6 +32,7 @@ __all__ = [
     "InputError",
     "PaddedDetections",
     "Pipeline",
+    "hough",
     "load",
     "set_threads",
 ]

@@ -11,6 +11,23 @@ def set_simd_level(index: int, /) -> None: ...
 def address_of(array: object, /) -> int: ...
 def resampled_precision(*addresses_and_sizes: int) -> None: ...
 
+def find_centres(
+    context: Context,
+    inputs: tuple[object, ...],
+    sizes: tuple[int, ...],
+    rules: tuple[object, ...],
+    outputs: Callable[[int], list[int]],
+    /,
+) -> int: ...
+def draw_votes(
+    context: Context,
+    inputs: tuple[object, ...],
+    sizes: tuple[int, ...],
+    rules: tuple[object, ...],
+    maps: int,
+    /,
+) -> int: ...
+
 class Context:
     @overload
     def __init__(self, threads: int, /) -> None: ...

@@ -4,6 +4,7 @@ namespace detpost {
 
 void bind_device(nb::module_& module);
 void bind_resample(nb::module_& module);
+void bind_hough(nb::module_& module);
 
 static void raise(const char* name, const std::exception& error) {
   PyErr_SetString(nb::module_::import_("detpost.errors").attr(name).ptr(), error.what());
@@ -28,4 +29,5 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(detpost::translate);
   detpost::bind_device(module);
   detpost::bind_resample(module);
+  detpost::bind_hough(module);
 }

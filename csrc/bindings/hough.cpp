@@ -1,0 +1,72 @@
+// Hough voting. detpost/backend/hough.py builds the tuples that are read here.
+#include "cpu/hough.h"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "cuda/hough.h"
+
+namespace detpost {
+namespace {
+
+using Located = std::tuple<uintptr_t, int, std::vector<int64_t>>;
+using Inputs = std::array<Located, 5>;
+using Sizes = std::array<int32_t, 5>;
+using Rules = std::tuple<int32_t, int32_t, int32_t, float, bool, bool, bool>;
+using Addresses = std::array<uintptr_t, 7>;
+
+hough::Strided strided(const Located& located) {
+  const auto& [address, dtype, strides] = located;
+  hough::Strided array = {View{at<void>(address), Dtype(dtype)}};
+  std::copy_n(strides.begin(), lesser<size_t>(strides.size(), 4), array.strides);
+  return array;
+}
+
+hough::Job job_of(const Inputs& inputs, const Sizes& sizes, const Rules& rules) {
+  hough::Job job = {};
+  job.labels = strided(inputs[0]), job.vertices = strided(inputs[1]);
+  job.extents = strided(inputs[2]), job.intrinsics = strided(inputs[3]);
+  job.quaternions = strided(inputs[4]);
+  job.images = sizes[0], job.height = sizes[1], job.width = sizes[2], job.classes = sizes[3];
+  job.class_channels = sizes[4];
+  std::tie(job.skip_pixels, job.min_pixels, job.min_votes, job.inlier_threshold, job.several,
+           job.refine, job.rays) = rules;
+  return job;
+}
+
+int64_t find_centres(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
+                     const std::function<Addresses(int64_t)>& outputs) {
+  const hough::Job job = job_of(inputs, sizes, rules);
+  const hough::Allocate allocate = [&](int64_t count) {
+    const Addresses to = outputs(count);
+    return hough::Rows{at<float>(to[0]),   at<float>(to[1]),   at<float>(to[2]), at<int64_t>(to[3]),
+                       at<int64_t>(to[4]), at<int64_t>(to[5]), at<float>(to[6])};
+  };
+  Running running(context);
+  if constexpr (kWithCuda) {
+    if (context.on_gpu()) return cuda::find_centres(context, job, allocate);
+  }
+  return cpu::find_centres(context, job, allocate);
+}
+
+int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
+                   uintptr_t maps) {
+  const hough::Job job = job_of(inputs, sizes, rules);
+  Running running(context);
+  if constexpr (kWithCuda) {
+    if (context.on_gpu()) return cuda::draw_votes(context, job, at<int32_t>(maps));
+  }
+  return cpu::draw_votes(context, job, at<int32_t>(maps));
+}
+
+}  // namespace
+
+void bind_hough(nb::module_& module) {
+  module.def("find_centres", &find_centres);
+  module.def("draw_votes", &draw_votes);
+}
+
+}  // namespace detpost

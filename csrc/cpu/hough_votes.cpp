@@ -1,0 +1,138 @@
+#include "cpu/hough_votes.h"
+
+#include <numeric>
+
+#include "cpu/threads.h"
+
+namespace detpost::cpu {
+
+using hough::Best;
+using hough::Range;
+using hough::Voter;
+
+namespace {
+
+struct Coverage {
+  Range rows = {0, 0}, columns = {0, 0};  // the rows begin with a band
+  double spans = 0;
+};
+
+Coverage coverage_of(const hough::Job& job, const std::vector<Voter>& voters) {
+  Range rows = {job.height, 0}, columns = {job.width, 0};
+  int64_t spans = 0;
+  for (const Voter& voter : voters) {
+    if (voter.rows.begin == voter.rows.end) continue;
+    rows = {lesser(rows.begin, voter.rows.begin), greater(rows.end, voter.rows.end)};
+    columns = {lesser(columns.begin, voter.x - voter.radius),
+               greater(columns.end, voter.x + voter.radius + 1)};
+    spans += voter.rows.end - voter.rows.begin;
+  }
+  if (spans == 0) return {};
+  return {{rows.begin / kBandRows * kBandRows, rows.end},
+          {greater(columns.begin, 0), lesser(columns.end, job.width)},
+          double(spans)};
+}
+
+int32_t bands_in(Range rows) { return int32_t(divide_up(rows.end - rows.begin, kBandRows)); }
+
+}  // namespace
+
+VoteMap::VoteMap(const hough::Job& job, const std::vector<Voter>& voters, int threads, bool keep)
+    : job_(job), threads_(threads) {
+  const Coverage covered =
+      job.rays ? Coverage{{0, job.height}, {0, job.width}} : coverage_of(job, voters);
+  rows_ = covered.rows, columns_ = covered.columns;
+  band_bests_.resize(bands_in(rows_));
+  if (keep || job.rays) votes_.resize(band_bests_.size() * width());
+  job.rays ? add_rays(voters) : add_cones(voters, 1);
+}
+
+Best VoteMap::best() const {
+  Best best;
+  for (const Best& in_band : band_bests_) best.merge(in_band);
+  return best;
+}
+
+void VoteMap::add_cones(const std::vector<Voter>& voters, int32_t weight) {
+  constexpr double kNanosecondsPerSpan = 1.5;
+  const Coverage covered = coverage_of(job_, voters);
+  const int32_t bands = bands_in(covered.rows);
+  const int workers = threads_for(threads_, bands, covered.spans * kNanosecondsPerSpan);
+  // Each stripe looks at every voter, so there are just enough of them to even out the work.
+  const int64_t stripes = lesser(workers == 1 ? 1 : 4 * workers, bands);
+  const auto top_of = [&](int64_t stripe) {
+    return covered.rows.begin + int32_t(stripe * bands / stripes) * kBandRows;
+  };
+  parallel_for(stripes, workers, [&](int64_t stripe, int) {
+    sweep(voters, {top_of(stripe), top_of(stripe + 1)}, weight);
+  });
+}
+
+// Goes down the bands with a list of the voters whose cones have begun and not yet ended.
+void VoteMap::sweep(const std::vector<Voter>& voters, Range rows, int32_t weight) {
+  const auto for_each_arrival = [&](auto visit) {
+    for (const Voter& voter : voters) {
+      if (voter.rows.end <= rows.begin || voter.rows.begin >= rows.end) continue;
+      visit(greater(voter.rows.begin - rows.begin, 0) / kBandRows, voter);
+    }
+  };
+  std::vector<int32_t> starts(bands_in(rows) + 1);
+  for_each_arrival([&](int32_t band, const Voter&) { ++starts[band]; });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<const Voter*> arrivals(starts.back()), active;
+  for_each_arrival([&](int32_t band, const Voter& voter) { arrivals[--starts[band]] = &voter; });
+
+  const auto add = DETPOST_DISPATCH(add_spans);
+  std::vector<BandColumn> steps(width() + 1), unkept;
+  for (int32_t index = 0, top = rows.begin; top < rows.end; ++index, top += kBandRows) {
+    size_t staying = 0;
+    for (const Voter* voter : active) {
+      active[staying] = voter;
+      staying += voter->rows.end > top;
+    }
+    active.resize(staying);
+    active.insert(active.end(), arrivals.begin() + starts[index],
+                  arrivals.begin() + starts[index + 1]);
+    if (active.empty()) continue;
+    if (votes_.empty()) unkept.assign(width(), {});
+    BandColumn* votes = votes_.empty() ? unkept.data() : &votes_[column_index(columns_.begin, top)];
+    const Band band = {top, columns_, votes, steps.data()};
+    note_best(band, add(band, active, weight));
+  }
+}
+
+void VoteMap::note_best(const Band& band, const BandColumn& most) {
+  const int32_t* last = most.rows + lesser(kBandRows, job_.height - band.top);
+  const int32_t row = int32_t(std::max_element(most.rows, last) - most.rows);
+  int32_t x = 0;
+  while (band.votes[x].rows[row] != most.rows[row]) ++x;
+  band_bests_[(band.top - rows_.begin) / kBandRows] =
+      Best::of(job_, most.rows[row], columns_.begin + x, band.top + row);
+}
+
+// A ray crosses bands, so each further thread votes into a map of its own.
+void VoteMap::add_rays(const std::vector<Voter>& voters) {
+  constexpr int64_t kVotersPerMap = 16;  // in rows of the image: then adding the maps costs little
+  const int64_t count = voters.size();
+  const int workers =
+      threads_for(threads_, count / (kVotersPerMap * job_.height), double(count) * job_.width);
+  std::vector<std::vector<BandColumn>> others(workers - 1, votes_);
+  parallel_for(count, workers, [&](int64_t index, int worker) {
+    BandColumn* votes = worker ? others[worker - 1].data() : votes_.data();
+    const size_t stride = width();
+    hough::walk_ray(job_, voters[index], [=](uint32_t x, uint32_t y) {
+      ++votes[y / kBandRows * stride + x].rows[y % kBandRows];
+    });
+  });
+  for (int32_t y = 0; y < job_.height; ++y) {
+    Best best;
+    for (int32_t x = 0; x < job_.width; ++x) {
+      int32_t& votes = votes_[column_index(x, y)].rows[y % kBandRows];
+      for (const auto& other : others) votes += other[column_index(x, y)].rows[y % kBandRows];
+      best.merge(Best::of(job_, votes, x, y));
+    }
+    band_bests_[y / kBandRows].merge(best);
+  }
+}
+
+}  // namespace detpost::cpu

@@ -1,0 +1,122 @@
+#include "cuda/hough.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "cuda/hough_peaks.cuh"
+
+namespace detpost::cuda {
+namespace {
+
+using namespace voting;
+
+Grid by_cell(const Job& job, const Poll& poll) {
+  return {dim3(divide_up(job.cells(), kCellThreads), poll.groups), kCellThreads};
+}
+
+int64_t read_count(const Context& context, const unsigned long long* on_device) {
+  int64_t count;
+  download(context, &count, on_device, sizeof(count));
+  return count;
+}
+
+void append(const Context& context, std::vector<Peak>& peaks, const Peak* more, int64_t count) {
+  peaks.resize(peaks.size() + count);
+  if (count) download(context, &peaks[peaks.size() - count], more, count * sizeof(Peak));
+}
+
+// The host allocates the rows while the GPU counts the votes.
+int64_t write_bests(Context& context, const Job& job, const Electorate& all,
+                    const Allocate& allocate) {
+  Peak* peaks = context.take<Peak>(all.group_count);
+  int64_t* found_before = context.take<int64_t>(all.group_count + 1);
+  for_each_poll(context, job, all, false, [&](const Poll& poll) {
+    launch(context, {uint32_t(poll.groups), kPeakThreads}, measure_bests, job, poll, peaks);
+  });
+  const Rows rows = allocate(all.group_count);
+  int64_t* mail = mailbox();
+  launch(context, {1, kPeakThreads}, rank_and_write, job, peaks, all.group_count, found_before,
+         rows, mail);
+  wait(context);
+  return mail[kPeaksWord];
+}
+
+// Each round takes the best peak of every group, and withdraws the votes that it claims.
+std::vector<Peak> claim_peaks(Context& context, const Job& job, const Electorate& all) {
+  constexpr int kRoundsPerWait = 4;
+  // A peak claims at least the voters of its cell.
+  const PeakList list = {context.take<Peak>(all.voter_count / job.min_votes),
+                         context.take<unsigned long long>(1)};
+  Leavers* leavers = context.take<Leavers>(all.group_count);
+  Voter* left = context.take<Voter>(all.voter_count);
+  clear(context, list.count, sizeof(*list.count));
+  int64_t count = 0;
+  for_each_poll(context, job, all, true, [&](Poll poll) {
+    poll.leavers = leavers, poll.left = left;
+    int64_t before;
+    do {
+      for (int round = 0; round < kRoundsPerWait; ++round) {
+        launch(context, {uint32_t(poll.groups), kPeakThreads}, claim_bests, job, poll, list);
+        launch_tally(context, job, poll, Tally::kWithdraw);
+      }
+      before = count, count = read_count(context, list.count);
+    } while (count - before >= kRoundsPerWait);  // with fewer, some round found nothing
+  });
+  std::vector<Peak> peaks;
+  append(context, peaks, list.peaks, count);
+  return peaks;
+}
+
+// A plateau can hold any number of peaks, so they are counted before they are listed.
+std::vector<Peak> window_peaks(Context& context, const Job& job, const Electorate& all) {
+  std::vector<Peak> peaks;
+  auto* counts = context.take<unsigned long long>(2);
+  for_each_poll(context, job, all, true, [&](const Poll& poll) {
+    WindowTop* tops = nullptr;
+    clear(context, counts, 2 * sizeof(*counts));
+    launch(context, by_cell(job, poll), find_window_tops, job, poll, tops, counts);
+    const int64_t count = read_count(context, counts);
+    if (count == 0) return;
+    tops = context.take<WindowTop>(count);
+    Peak* measured = context.take<Peak>(count);
+    launch(context, by_cell(job, poll), find_window_tops, job, poll, tops, counts + 1);
+    launch(context, {uint32_t(count), kCellThreads}, measure_window_tops, job, poll, tops,
+           measured);
+    append(context, peaks, measured, count);
+  });
+  return peaks;
+}
+
+}  // namespace
+
+int64_t find_centres(Context& context, const Job& job, const Allocate& allocate) {
+  Electorate all;
+  if (!find_voters(context, job, all)) return kRefused;
+  std::vector<Peak> peaks;
+  if (all.group_count > 0) {
+    if (!job.several) return write_bests(context, job, all, allocate);
+    peaks = job.refine ? claim_peaks(context, job, all) : window_peaks(context, job, all);
+  }
+  const int64_t count = peaks.size();
+  const Rows rows = allocate(count);
+  if (job.images == 0) return 0;
+  std::sort(peaks.begin(), peaks.end(), ranks_before);
+  Peak* ranked = context.take<Peak>(count);
+  if (count) upload(context, ranked, peaks.data(), count * sizeof(Peak));
+  const uint32_t blocks = divide_up(greater<int64_t>(count, job.images), kCellThreads);
+  launch(context, {blocks, kCellThreads}, write_ranked, job, ranked, count, rows);
+  return count;
+}
+
+int64_t draw_votes(Context& context, const Job& job, int32_t* maps) {
+  Electorate all;
+  if (!find_voters(context, job, all)) return kRefused;
+  const int64_t cells = int64_t(job.images) * job.cells();
+  if (cells) clear(context, maps, cells * sizeof(int32_t));
+  for_each_poll(context, job, all, true, [&](const Poll& poll) {
+    launch(context, by_cell(job, poll), overlay_maps, job, poll, maps);
+  });
+  return 0;
+}
+
+}  // namespace detpost::cuda

@@ -1,0 +1,122 @@
+// Kernels that turn counted votes into peaks, and peaks into rows. A block measures a peak.
+#pragma once
+
+#include "cuda/hough_votes.cuh"
+
+namespace detpost::cuda::voting {
+
+constexpr int kPeakThreads = 512, kCellThreads = 256;
+
+// Peaks in the order in which they were found. `count` starts at 0.
+struct PeakList {
+  Peak* peaks;
+  unsigned long long* count;
+};
+
+__device__ inline Peak measure_best(const Job& job, const Poll& poll, int32_t index) {
+  const Best* bests = poll.bests + int64_t(index) * poll.tiles;
+  const Group group = poll.group(index);
+  const Best best = WholeBlock{}.fold({0, poll.tiles}, Best{},
+                                      [&](Best& best, int32_t tile) { best.merge(bests[tile]); });
+  return measure(WholeBlock{}, job, group.subject, poll.all.voters_of(group), best);
+}
+
+// Leaves one peak for each group, with or without votes.
+static __global__ void __launch_bounds__(kPeakThreads)
+    measure_bests(const __grid_constant__ Job job, const __grid_constant__ Poll poll, Peak* peaks) {
+  const Peak peak = measure_best(job, poll, blockIdx.x);
+  if (threadIdx.x == 0) peaks[poll.first_group + blockIdx.x] = peak;
+}
+
+// Lists each group's best peak, if it has one, and moves the voters that it claims to `poll.left`.
+static __global__ void __launch_bounds__(kPeakThreads)
+    claim_bests(const __grid_constant__ Job job, const __grid_constant__ Poll poll, PeakList list) {
+  __shared__ Leavers leavers;
+  if (threadIdx.x == 0) leavers = {0, {job.height, 0}};
+  const Peak peak = measure_best(job, poll, blockIdx.x);
+  if (peak.votes) {
+    if (threadIdx.x == 0) list.peaks[atomicAdd(list.count, 1ull)] = peak;
+    const Group& group = poll.group(blockIdx.x);
+    const Voters voters = poll.all.voters_of(group);
+    const Claim claim(job, voters, peak);
+    const Range range = claim.candidates;
+    for (int64_t i = range.begin + threadIdx.x; i < range.end; i += kPeakThreads) {
+      const Voter voter = voters.items[i];
+      if (!claim.takes(voter)) continue;
+      poll.left[group.first + atomicAdd(&leavers.count, 1)] = voter;
+      atomicMin(&leavers.rows.begin, voter.rows.begin);
+      atomicMax(&leavers.rows.end, voter.rows.end);
+      voters.items[i].silence();
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) poll.leavers[blockIdx.x] = leavers;
+}
+
+struct WindowTop {
+  int32_t group;
+  Best best;
+};
+
+// Counts the cells that top their windows, and lists them unless `tops` is null.
+static __global__ void find_window_tops(const __grid_constant__ Job job,
+                                        const __grid_constant__ Poll poll, WindowTop* tops,
+                                        unsigned long long* count) {
+  const uint32_t cell = blockIdx.x * kCellThreads + threadIdx.x;
+  if (cell >= uint32_t(job.cells())) return;
+  const int32_t* map = poll.map(job, blockIdx.y);
+  const int32_t x = cell % job.width, y = cell / job.width;
+  if (!tops_window(job, x, y, [&](int32_t x, int32_t y) { return map[y * job.width + x]; })) return;
+  const unsigned long long place = atomicAdd(count, 1ull);
+  if (tops) tops[place] = {int32_t(blockIdx.y), Best::of(job, map[cell], x, y)};
+}
+
+static __global__ void __launch_bounds__(kCellThreads)
+    measure_window_tops(const __grid_constant__ Job job, const __grid_constant__ Poll poll,
+                        const WindowTop* tops, Peak* peaks) {
+  const WindowTop top = tops[blockIdx.x];
+  const Group group = poll.group(top.group);
+  const Peak peak = measure(WholeBlock{}, job, group.subject, poll.all.voters_of(group), top.best);
+  if (threadIdx.x == 0) peaks[blockIdx.x] = peak;
+}
+
+// One block ranks the peaks of `measure_bests`, which are ordered by image already.
+static __global__ void __launch_bounds__(kPeakThreads)
+    rank_and_write(const __grid_constant__ Job job, const Peak* peaks, int64_t count,
+                   int64_t* found_before, Rows rows, int64_t* mail) {
+  const int64_t found =
+      running_sums(count, found_before, [&](int64_t i) { return peaks[i].votes > 0; });
+  if (threadIdx.x == 0) mail[kPeaksWord] = found;
+  for (int64_t i = threadIdx.x; i < job.images; i += kPeakThreads) write_shape(job, rows, i);
+  __syncthreads();
+  for (int64_t i = threadIdx.x; i < count; i += kPeakThreads) {
+    const Peak peak = peaks[i];
+    if (!peak.votes) continue;
+    int64_t row = found_before[i];
+    for (int64_t j = i - 1; j >= 0 && peaks[j].image == peak.image; --j) {
+      row -= peaks[j].votes && ranks_before(peak, peaks[j]);
+    }
+    for (int64_t j = i + 1; j < count && peaks[j].image == peak.image; ++j) {
+      row += ranks_before(peaks[j], peak);
+    }
+    write_row(job, peak, rows, row);
+  }
+}
+
+static __global__ void write_ranked(const __grid_constant__ Job job, const Peak* peaks,
+                                    int64_t count, Rows rows) {
+  const int64_t row = int64_t(blockIdx.x) * kCellThreads + threadIdx.x;
+  if (row < count) write_row(job, peaks[row], rows, row);
+  if (row < job.images) write_shape(job, rows, row);
+}
+
+static __global__ void overlay_maps(const __grid_constant__ Job job,
+                                    const __grid_constant__ Poll poll, int32_t* maps) {
+  const uint32_t cell = blockIdx.x * kCellThreads + threadIdx.x;
+  if (cell >= uint32_t(job.cells())) return;
+  const int32_t votes = poll.map(job, blockIdx.y)[cell];
+  const int64_t image = poll.group(blockIdx.y).subject.image;
+  if (votes) atomicMax(maps + image * job.cells() + cell, votes);
+}
+
+}  // namespace detpost::cuda::voting

@@ -1,0 +1,104 @@
+"""Hough voting in the extension. Shapes are checked before they get here."""
+
+from typing import NamedTuple
+
+from detpost.backend.arrays import Array, is_tensor
+from detpost.backend.call import Call, Located, begin
+from detpost.backend.extension import native
+
+_ABSENT: Located = (0, 0, ())
+
+
+class Scene(NamedTuple):
+    """The arrays as they were given. Any may leave out the batch axis, or give it a length of 1."""
+
+    label_map: Array
+    vertex_map: Array
+    extents: Array
+    intrinsics: Array
+    quaternions: Array
+    """May be None."""
+    images: int
+    height: int
+    width: int
+    classes: int
+    channels_first: bool
+    shared_channels: bool
+
+
+class Rules(NamedTuple):
+    """The fields of the same names in csrc/common/hough.h. Integers fit int32."""
+
+    skip_pixels: int
+    min_pixels: int
+    min_votes: int
+    inlier_threshold: float
+    several: bool
+    refine: bool
+    rays: bool
+
+
+def find_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] | None:
+    """Boxes, scores, poses, labels, image index, source index and image shape.
+
+    None if a label is no class, or a class that takes part has an unusable camera or extent.
+    """
+    call, inputs, sizes = _begin(scene, device)
+    arrays: list[Array] = []
+
+    def allocate(rows: int) -> list[int]:
+        outputs = [
+            call.empty((rows, 4), "float32"),
+            call.empty((rows,), "float32"),
+            call.empty((rows, 7), "float32"),
+            call.empty((rows,), "int64"),
+            call.empty((rows,), "int64"),
+            call.empty((rows,), "int64"),
+            call.empty((scene.images, 2), "float32"),
+        ]
+        arrays.extend([array for array, _ in outputs])
+        return [address for _, address in outputs]
+
+    count = native.find_centres(call.context, inputs, sizes, rules, allocate)
+    if count < 0:
+        return None
+    call.finish()
+    if count < arrays[0].shape[0]:
+        arrays[:-1] = [array[:count] for array in arrays[:-1]]
+    return arrays
+
+
+def draw_votes(scene: Scene, rules: Rules, device: str | None) -> Array:
+    """(B, H, W) int32, or None as for `find_centres`."""
+    call, inputs, sizes = _begin(scene, device)
+    maps, address = call.empty((scene.images, scene.height, scene.width), "int32")
+    if native.draw_votes(call.context, inputs, sizes, rules, address) < 0:
+        return None
+    call.finish()
+    return maps
+
+
+def _begin(scene: Scene, device: str | None) -> tuple[Call, tuple[Located, ...], tuple[int, ...]]:
+    label_map, vertex_map, extents, intrinsics, quaternions = scene[:5]
+    call = begin(vertex_map if is_tensor(vertex_map) else label_map, device)
+    vertices = _batched(call.numbers(vertex_map), vertex_map, 4)
+    if scene.channels_first:
+        address, code, (image, channel, row, column) = vertices
+        vertices = address, code, (image, row, column, channel)
+    inputs = (
+        _batched(call.integers(label_map), label_map, 3),
+        vertices,
+        call.numbers(extents),
+        _batched(call.numbers(intrinsics), intrinsics, 3),
+        _ABSENT if quaternions is None else _batched(call.numbers(quaternions), quaternions, 3),
+    )
+    class_channels = 0 if scene.shared_channels else 3
+    return call, inputs, (scene.images, scene.height, scene.width, scene.classes, class_channels)
+
+
+def _batched(located: Located, array: Array, axes: int) -> Located:
+    """With a stride of 0 along the batch, where one array serves all images."""
+    address, code, strides = located
+    if len(strides) == axes and array.shape[0] > 1:
+        return located
+    return address, code, (0, *strides[1 - axes :])

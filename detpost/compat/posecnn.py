@@ -1,0 +1,89 @@
+"""PoseCNN's Hough voting layer."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from detpost.backend.arrays import Array, as_array, is_tensor, like, to_numpy
+from detpost.ops.hough import Hough
+from detpost.ops.hough_inputs import read_scene
+from detpost.ops.hough_targets import true_poses, with_targets
+from detpost.pipeline.names import camera_matrices
+
+__all__ = ["hough_voting"]
+
+
+def hough_voting(
+    label: Array,
+    vertex: Array,
+    extents: Array,
+    meta_data: Array,
+    gt: Array,
+    is_train: int,
+    threshold_vote: float,
+    skip_pixels: int,
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The `hough` stage without refinement, with the arguments and results of PoseCNN's layer.
+
+    `meta_data` begins, for each image, with the camera matrix. A `threshold_vote` of 0 or less
+    asks for the best cell of each class.
+
+    Returns box (M, 7: image, class, corners, votes), pose (M, 7), target and weight (M, 4C), and
+    int32 domain (M,), ordered by image, class and cell; one row of zeros if nothing is found.
+    With `is_train` each detection has nine rows, only the first true pose of its image and class
+    is tried, and domain is 1 if `gt` is empty. Without it, the last three results are 0.
+    The gradient with respect to every tensor is zero.
+    """
+    stage = Hough(
+        refine=False,
+        skip_pixels=skip_pixels,
+        vote_threshold=None if threshold_vote <= 0 else threshold_vote,
+    )
+    given = [as_array(array) for array in (label, vertex, extents, meta_data)]
+    arrays = dict(zip(stage.required, [*given[:3], camera_matrices(given[3])], strict=True))
+    scene, on_device = read_scene(stage, arrays), stage.detect(arrays)
+    found = on_device.numpy()
+    found = found.take(np.lexsort((found.source_index, found.labels, found.image_index)))
+
+    rows = max(len(found) * (9 if is_train else 1), 1)
+    box, pose = np.zeros((2, rows, 7), np.float32)
+    target, weight = np.zeros((2, rows, 4 * scene.classes), np.float32)
+    domain = np.zeros(rows, np.int32)
+    if len(found) and is_train:
+        truth = true_poses(stage, gt)
+        _, first_of_class = np.unique(truth[:, :2], axis=0, return_index=True)
+        found = with_targets(found, scene, truth[first_of_class])
+        target, weight = found.row_extras["pose_target"], found.row_extras["pose_weight"]
+        domain[:] = len(truth) == 0
+    if len(found):
+        box[:] = np.column_stack([found.image_index, found.labels, found.boxes, found.scores])
+        pose = to_numpy(found.poses)
+
+    box, pose, target, weight, domain = (
+        like(array, on_device.scores) for array in (box, pose, target, weight, domain)
+    )
+    if learnt := [array for array in given if is_tensor(array) and array.requires_grad]:
+        box, pose, target, weight = _zero_gradient().apply((box, pose, target, weight), *learnt)
+    return box, pose, target, weight, domain
+
+
+@cache
+def _zero_gradient() -> Any:
+    """An autograd function that makes finished results depend on some inputs."""
+    import torch
+
+    class ZeroGradient(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, results: tuple[Array, ...], *inputs: Array) -> tuple[Array, ...]:
+            context.inputs = [(each.shape, each.dtype, each.device) for each in inputs]
+            return results
+
+        @staticmethod
+        def backward(context: Any, *_: Array) -> tuple[Array, ...]:
+            zeros = [
+                torch.zeros(shape, dtype=kind, device=at) for shape, kind, at in context.inputs
+            ]
+            return None, *zeros
+
+    return ZeroGradient
