@@ -53,3 +53,11 @@ YAML_NODES = Limit(
 CONFIG_BYTES = Limit("DETPOST_MAX_CONFIG_BYTES", "1M", "Bytes of one config")
 
 LIMITS = (ARRAY_BYTES, INFLATION, ARRAY_COUNT, TEXT_BYTES, NESTING, YAML_NODES, CONFIG_BYTES)
+
+
+def check_inflation(size: int, stored_size: int) -> None:
+    """Refuse an input of `stored_size` bytes that is about to take `size` bytes of memory."""
+    ARRAY_BYTES.check(size, "it claims {} bytes of arrays")
+    if size > INFLATION_ALLOWANCE:
+        what = f"it would inflate to {size:,} bytes, {{}} times its size"
+        INFLATION.check(size // max(stored_size, 1), what)

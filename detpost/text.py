@@ -72,9 +72,15 @@ def parsing_json(text: str) -> Iterator[None]:
     except json.JSONDecodeError as error:
         if not text.strip():
             raise InputError("it is empty, and JSON was expected.") from None
-        cut = " The file looks cut short." if error.pos >= len(text.rstrip()) else ""
+        before, after = text[: error.pos].rstrip()[-1:], text[error.pos :].lstrip()[:1]
+        if not after or error.msg.startswith("Unterminated"):
+            hint = " The file looks cut short."
+        elif after in "/#'" or before + after in (",]", ",}"):
+            hint = " JSON has no comments, single quotes or trailing commas."
+        else:
+            hint = ""
         raise InputError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.{cut}"
+            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.{hint}"
         ) from None
     except InputError:
         raise

@@ -75,14 +75,6 @@ def read_exactly(file: BinaryIO, offset: int, size: int) -> Any:
     return buffer
 
 
-def check_inflation(size: int, stored_size: int) -> None:
-    """Refuse an archive whose members add up to more than the limits allow."""
-    limits.ARRAY_BYTES.check(size, "it claims {} bytes of arrays")
-    if size > limits.INFLATION_ALLOWANCE:
-        what = f"it would inflate to {size:,} bytes, {{}} times its size"
-        limits.INFLATION.check(size // max(stored_size, 1), what)
-
-
 def _read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
     """The members in the order of their data, and the offset at which that data must end."""
     file_size = file.seek(0, os.SEEK_END)
@@ -100,7 +92,7 @@ def _read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
         members = sorted(_parse_directory(directory, count))
     except struct.error:
         raise InputError(_NO_DIRECTORY) from None
-    check_inflation(sum(member.size for member in members if member.is_array), file_size)
+    limits.check_inflation(sum(member.size for member in members if member.is_array), file_size)
     return members, offset
 
 

@@ -11,9 +11,10 @@ from detpost.detections import Detections
 from detpost.errors import InputError
 from detpost.formats import records
 from detpost.formats.extras import extra_arrays
-from detpost.formats.fields import field_key, split_lists
+from detpost.formats.field_names import field_key
+from detpost.formats.fields import split_lists
 from detpost.formats.image_ids import group_ids
-from detpost.formats.numbers import float32_texts
+from detpost.formats.numbers import NumberReader, float32_texts
 from detpost.formats.rotations import quaternions_of, rotation_matrices
 from detpost.formats.table import find_header, read_table, write_originals
 from detpost.text import encode_text
@@ -42,7 +43,9 @@ def parse(text: str, name: str) -> Detections:
     names = {field_key(name): name for name in table.columns}
     cells = {key: table.columns.pop(names[key]) for key in _NEEDED}
     lists = split_lists("R", cells["r"], 9, numbers) | split_lists("t", cells["t"], 3, numbers)
-    values = np.column_stack(list(numbers.floats(lists | {"score": cells["score"]}).values()))
+    # A spreadsheet gives the score its own decimal mark, and leaves the lists as they were.
+    values = np.column_stack(list(NumberReader(numbers.where).floats(lists).values()))
+    scores = numbers.floats({"score": cells["score"]})["score"]
     scenes, frames, labels = (numbers.integers(key, cells[key]) for key in _NEEDED[:3])
     ids = [f"{scene}/{frame}" for scene, frame in zip(scenes, frames, strict=True)]
     image_ids, image_index = group_ids(ids, numbers, quoted=False)
@@ -56,12 +59,12 @@ def parse(text: str, name: str) -> Detections:
     extras = {"time" if n == names.get("time") else n: c for n, c in table.columns.items()}
     found = Detections(
         boxes=None,
-        scores=astype(values[:, 12], "float32"),
+        scores=astype(scores, "float32"),
         labels=labels,
         image_index=image_index,
         source_index=np.arange(count),
         image_ids=image_ids,
-        poses=astype(np.hstack([quaternions, values[:, 9:12] / 1000]), "float32"),
+        poses=astype(np.hstack([quaternions, values[:, 9:] / 1000]), "float32"),
         has_rotation=True,
         row_extras=extra_arrays(extras, numbers, is_json=False) if count else {},
     )

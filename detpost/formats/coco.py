@@ -8,8 +8,10 @@ from typing import Any, BinaryIO
 from detpost.detections import Detections
 from detpost.errors import InputError
 from detpost.formats.extras import extra_fields
-from detpost.formats.fields import COCO_FIELDS
+from detpost.formats.field_names import COCO_FIELDS
 from detpost.formats.geometry import from_corners, need_boxes
+from detpost.formats.image_ids import Images, match_images
+from detpost.formats.images import coco_images
 from detpost.formats.json_records import (
     json_ids,
     json_numbers,
@@ -27,9 +29,19 @@ _BETWEEN = re.compile(r"\s*,\s*")
 def parse(text: str, name: str) -> Detections:
     """Also takes a whole data set, whose annotations are then the detections."""
     opening = _OPENING.match(text)
-    objects, texts = _elements(text, opening.end()) if opening else _annotations(parse_json(text))
+    data = {} if opening else parse_json(text)
+    objects, texts = _elements(text, opening.end()) if opening else _annotations(data)
     found = parse_objects(objects, texts, lambda row: f"record {row + 1}", "coco", name)
-    return found if objects else found.replace(space="image")
+    found = found if objects else found.replace(space="image")
+    return _with_images(found, coco_images(data)) if data.get("images") else found
+
+
+def _with_images(found: Detections, images: Images) -> Detections:
+    rows = match_images(found.image_ids, images, 'its "images"')
+    index = rows[found.image_index]
+    return found.replace(
+        image_index=index, image_ids=images.ids, image_shape=images.sizes, image_extras={}
+    ).ranked()
 
 
 def _elements(text: str, at: int) -> tuple[list[Any], list[str]]:

@@ -8,14 +8,15 @@ import numpy as np
 from detpost.detections import Detections
 from detpost.formats import records
 from detpost.formats.extras import extra_fields
-from detpost.formats.fields import (
+from detpost.formats.field_names import (
+    ALIASES,
     BOX_COLUMNS,
     POSE_COLUMNS,
     RESERVED,
     SHAPE_COLUMNS,
-    Fields,
     has_geometry,
 )
+from detpost.formats.fields import Fields
 from detpost.formats.json_records import json_values
 from detpost.formats.numbers import float32_texts
 from detpost.formats.table import csv_text, escape, find_header, read_table, write_originals
@@ -23,7 +24,12 @@ from detpost.text import encode_text
 
 
 def recognise(head: str) -> bool:
-    return find_header(head, has_geometry) is not None
+    """Words between spaces are rather a header on YOLO text, unless one of them is the image."""
+    header = find_header(head, has_geometry)
+    named = find_header(
+        head, lambda keys: has_geometry(keys) and not keys.isdisjoint(ALIASES["image_id"])
+    )
+    return header is not None and (header[1] != " " or named is not None)
 
 
 def parse(text: str, name: str) -> Detections:

@@ -16,6 +16,7 @@ from detpost.formats.catalog import DOTA_FILE, input_files
 from detpost.formats.extras import text_array
 from detpost.formats.folders import from_file_name, to_file_name
 from detpost.formats.geometry import need_boxes, to_quads
+from detpost.formats.image_ids import composed
 from detpost.formats.numbers import NumberReader, float32_texts, shown
 from detpost.formats.words import read_lines
 from detpost.formats.yolo import LARGEST_UNIT
@@ -57,7 +58,7 @@ _Rows = tuple[list[str], list[str], np.ndarray[tuple[int, ...], np.dtype[np.floa
 
 def _class_name(file_name: str) -> str:
     match = DOTA_FILE.fullmatch(file_name)
-    return from_file_name(match[1] if match else os.path.splitext(file_name)[0])
+    return composed(from_file_name(match[1] if match else os.path.splitext(file_name)[0]))
 
 
 def _parse_lines(text: str) -> _Rows:

@@ -26,8 +26,8 @@ _CODE = re.compile(r"\+|-?0\d|-?\d{16,}$")  # 007, +44 and long digit strings ar
 
 
 def text_array(texts: list[str]) -> Array:
-    size = 4 * len(texts) * max(map(len, texts), default=0)
-    limits.ARRAY_BYTES.check(size, "its text needs {} bytes as an array")
+    lengths = list(map(len, texts))
+    limits.check_inflation(4 * len(texts) * max(lengths, default=0), sum(lengths) + len(texts))
     return np.array(texts, str)
 
 
@@ -63,7 +63,7 @@ def extra_fields(
             named[f"image.{name}"] = array[found.image_index]
     for name, array in sorted(named.items()):
         if array.dtype.kind == "S":
-            array = np.char.decode(array, errors="replace")
+            array = np.char.decode(array, "utf-8", errors="replace")
         elif array.dtype.kind not in "biufUO":
             array = array.astype(str)
         is_json = name.endswith(JSON_SUFFIX) and array.ndim == 1 and _is_json(array.tolist())
@@ -87,7 +87,7 @@ def _typed_cells(cells: Cells, numbers: NumberReader) -> Cells:
     typed: dict[str, Any] = {}
     if all(cell.lower() in ("true", "false") for cell in present):
         typed = {cell: cell.lower() == "true" for cell in present}
-    elif all(cell[0] in "[{" for cell in present):
+    elif any(cell[0] in "[{" for cell in present):
         with suppress(InputError):
             typed = {cell: parse_json(cell) for cell in present}
     elif not any(_CODE.match(cell) or cell[-1] == "%" for cell in present):

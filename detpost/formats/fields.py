@@ -12,56 +12,14 @@ from detpost.detections.joining import empty_result
 from detpost.detections.result import BOX_FORMATS, SPACES
 from detpost.errors import InputError
 from detpost.formats.extras import extra_arrays, text_array
+from detpost.formats.field_names import ALIASES, BOX_COLUMNS, POSE_COLUMNS, SHAPE_COLUMNS, field_key
 from detpost.formats.geometry import to_corners
-from detpost.formats.image_ids import group_ids
+from detpost.formats.image_ids import composed, group_ids
 from detpost.formats.numbers import Cells, NumberReader, shown
 
-# Other programs' names for a field. The first is ours, and the first that a file has counts.
-ALIASES = {
-    "image_id": ("image_id", "imageid", "image", "image_name", "file_name", "filename", "frame"),
-    "label": ("label", "category_id", "class_id", "class", "cls", "category"),
-    "class_name": ("class_name", "category_name", "name"),
-    "score": ("score", "confidence", "conf", "probability", "prob"),
-}
-BOX_COLUMNS = (
-    ("quad", ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")),
-    ("xyxy", ("x1", "y1", "x2", "y2")),
-    ("rotated", ("cx", "cy", "w", "h", "angle")),
-    ("rotated", ("cx", "cy", "width", "height", "angle")),
-    ("xyxy", ("x0", "y0", "x1", "y1")),
-    ("xyxy", ("xmin", "ymin", "xmax", "ymax")),
-    ("xyxy", ("x_min", "y_min", "x_max", "y_max")),
-    ("xyxy", ("left", "top", "right", "bottom")),
-    ("cxcywh", ("cx", "cy", "w", "h")),
-    ("cxcywh", ("cx", "cy", "width", "height")),
-    ("cxcywh", ("xcenter", "ycenter", "width", "height")),
-    ("cxcywh", ("x_center", "y_center", "width", "height")),
-    ("xywh", ("x", "y", "w", "h")),
-    ("xywh", ("x", "y", "width", "height")),
-    ("xywh", ("left", "top", "width", "height")),
-)
-POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
-SHAPE_COLUMNS = ("image_height", "image_width")
-COCO_FIELDS = ("image_id", "category_id", "bbox", "score")
-RESERVED = {
-    *("image_id", "label", "score", "source_index", "space", "image_shape", "pose", "has_rotation"),
-    *("box", "bbox", "box_format", "angle", *ALIASES["class_name"]),
-    *(*BOX_COLUMNS[0][1], *BOX_COLUMNS[2][1], *POSE_COLUMNS, *SHAPE_COLUMNS),
-}
-"""An extra of such a name is written as row.NAME, or it would be read back as that field."""
-
 _MAX_NAMED_LABEL = 2**20  # class_names is indexed by label, so labels must be small to have one.
+_OPTIONAL = ("box_format", "class_name", "has_rotation", "image_shape", "source_index", "space")
 _WIDTHS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8}
-
-
-def field_key(name: str) -> str:
-    """A field's name without its letter case and spacing."""
-    return re.sub(r"[\s-]+", "_", name.strip().lstrip("#").strip().lower())
-
-
-def has_geometry(keys: set[str]) -> bool:
-    groups = [*(columns for _, columns in BOX_COLUMNS), POSE_COLUMNS, ("box",), ("bbox",)]
-    return any(keys.issuperset(group) for group in groups)
 
 
 class Fields:
@@ -70,6 +28,8 @@ class Fields:
     def __init__(self, columns: Mapping[str, Cells], numbers: NumberReader, is_json: bool) -> None:
         self.columns, self.numbers, self.is_json = dict(columns), numbers, is_json
         self.count = len(next(iter(columns.values())))
+        self.layout: list[str] = []
+        """Which fields told image, class, score and geometry, and how."""
         self.names: dict[str, str] = {}
         for name in columns:
             if field_key(name) not in self.names or name == field_key(name):
@@ -83,6 +43,8 @@ class Fields:
         """The rows in the order of the file. COCO has no fields of ours beyond its own four."""
         box_format, box_cells = self._box_cells()
         pose_cells = {} if coco else self._group("pose", POSE_COLUMNS)
+        if "" in self.columns.get("image_shape", ()):  # Joined from files with and without it.
+            del self.columns["image_shape"], self.names["image_shape"]
         shape_cells = {} if coco else self._group("image_shape", SHAPE_COLUMNS)
         if not box_cells and not pose_cells:
             raise InputError(
@@ -139,6 +101,7 @@ class Fields:
     def _take(self, *keys: str) -> Cells:
         for key in keys:
             if self.names.get(key) in self.columns:
+                self.layout += [] if key in _OPTIONAL else [self.names[key]]
                 return self.columns.pop(self.names[key])
         return []
 
@@ -153,6 +116,7 @@ class Fields:
 
     def _box_cells(self) -> tuple[str, dict[str, Cells]]:
         stated = self._constant("box_format", tuple(_WIDTHS))
+        self.layout += [stated] if stated in ("xywh", "cxcywh") else []
         if "box" in self.names:
             cells = self._split("box", _WIDTHS.get(stated))
             if len(cells) == 5 and not stated:
@@ -177,7 +141,7 @@ class Fields:
         """The value of a field that holds for the whole file; "" if no record has it."""
         value = ""
         for row, cell in enumerate(self._take(key)):
-            text = str(cell).lower()
+            text = str(cell).strip().lower()
             if text and text != value:
                 if value or text not in choices:
                     wanted = f"{value}, as before" if value else f"one of {', '.join(choices)}"
@@ -196,9 +160,11 @@ class Fields:
         labels = self.numbers.integers(key, cells)
         key = "" if coco else next((k for k in ALIASES["class_name"] if k in self.names), "")
         names = self.columns.get(self.names.get(key, ""), [])
-        if not names or not all(isinstance(name, str) for name in names):
+        if not any(names) or not all(isinstance(name, str) for name in names):
             return labels, None
-        pairs = {pair for pair in zip(labels.tolist(), names, strict=True) if pair[1]}
+        pairs = {
+            (i, composed(name)) for i, name in set(zip(labels.tolist(), names, strict=True)) if name
+        }
         table = dict(pairs)
         if len(table) != len(pairs) or not all(0 <= label < _MAX_NAMED_LABEL for label in table):
             return labels, None  # They are not names of labels, and stay an extra.
@@ -210,7 +176,10 @@ class Fields:
             return np.zeros(self.count, np.int64), None
         if "" in cells:
             raise self.numbers.reject(cells.index(""), "the class is missing.")
-        names, labels = np.unique(text_array([str(cell) for cell in cells]), return_inverse=True)
+        self.layout.append("classes by name")
+        names, labels = np.unique(
+            text_array([composed(str(cell)) for cell in cells]), return_inverse=True
+        )
         return labels.astype(np.int64), names
 
 

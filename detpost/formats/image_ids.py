@@ -12,7 +12,7 @@ from detpost.detections.files import FilePath
 from detpost.errors import ConfigError, InputError
 from detpost.formats.numbers import Cells, NumberReader, shown
 
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
 _INTEGERS = re.compile(r"-?[0-9]{1,100}(/[0-9]{1,100})*")
 _AMBIGUOUS = -2
 
@@ -62,8 +62,8 @@ class ImageMatcher:
 
     def __init__(self, images: Images) -> None:
         self.images = images
-        ids = [str(image_id) for image_id in images.ids.tolist()]
-        paths = [name.replace("\\", "/") for name in images.file_names or ()]
+        ids = [composed(str(image_id)) for image_id in images.ids.tolist()]
+        paths = [composed(name).replace("\\", "/") for name in images.file_names or ()]
         names = [path.rpartition("/")[2] for path in paths]
         stems = [os.path.splitext(name)[0] for name in names]
         self._by_id = _rows(ids)
@@ -99,7 +99,7 @@ class ImageMatcher:
         return rows
 
     def _find(self, image_id: int | str) -> int:
-        name = str(image_id)
+        name = composed(str(image_id))
         stem, extension = os.path.splitext(name)
         attempts: list[tuple[dict[Hashable, int], Hashable]] = [
             (self._by_stem, name if isinstance(image_id, str) else None),
@@ -133,7 +133,9 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
             raise numbers.reject(row, f"the image id {problem}.")
     distinct = dict.fromkeys(cells)
     matches = {cell: _INTEGER.fullmatch(str(cell)) for cell in distinct}
-    whole = all(matches.values()) and (quoted or str not in set(map(type, distinct)))
+    whole = all(match and abs(int(match[1])) < 2**63 for match in matches.values()) and (
+        quoted or str not in set(map(type, distinct))
+    )
     rows: dict[Any, int] = {}
     for cell, match in matches.items():
         image_id = int(match[1]) if whole and match else str(cell).rstrip("\0")
@@ -142,6 +144,15 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
 
     ids = np.array(list(rows), np.int64) if whole else text_array(list(rows))
     return ids, np.array([distinct[cell] for cell in cells], np.int64)
+
+
+def composed(name: str) -> str:
+    """One spelling for accented letters, which macOS keeps apart from their accents."""
+    if name.isascii():
+        return name
+    from unicodedata import normalize
+
+    return normalize("NFC", name)
 
 
 def _rows(keys: Sequence[Hashable]) -> dict[Hashable, int]:

@@ -9,6 +9,7 @@ import numpy as np
 from detpost.detections import reading
 from detpost.detections.files import FilePath
 from detpost.errors import InputError
+from detpost.formats.field_names import field_key
 from detpost.formats.image_ids import Images, group_ids
 from detpost.formats.numbers import Cells, NumberReader, shown
 
@@ -58,18 +59,18 @@ def read_images(source: FilePath) -> Images:
 
 def coco_images(data: Any) -> Images:
     """The images of a parsed COCO data set."""
-    entries = data.get("images") if isinstance(data, dict) else data
+    entries = data
+    if isinstance(data, dict):
+        entries = {field_key(name): value for name, value in data.items()}.get("images")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError('it has no list of "images", as a COCO data set has.')
     names = {name for entry in entries for name in entry}
     columns = {name: [entry.get(name, "") for entry in entries] for name in sorted(names)}
-    quoted = any(isinstance(cell, str) and cell for cell in columns.get("width", ())[:1])
+    quoted = any(field_key(n) == "width" and isinstance(c[0], str) for n, c in columns.items())
     return _from_columns(columns, NumberReader(lambda row: f"image {row + 1}"), quoted)
 
 
 def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: bool) -> Images:
-    from detpost.formats.fields import field_key
-
     by_key = {field_key(name): cells for name, cells in columns.items()}
     ids, files, height, width = (
         next((by_key[key] for key in keys if key in by_key), []) for keys in _COLUMNS.values()

@@ -111,9 +111,8 @@ def _text_format(text: str, candidates: list[Format]) -> Format:
         return FORMATS["jsonl" if FORMATS["jsonl"].module.recognise(text) else "coco"]
     if names in (["coco"], ["jsonl"]):
         return candidates[0]
-    for name in ("bop", "csv"):
-        if FORMATS[name].module.recognise(head):
-            return FORMATS[name]
-    if "csv" in names:
+    if FORMATS["bop"].module.recognise(head):
+        return FORMATS["bop"]
+    if "csv" in names or FORMATS["csv"].module.recognise(head):
         return FORMATS["csv"]
     return FORMATS["dota" if FORMATS["dota"].module.recognise(head) else "yolo"]

@@ -12,9 +12,11 @@ from detpost.detections import Detections
 from detpost.detections.joining import empty_result
 from detpost.errors import InputError
 from detpost.formats import records
-from detpost.formats.fields import Fields, field_key
+from detpost.formats.field_names import COCO_FIELDS, field_key
+from detpost.formats.fields import Fields
 from detpost.formats.numbers import NumberReader, shown
 
+_USUAL_FIELDS = {"image_id", "label", "score"}
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
@@ -28,13 +30,19 @@ def parse_objects(
             raise InputError(f"{where(row)}: a detection must be an object, got {shown(value)}.")
     names = dict.fromkeys(name for value in objects for name in value) or {"": None}
     limits.ARRAY_COUNT.check(len(names), "its records have {} different fields")
+    limits.check_inflation(8 * len(names) * len(objects), sum(map(len, texts)))
     columns = {name: [value.get(name, "") for value in objects] for name in names}
     _merge_spellings(columns)
     fields = Fields(columns, NumberReader(where), is_json=True)
     is_coco = format == "coco" and fields.names.keys() >= {"bbox", "category_id"}
     is_coco &= not fields.names.keys() & {"box", "box_format"}
-    source = records.Source(format if is_coco or format != "coco" else "", "", fields.nameless)
-    return records.attach(fields.detections(file_name, coco=is_coco), source, texts)
+    found = fields.detections(file_name, coco=is_coco)
+    if format == "coco" and not is_coco:
+        return found.ranked()
+    layout = set(fields.layout)
+    usual = layout == {*COCO_FIELDS} if is_coco else layout - {"box", "pose"} == _USUAL_FIELDS
+    source = records.Source(format, "" if usual else str(sorted(layout)), fields.nameless)
+    return records.attach(found, source, texts)
 
 
 def _merge_spellings(columns: dict[str, list[Any]]) -> None:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from detpost.detections import Detections
 from detpost.errors import InputError
 from detpost.formats.extras import extra_fields
-from detpost.formats.fields import RESERVED
+from detpost.formats.field_names import RESERVED
 from detpost.formats.json_records import (
     json_ids,
     json_numbers,

@@ -11,6 +11,7 @@ from detpost.detections import Detections, atomic_output
 from detpost.detections.files import FilePath, writing
 from detpost.detections.joining import Join, empty_result
 from detpost.detections.result_file import write_result
+from detpost.detections.schema import RECORD
 from detpost.errors import InputError
 from detpost.formats import records
 from detpost.formats.catalog import FORMATS, Format, formats_of, output_format
@@ -60,7 +61,8 @@ def open_writer(
 class Writer:
     """Parts wait in a spool until the types and columns of the whole are known.
 
-    JSON Lines needs no such knowledge, so a reader at the end of a pipe gets them as they come.
+    JSON Lines needs no such knowledge, so a reader at the end of a pipe gets them as they come,
+    unless they were read from lines in another program's layout.
     """
 
     def __init__(
@@ -78,24 +80,35 @@ class Writer:
         self._ids: set[str] = set()
         self._spool: IO[bytes] = io.BytesIO()
         self._spooled = 0
+        self._streams = self._has_records = False
+        self._uniform = True
 
     def add(self, found: Detections) -> None:
         """Append the images of a result."""
         found = found.numpy()
-        if len(found) and not self._join.row_count and len(self._candidates) > 1:
-            # An extension such as .txt stands for the format that the rows were read from.
-            origin = FORMATS.get(records.origin(found))
-            self._format = origin if origin in self._candidates else self._format
+        if len(found) and not self._join.row_count:
+            self._decide(found)
         if self._format.name == "bop" and self._identity_rotations:
             found = found.replace(has_rotation=True)
         if len(found) and hasattr(self._format.module, "check"):
             self._format.module.check(found)
         self._check_ids(found)
         part = self._join.note(found)
-        if self._format.name == "jsonl" and self._join.image_count > 1:
-            self._write_lines([*self._drain(), part])
+        self._has_records |= RECORD in part.row_extras
+        if self._streams and self._file is not None:
+            part = part.replace(image_index=found.image_index, class_names=self._join.names())
+            self._format.module.write([records.forget_unusual(part)], self._file)
+            self._file.flush()
         else:
             self._put(part)
+
+    def _decide(self, first: Detections) -> None:
+        # An extension such as .txt stands for the format that the rows were read from.
+        origin = FORMATS.get(records.origin(first))
+        if origin in self._candidates:
+            self._format = origin
+        waits = origin is self._format and not all(s.is_usual for s in records.sources(first))
+        self._streams = self._format.name == "jsonl" and not waits
 
     def _check_ids(self, found: Detections) -> None:
         for image_id in map(str, found.image_ids.tolist()):
@@ -124,36 +137,18 @@ class Writer:
         for _ in range(self._spooled):
             yield pickle.load(self._spool)  # Only ever what _put has written.
 
-    def _drain(self) -> list[Detections]:
-        parts = list(self._replay())
-        self._spool, self._spooled = io.BytesIO(), 0
-        return parts
-
-    def _local(self, part: Detections, first_image: int) -> Detections:
-        """A noted part as a result of its own again, as the text formats take it."""
-        part = part.replace(image_index=part.image_index - first_image)
-        return records.forget_nameless(part) if self._join.image_count > 1 else part
-
-    def _write_lines(self, parts: list[Detections]) -> None:
-        assert self._file is not None
-        first_image = self._join.image_count - sum(part.image_count for part in parts)
-        for part in parts:
-            part = part.replace(class_names=self._join.names())
-            self._format.module.write([self._local(part, first_image)], self._file)
-            first_image += part.image_count
-        self._file.flush()
-
     def __iter__(self) -> Iterator[Detections]:
-        """The spooled parts, all with the same arrays. There is at least one."""
+        """The spooled parts as results of their own, all with the same arrays. At least one."""
         first_image = 0
         for part in self._join.conform(self._replay() if self._spooled else [empty_result()]):
-            yield self._local(part, first_image)
+            part.image_index = part.image_index - first_image
+            yield part if self._uniform else records.forget_unusual(part)
             first_image += part.image_count
 
     def _finish(self) -> None:
-        if self._format.name == "jsonl":
-            self._write_lines(self._drain())
-        elif self._format.many_files:
+        if self._format.text and self._has_records and not self._streams:
+            self._uniform = records.are_uniform(self, self._format.name)
+        if self._format.many_files:
             from detpost.formats.folders import write_files
 
             write_files(self._format, self._format.module.files(self), self._path, self._file)
@@ -161,7 +156,7 @@ class Writer:
             write_result(self._file, self._join, self._replay())
         elif self._format.name == "csv" and (self._path or "").lower().endswith(".tsv"):
             self._format.module.write(self, self._file, "\t")
-        else:
+        elif not self._streams:
             self._format.module.write(self, self._file)
         if self._file is not None:
             self._file.flush()

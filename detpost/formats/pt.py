@@ -11,7 +11,6 @@ import numpy as np
 
 from detpost import limits
 from detpost.backend.arrays import Array, is_tensor, to_numpy
-from detpost.detections.npz_reader import check_inflation
 from detpost.errors import InputError
 from detpost.formats.npy import ONLY_ARRAY
 
@@ -29,7 +28,7 @@ def read(file: BinaryIO) -> dict[str, Array]:
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:
                 size = sum(member.file_size for member in archive.infolist())
-            check_inflation(size, file.seek(0, os.SEEK_END))
+            limits.check_inflation(size, file.seek(0, os.SEEK_END))
         file.seek(0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -55,7 +54,7 @@ def read(file: BinaryIO) -> dict[str, Array]:
             raise InputError(f"it has two arrays of the name {name!r}.")
         # An expanded tensor can claim any size from one stored value.
         size += value.numel() * value.element_size() if is_tensor(value) else 0
-        check_inflation(size, file.seek(0, os.SEEK_END))
+        limits.check_inflation(size, file.seek(0, os.SEEK_END))
         arrays[name] = _array(name, value)
     if not arrays:
         raise InputError("it holds no tensors.")

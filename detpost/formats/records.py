@@ -5,8 +5,8 @@ is reused only for a row that still means just that.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,34 +16,38 @@ from detpost.detections.schema import RECORD
 _ROWS_AT_ONCE = 2**15
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """What the records of one file have in common."""
 
     format: str
-    header: str = ""
-    """The line that gives the columns their meaning, if the format has one."""
+    layout: str = ""
+    """A table's header line, or the fields of JSON objects if they are not the usual ones."""
     nameless: bool = False
     """Whether the file had no image ids, so that its records are of use for one image only."""
     mark: str = "."
-    """The decimal mark, which the rows of one table must share."""
+    """The decimal mark."""
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether its records can stand among new ones, and those of other files."""
+        return self == Source(self.format)
 
 
-@dataclass(slots=True)
 class Record:
-    source: Source
-    space: str
-    text: str
-    values: bytes
-    image_id: str
-    label: int
-    class_name: str
+    __slots__ = ("meaning", "source", "space", "text")
+
+    def __init__(self, source: Source, space: str, text: str, meaning: "_Meaning") -> None:
+        self.source, self.space, self.text, self.meaning = source, space, text, meaning
+
+
+_Meaning = tuple[bytes, str, int, str]
+"""A row's numbers, image id, label and class name."""
 
 
 def attach(found: Detections, source: Source, texts: Sequence[str]) -> Detections:
     """Give each row its text, and rank the rows."""
     column = np.empty(len(found), object)
-    column[:] = list(map(partial(Record, source, found.space), texts, *_meanings(found)))
+    column[:] = list(map(partial(Record, source, found.space), texts, _meanings(found)))
     return found.replace(row_extras=found.row_extras | {RECORD: column}).ranked()
 
 
@@ -51,20 +55,25 @@ def original_texts(found: Detections, format: str) -> list[str | None]:
     """For each row, its text if it came from this format and no stage has changed it."""
     if RECORD not in found.row_extras:
         return [None] * len(found)
-    # These formats hold the image, or the class, in the name of the file.
-    any_image, any_class = format == "yolo", format == "dota"
-    return [
-        record.text
-        if isinstance(record, Record)
-        and (record.source.format, record.values) == (format, values)
-        and record.space in (found.space, "unknown")
-        and (any_image or record.image_id == image_id)
-        and (any_class or (record.label == label and record.class_name in ("", class_name)))
-        else None
-        for record, values, image_id, label, class_name in zip(
-            found.row_extras[RECORD], *_meanings(found), strict=True
+    texts: list[str | None] = []
+    for record, now in zip(found.row_extras[RECORD], _meanings(found), strict=True):
+        same = (
+            isinstance(record, Record)
+            and record.source.format == format
+            and record.space in (found.space, "unknown")
+            and (record.meaning == now or _same_in_text(record.meaning, now, format))
         )
-    ]
+        texts.append(record.text if same else None)
+    return texts
+
+
+def _same_in_text(then: _Meaning, now: _Meaning, format: str) -> bool:
+    """YOLO has the image, and DOTA the class, in the name of the file and not in its lines."""
+    same_class = then[2] == now[2] and then[3] in ("", now[3])
+    same_image = then[1] == now[1]
+    return (
+        then[0] == now[0] and (same_image or format == "yolo") and (same_class or format == "dota")
+    )
 
 
 def sources(found: Detections) -> set[Source]:
@@ -78,18 +87,29 @@ def origin(found: Detections) -> str:
     return formats.pop() if len(formats) == 1 else ""
 
 
-def forget_nameless(found: Detections) -> Detections:
-    """For an output of several images, where a record without an image id would lose its image."""
-    if not any(source.nameless for source in sources(found)):
+def are_uniform(parts: Iterable[Detections], format: str) -> bool:
+    """Whether all rows are unchanged and were laid out alike, so that any layout may stay."""
+    seen: set[Source] = set()
+    image_count = 0
+    for part in parts:
+        seen |= sources(part)
+        image_count += part.image_count
+        if len(seen) > 1 or not all(original_texts(part, format)):
+            return False
+    return image_count == 1 or not any(source.nameless for source in seen)
+
+
+def forget_unusual(found: Detections) -> Detections:
+    if all(source.is_usual for source in sources(found)):
         return found
     return found.replace(row_extras={n: a for n, a in found.row_extras.items() if n != RECORD})
 
 
-def _meanings(found: Detections) -> tuple[list[bytes], list[str], list[int], list[str]]:
+def _meanings(found: Detections) -> Iterator[_Meaning]:
     arrays = [a for a in (found.scores, found.boxes, found.poses) if a is not None]
     numbers = np.ascontiguousarray(np.column_stack(arrays), np.float64)
     values = numbers.view(f"V{numbers.shape[1] * 8}").ravel().tolist()
-    return values, row_ids(found), found.labels.tolist(), found.label_names()
+    return zip(values, row_ids(found), found.labels.tolist(), found.label_names(), strict=True)
 
 
 def row_ids(found: Detections) -> list[str]:

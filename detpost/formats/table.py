@@ -2,22 +2,23 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from detpost import limits
 from detpost.detections import Detections
 from detpost.errors import InputError
 from detpost.formats import records
-from detpost.formats.fields import field_key
+from detpost.formats.field_names import field_key
 from detpost.formats.numbers import Cells, NumberReader, shown
 from detpost.text import encode_text
 
 _SEPARATORS = ",;\t| "
 _TITLE_LINES = 100
-# A spreadsheet would run or trim such text. An apostrophe in front prevents that.
-_UNSAFE = re.compile(r"'*(?:[=+\-@\s].*|.*\s)", re.DOTALL)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.,]+(?:[eE][+-]?\d+)?(?:\s+[-+\d.,eE]+)*\s*$|inf$))")
 
 
@@ -49,6 +50,8 @@ def read_table(
     found = (0, ",") if default_header else find_header(text, is_header)
     if found is None:
         first = text.strip().partition("\n")[0]
+        if not first:
+            raise InputError("it is empty, and a table with a header was expected.")
         raise InputError(
             f"no line of it is a header with the columns {expected}. It begins {shown(first)}."
         )
@@ -60,6 +63,7 @@ def read_table(
         keys = list(map(field_key, names))
         twice = next(name for name in names if keys.count(field_key(name)) > 1)
         raise InputError(f"its header has the column {shown(twice)} twice.")
+    limits.check_inflation(8 * len(header) * text.count("\n"), len(text))
     lines, texts, body = [], [], []
     for line, row_text, cells in rows:
         if cells == header or not any(cells) or (cells[0][:1] == "#" and not any(cells[1:])):
@@ -72,9 +76,23 @@ def read_table(
         lines.append(line)
         texts.append(row_text)
         body.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
+    if _ends_in_total(body):
+        raise InputError(f"line {lines[-1]} is a row of totals. Remove it.")
     by_column = list(zip(*body, strict=True)) or [()] * len(header)
     columns: dict[str, Cells] = {n: c for n, c in zip(header, by_column, strict=True) if n}
     return Table(columns, NumberReader(lambda row: f"line {lines[row]}"), header_text, texts)
+
+
+def _ends_in_total(rows: list[list[str]]) -> bool:
+    """Whether the last row is labelled as a sum, and is one."""
+    if len(rows) < 3 or not any(map(_TOTAL.fullmatch, rows[-1])):
+        return False
+    for column in zip(*rows, strict=True):
+        with suppress(ValueError):
+            *values, last = (float(cell.replace(",", ".")) for cell in column)
+            if last > max(values) and math.isclose(sum(values), last, rel_tol=1e-6):
+                return True
+    return False
 
 
 def _rows(text: str, first: int, separator: str) -> Iterator[tuple[int, str, list[str]]]:
@@ -100,11 +118,17 @@ def _rows(text: str, first: int, separator: str) -> Iterator[tuple[int, str, lis
 
 def escape(text: str) -> str:
     """Text for a cell that no spreadsheet runs as a formula, and that reads back unchanged."""
-    return "'" + text if _UNSAFE.fullmatch(text) else text
+    return "'" + text if _needs_apostrophe(text) else text
 
 
 def _unescape(cell: str) -> str:
-    return cell[1:] if _UNSAFE.fullmatch(cell[1:]) else cell
+    return cell[1:] if _needs_apostrophe(cell[1:]) else cell
+
+
+def _needs_apostrophe(text: str) -> bool:
+    """Whether a spreadsheet would run the text, or a reader would trim it."""
+    bare = text.lstrip("'")
+    return bare.startswith(("=", "+", "-", "@", "\ufeff")) or bare != bare.strip()
 
 
 def csv_text(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
@@ -114,15 +138,11 @@ def csv_text(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
 
 
 def write_originals(parts: Iterable[Detections], format: str, file: BinaryIO) -> bool:
-    """Write the rows under their own header, if all are unchanged and share one. Else nothing."""
-    sources: set[records.Source] = set()
-    for part in parts:
-        sources |= records.sources(part)
-        if len(sources) > 1 or not all(records.original_texts(part, format)):
-            return False
-    if not sources:
+    """Write the rows under their own header, if the writer has left them their records."""
+    first = next(filter(len, parts), None)
+    if first is None or records.origin(first) != format:
         return False
-    file.write(encode_text(sources.pop().header + "\n"))
+    file.write(encode_text(records.sources(first).pop().layout + "\n"))
     for part in records.in_runs(parts):
         file.write(encode_text("".join(f"{t}\n" for t in records.original_texts(part, format))))
     return True

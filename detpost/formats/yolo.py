@@ -50,7 +50,7 @@ def parse(text: str, name: str) -> Detections:
     )
     if width > size + 2:
         found.row_extras["track_id"] = numbers.integers("the track id", columns[-1])
-    return records.attach(found, records.Source("yolo"), texts)
+    return records.attach(found, records.Source("yolo", mark=numbers.mark), texts)
 
 
 def read_folder(folder: FilePath) -> Detections:
@@ -65,11 +65,7 @@ def read_folder(folder: FilePath) -> Detections:
     if not parts:
         raise InputError("there are no .txt files of detections in it.")
     found = concatenate(parts)
-    return found.replace(class_names=names, source_index=_flat_rows(found))
-
-
-def _flat_rows(found: Detections) -> object:
-    return found.source_index + found.image_offsets()[found.image_index]
+    return found.replace(class_names=names)
 
 
 def check(found: Detections) -> None:

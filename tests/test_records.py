@@ -1,0 +1,131 @@
+"""Filtering a text file writes its records unchanged; a record that a stage changed is new."""
+
+import json
+
+import numpy as np
+import pytest
+
+from detpost.formats import open_writer, read_detections, write_detections
+
+COCO = [
+    '{"bbox":[0.10,0.2,0.7,1e1],"score":0.123456789012,"image_id":3,"category_id":1,"x":{"é":[1]}}',
+    '{"image_id": 3, "category_id": 2, "bbox": [5, 5, 1, 1], "score": 0.1, "mask": "%s"}'
+    % ("m" * 99),
+    '{"image_id": 4, "category_id": 1, "bbox": [1, 1, 2, 2], "score": 0.5, "track": 7, "x": null}',
+]
+IDENTITY = "1 0 0 0 1.000 0 0 0 1"
+# For each format: the start of a file, three records in rank order, and its end.
+FILES = {
+    "a.json": ("[\n", [COCO[0] + ",\n", COCO[1] + ",\n", COCO[2]], "\n]\n"),
+    "a.jsonl": ("", [f"{record}\n" for record in COCO], ""),
+    "a.csv": (
+        "Image;Conf;X;Y;W;H;Class;Note\n",
+        ['007;0,90;1;2;3;4;cat;"a;b"\n', "007;0,5;1;2;3;4;dog;\n", "b;0,70;1,10;2;3;4;cat;c\n"],
+        "",
+    ),
+    "a.txt": ("", [f"{i} 0.50 .5 0.1 0.30000 0.{9 - i}0\n" for i in range(3)], ""),
+    "b.txt": ("", [f"P{i}  0.137858152390 10 10 20 10 20 20 10 20.00\n" for i in range(3)], ""),
+    "bop.csv": (
+        "scene_id,im_id,obj_id,score,R,t,time\n",
+        [f"48,{i},2,0.999999999,{IDENTITY},1.10 2 3,0.50\n" for i in range(3)],
+        "",
+    ),
+}
+
+
+def sample(folder, name):
+    start, records, end = FILES[name]
+    (folder / name).write_text(start + "".join(records) + end, encoding="utf-8")
+    return read_detections(folder / name)
+
+
+def new_records(found, path):
+    write_detections(found, path)
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_surviving_records_are_unchanged(tmp_path, name):
+    start, records, end = FILES[name]
+    write_detections(sample(tmp_path, name).take(np.array([0, 2])), tmp_path / "out" / name)
+    assert (tmp_path / "out" / name).read_text("utf-8") == start + records[0] + records[2] + end
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("field", ["scores", "labels", "geometry"])
+def test_a_changed_row_is_written_as_it_is_now(tmp_path, name, field):
+    found = sample(tmp_path, name)
+    field = field if field != "geometry" else "poses" if found.boxes is None else "boxes"
+    array = getattr(found, field).copy()
+    if field == "labels":
+        array[:] = 5
+        found.class_names = None
+    else:
+        array[(2, -1)[: array.ndim]] /= 2
+    changed = found.replace(**{field: array})
+    output = tmp_path / "out" / ("Task1_5.txt" if (name, field) == ("b.txt", "labels") else name)
+    write_detections(changed, output)
+    np.testing.assert_allclose(getattr(read_detections(output), field), array, rtol=1e-7)
+
+
+def test_a_changed_image_id_or_space_is_written(tmp_path):
+    found = sample(tmp_path, "a.json").replace(image_ids=np.array([30, 4]))
+    assert [r["image_id"] for r in new_records(found, tmp_path / "b.json")] == [30, 30, 4]
+    (tmp_path / "c.jsonl").write_text('{"image_id": 1, "box": [1, 2, 3, 4], "space": "network"}')
+    write_detections(
+        read_detections(tmp_path / "c.jsonl").replace(space="image"), tmp_path / "d.jsonl"
+    )
+    assert read_detections(tmp_path / "d.jsonl").space == "image"
+
+
+@pytest.mark.parametrize("through", [None, "b.npz", "b.jsonl", "b.csv"])
+def test_unknown_fields_outlive_a_change_and_another_format(tmp_path, through):
+    found = sample(tmp_path, "a.json")
+    found.scores = found.scores / 2
+    if through:
+        write_detections(found, tmp_path / through)
+        found = read_detections(tmp_path / through)
+    for record, text in zip(new_records(found, tmp_path / "c.json"), COCO, strict=True):
+        old = json.loads(text)
+        assert record == old | {key: pytest.approx(record[key]) for key in ("bbox", "score")}
+        assert record["score"] == pytest.approx(old["score"] / 2)
+
+
+@pytest.mark.parametrize(
+    ("extension", "text"), [("csv", "x1,y1,x2,y2\n1,2,3,4\n"), ("jsonl", '{"box":[1,2,3,4]}\n')]
+)
+def test_records_without_an_image_get_one_when_files_are_merged(tmp_path, extension, text):
+    paths = [tmp_path / f"{name}.{extension}" for name in ("a", "b", "alone", "both")]
+    with open_writer(paths[3]) as writer:
+        for path in paths[:2]:
+            path.write_text(text)
+            writer.add(read_detections(path))
+    write_detections(read_detections(paths[0]), paths[2])
+    assert paths[2].read_text() == text
+    assert read_detections(paths[3]).image_ids.tolist() == ["a", "b"]
+
+
+def test_tables_with_different_headers_are_merged_under_ours(tmp_path):
+    (tmp_path / "b.csv").write_text("image_id,x1,y1,x2,y2,class\nc,1,2,3,4,dog\n")
+    with open_writer(tmp_path / "c.csv") as writer:
+        writer.add(sample(tmp_path, "a.csv"))
+        writer.add(read_detections(tmp_path / "b.csv"))
+    found = read_detections(tmp_path / "c.csv")
+    assert found.boxes[2:].tolist() == [[1.1, 2, 4.1, 6], [1, 2, 3, 4]]
+    assert found.label_names() == ["cat", "dog", "cat", "dog"]
+    assert found.row_extras["Note"].tolist() == ["a;b", "", "c", ""]
+
+
+def test_lines_of_different_layouts_are_merged_in_ours(tmp_path):
+    texts = [
+        '{"image_id": 1, "label": 2, "score": 0.5, "box": [1, 2, 3, 4], "image_shape": [9, 9]}',
+        '{"frame": 2, "conf": 0.25, "box": [1, 2, 3, 4], "box_format": "xywh"}',
+    ]
+    for order in (texts, texts[::-1]):
+        with open_writer(tmp_path / "both.jsonl") as writer:
+            for text in order:
+                (tmp_path / "one.jsonl").write_text(text)
+                writer.add(read_detections(tmp_path / "one.jsonl"))
+        found = read_detections(tmp_path / "both.jsonl")
+        assert sorted(found.boxes.tolist()) == [[1, 2, 3, 4], [1, 2, 4, 6]]
+        assert texts[0] in (tmp_path / "both.jsonl").read_text()

@@ -1,0 +1,205 @@
+"""What each text format writes, reads and refuses."""
+
+import csv
+import io
+import json
+import sys
+
+import numpy as np
+import pytest
+from made_results import assert_same, made_poses, made_result, rich_result
+
+from detpost import ConfigError, Detections, DetpostWarning, InputError
+from detpost.formats import open_writer, read_detections, write_detections
+
+AWKWARD_IDS = ["007", "=1+1", "'=x", " a, b;c ", "../../up", "%2F", "图 1", "-5", "@x\ty"]
+ONE_BOX = Detections.from_arrays(
+    {
+        "boxes": np.array([[10, 20, 40, 100]]),
+        "scores": [0.9],
+        "labels": [1],
+        "image_ids": [7],
+        "image_shape": [[200, 100]],
+        "space": "image",
+    }
+)
+
+
+def written(found, format, **options):
+    write_detections(found, file := io.BytesIO(), format, **options)
+    return file.getvalue().decode()
+
+
+def rewritten(found, path, format=None):
+    write_detections(found, path, format)
+    return read_detections(path)
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        (
+            "coco",
+            '[\n{"image_id": 7, "category_id": 1, '
+            '"bbox": [10.0, 20.0, 30.0, 80.0], "score": 0.9}\n]\n',
+        ),
+        ("yolo", "1 0.25 0.3 0.3 0.4 0.9\n"),
+        ("dota", "7 0.9 10.0 20.0 40.0 20.0 40.0 100.0 10.0 100.0\n"),
+        (
+            "csv",
+            "image_id,label,score,x1,y1,x2,y2,source_index,space,image_height,image_width\n"
+            "7,1,0.9,10.0,20.0,40.0,100.0,0,image,200.0,100.0\n",
+        ),
+        (
+            "jsonl",
+            '{"image_id": 7, "label": 1, "score": 0.9, "box": [10.0, 20.0, 40.0, 100.0], '
+            '"source_index": 0, "space": "image", "image_shape": [200.0, 100.0]}\n',
+        ),
+    ],
+)
+def test_the_text_of_one_box(format, text):
+    assert written(ONE_BOX, format) == text
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.tsv"])
+@pytest.mark.parametrize(
+    "found",
+    [
+        rich_result(image_index=np.array([0, 1, 1, 2, 2]), labels=np.arange(5) % 3).ranked(),
+        made_result(AWKWARD_IDS, [1] * 9, columns=5, space="network"),
+        made_result(
+            [1],
+            [2],
+            columns=8,
+            scores=np.float32([np.inf, 1e-45]),
+            labels=np.array([2**62 + 1, -1]),
+        ),
+        made_poses(boxes=None, has_rotation=False),
+        made_poses(),
+    ],
+)
+def test_tables_and_lines_keep_everything(tmp_path, name, found):
+    back = rewritten(found, tmp_path / name)
+    assert_same(back, found)
+    assert back.boxes is None or back.boxes.dtype == np.float64
+
+
+def test_no_cell_of_our_csv_is_a_formula(tmp_path):
+    found = made_result(AWKWARD_IDS, [1] * 9, class_names=np.array(["+a", "-b", "=c"]))
+    found.row_extras["=name"] = np.array(AWKWARD_IDS)
+    (tmp_path / "a.csv").write_text("image_id,x1,y1,x2,y2,note\n=1+1,-1,2,3,4,-2+cmd\n")
+    filtered = written(read_detections(tmp_path / "a.csv"), "csv")
+    assert filtered == "image_id,x1,y1,x2,y2,note\n'=1+1,-1,2,3,4,'-2+cmd\n"
+    for row in csv.reader(io.StringIO(written(found, "csv"))):
+        assert not any(cell.startswith(("=", "+", "-", "@", "\t")) for cell in row)
+
+
+def test_non_finite_numbers_are_strict_json(tmp_path):
+    found = ONE_BOX.replace(boxes=np.array([[np.nan, -np.inf, np.inf, 1]]))
+    json.loads(written(found, "jsonl"), parse_constant=pytest.fail)
+    assert_same(rewritten(found, tmp_path / "a.jsonl"), found)
+
+
+@pytest.mark.parametrize("format", ["yolo", "dota"])
+def test_names_stay_inside_the_folder_and_read_back(tmp_path, format):
+    found = made_result(AWKWARD_IDS, [1] * 9, columns=8, image_shape=np.full((9, 2), 200))
+    found.class_names = np.array(["../x", "small vehicle", "船"])
+    back = rewritten(found, tmp_path / "deep" / "out", format)
+    assert {path.parent for path in tmp_path.rglob("*.txt")} == {tmp_path / "deep" / "out"}
+    order = [back.image_ids.tolist().index(name) for name in AWKWARD_IDS]
+    scale = 200 if format == "yolo" else 1
+    np.testing.assert_allclose(back.boxes[order] * scale, found.boxes, rtol=1e-15)
+    if format == "dota":
+        assert back.take(np.array(order)).label_names() == found.label_names()
+
+
+def test_a_rotated_box_turns_clockwise():
+    found = ONE_BOX.replace(boxes=np.array([[10, 20, 4, 2, 90.0]]))
+    assert written(found, "dota") == "7 0.9 11.0 18.0 11.0 22.0 9.0 22.0 9.0 18.0\n"
+
+
+def test_a_yolo_folder_keeps_empty_images_and_reads_class_names(tmp_path):
+    write_detections(rich_result(), tmp_path, "yolo")
+    (tmp_path / "classes.txt").write_text("a\nb c\nd\n")
+    back = read_detections(tmp_path)
+    assert (back.image_ids.tolist(), back.space) == (["42", "5001", "7"], "unit")
+    assert back.class_names.tolist() == ["a", "b c", "d"]
+    assert back.row_extras["track_id"].tolist() == [0, 1, 2, 3, 4]
+    with pytest.warns(DetpostWarning, match="3 .txt files that are not part"):
+        write_detections(ONE_BOX.replace(image_ids=np.array([8])), tmp_path, "yolo")
+
+
+def test_a_failed_folder_leaves_nothing(tmp_path):
+    with pytest.raises(InputError), open_writer(tmp_path / "out", "dota") as writer:
+        writer.add(made_result())
+        writer.add(made_result([""], [1]))
+    assert not list(tmp_path.iterdir())
+
+
+def test_bop_is_row_major_and_in_millimetres(tmp_path):
+    quarter_turn = np.float32([[0.5**0.5, 0, 0, 0.5**0.5, 0.125, -0.25, 1]])
+    found = ONE_BOX.replace(image_ids=np.array(["000048/000001"]), poses=quarter_turn)
+    header, row = csv.reader(written(found, "bop", identity_rotations=True).splitlines())
+    assert header == ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"]
+    assert row[:4] + row[5:] == ["48", "1", "1", "0.9", "125 -250 1000", "-1"]
+    np.testing.assert_allclose(np.float64(row[4].split()), [0, -1, 0, 1, 0, 0, 0, 0, 1], atol=1e-9)
+
+
+def test_bop_rotations_read_back_half_turns_too(tmp_path):
+    found = made_poses()
+    found.poses[:3, :4] = np.eye(4)[1:]
+    back = rewritten(found, tmp_path / "a.csv", "bop")
+    assert back.boxes is None and back.has_rotation
+    assert back.image_ids.tolist() == found.image_ids.tolist()
+    np.testing.assert_allclose(back.poses, found.poses, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("found", "format", "message"),
+    [
+        (made_result(space="network"), "coco", "network space. Add a rescale stage"),
+        (made_result(space="unit"), "coco", "unit space"),
+        (made_result(space="unit"), "dota", "unit space"),
+        (rich_result(space="network"), "yolo", "network space"),
+        (made_result(), "yolo", "Give --images"),
+        (rich_result(), "yolo", "several files"),
+        (made_result(columns=5), "coco", "upright boxes, but these are rotated"),
+        (made_poses(boxes=None), "coco", "only poses"),
+        (made_result(), "bop", "has none"),
+        (made_poses(has_rotation=False), "bop", "--identity-rotations"),
+        (made_poses(image_ids=np.arange(3)), "bop", "SCENE/FRAME"),
+    ],
+)
+def test_an_export_that_would_mislead_is_refused(found, format, message):
+    with pytest.raises(InputError, match=message):
+        written(found, format)
+
+
+@pytest.mark.parametrize(("name", "format"), [("a.xyz", None), ("a.npy", None), ("a.npz", "pt")])
+def test_a_format_that_cannot_be_written_is_wrong_usage(tmp_path, name, format):
+    with pytest.raises(ConfigError, match="can be written"):
+        write_detections(ONE_BOX, tmp_path / name, format)
+
+
+@pytest.mark.parametrize("format", ["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop"])
+def test_standard_input_is_recognised_by_its_content(monkeypatch, format):
+    found = made_poses() if format == "bop" else ONE_BOX
+    write_detections(found, file := io.BytesIO(), format)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.getvalue())))
+    back = read_detections("-")
+    assert back.scores.tolist() == found.scores.tolist()
+    assert back.box_format == {"dota": "quad", "bop": "none"}.get(format, "xyxy")
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.csv", "a.txt", "Task1_a.txt"])
+def test_no_detections_read_back_as_none(tmp_path, name):
+    assert len(rewritten(made_result([1], [0]), tmp_path / name)) == 0
+
+
+def test_a_coco_data_set_lists_its_images(tmp_path):
+    images = [{"id": i, "width": 64, "height": 48} for i in (3, 4)]
+    annotations = [{"id": 0, "image_id": 4, "category_id": 2, "bbox": [1, 2, 3, 4]}]
+    (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    found = read_detections(tmp_path / "a.json")
+    assert (found.image_ids.tolist(), found.image_index.tolist()) == ([3, 4], [1])
+    assert (found.boxes.tolist(), found.image_shape[1].tolist()) == ([[1, 2, 4, 6]], [48, 64])
