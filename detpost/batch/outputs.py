@@ -11,7 +11,7 @@ from detpost.batch.sources import Source
 from detpost.detections import Detections
 from detpost.detections.files import writing
 from detpost.errors import ConfigError, InputError
-from detpost.formats import output_format, write_detections
+from detpost.formats import Format, output_format, records, write_detections
 from detpost.formats.inputs import STANDARD_INPUT
 
 
@@ -51,23 +51,50 @@ class DistinctIds:
         ids = [str(each) for each in found.image_ids.tolist()]
         for each in ids:
             if each in self._first:
-                raise InputError(
-                    f"the image id '{each}' is also in {self._first[each]}. Each "
-                    "image needs an id of its own: see image_ids, the file names and --id-pattern."
+                fix = (
+                    "Each image needs an id of its own: "
+                    "see image_ids, the file names and --id-pattern."
                 )
+                if records.origin(found) == "dota":
+                    fix = "DOTA's files are one result together: pass their folder."
+                raise InputError(f"the image id '{each}' is also in {self._first[each]}. {fix}")
         self._first.update(dict.fromkeys(ids, source.label))
+
+
+def result_paths(folder: str, sources: Sequence[Source], format: Format) -> list[str]:
+    """Where each input's result goes. Refuses two inputs of one name."""
+    first: dict[str, Source] = {}
+    for source in sources:
+        if (other := first.setdefault(source.stem, source)) is not source:
+            raise InputError(
+                f"{other.label} and {source.label} would both be written to "
+                f"{_result_path(folder, source, format)}. Rename one, or give each its own folder."
+            )
+    return [_result_path(folder, source, format) for source in sources]
+
+
+def _result_path(folder: str, source: Source, format: Format) -> str:
+    return os.path.join(folder, source.stem + format.extensions[0])
 
 
 class FolderOutput:
     """Each result is named after its input's file, never after anything inside it."""
 
-    def __init__(self, folder: str, format: str, job: Job, shard: tuple[int, int] | None) -> None:
+    def __init__(
+        self,
+        folder: str,
+        format: str,
+        job: Job,
+        shard: tuple[int, int] | None,
+        identity_rotations: bool,
+    ) -> None:
         from detpost.batch.ledger import Ledger, job_digest
 
         with writing(folder):
             os.makedirs(folder, exist_ok=True)
-        self._folder, self._format = folder, output_format(None, format)
-        self._ledger = Ledger(folder, job_digest(job, self._format.name), shard)
+        self._folder, self.format = folder, output_format(None, format)
+        self._identity_rotations = identity_rotations
+        self._ledger = Ledger(folder, job_digest(job, self.format.name), shard)
 
     def __enter__(self) -> "FolderOutput":
         return self
@@ -76,16 +103,7 @@ class FolderOutput:
         self._ledger.close()
 
     def path(self, source: Source) -> str:
-        return os.path.join(self._folder, source.stem + self._format.extensions[0])
-
-    def check_names(self, sources: Sequence[Source]) -> None:
-        first: dict[str, Source] = {}
-        for source in sources:
-            if (other := first.setdefault(source.stem, source)) is not source:
-                raise InputError(
-                    f"{other.label} and {source.label} would both be written to "
-                    f"{self.path(source)}. Rename one, or give each its own folder."
-                )
+        return _result_path(self._folder, source, self.format)
 
     def has(self, source: Source) -> bool:
         """Whether the result is there, complete, and made from the same input by the same job."""
@@ -93,5 +111,5 @@ class FolderOutput:
 
     def write(self, outcome: Outcome, found: Detections) -> None:
         path = self.path(outcome.source)
-        write_detections(found, path, self._format.name)
+        write_detections(found, path, self.format.name, identity_rotations=self._identity_rotations)
         self._ledger.add(outcome.source.stem, outcome.fingerprint, path)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from detpost.backend.arrays import Array
+from detpost.batch.order import in_run_order
 from detpost.detections import reading
 from detpost.errors import ConfigError, InputError
 from detpost.formats import folder_format, name_images, read_arrays
@@ -118,4 +119,4 @@ def _folder(folder: str, format: str | None) -> list[str]:
             f"{folder}: there are no inputs directly in this folder. For those further down, "
             f"pass a pattern such as '{os.path.join(folder, '**', '*.npz')}'."
         )
-    return paths
+    return in_run_order(folder, paths)

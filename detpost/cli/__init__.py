@@ -17,6 +17,7 @@ COMMANDS = (
     "nms",
     "poses",
     "iou",
+    "convert",
     "init",
     "info",
 )

@@ -95,6 +95,11 @@ output_options = together(
         "terminal, JSON Lines in a pipe.",
     ),
     click.option("--format", metavar="FORMAT", help="The output's format, if not its extension's."),
+    click.option(
+        "--identity-rotations",
+        is_flag=True,
+        help="Write BOP even if no rotation was estimated, with the identity in its place.",
+    ),
 )
 
 id_pattern_option = click.option(
@@ -103,15 +108,7 @@ id_pattern_option = click.option(
     help="Pick the image id out of a longer name: the first group, or else the whole match.",
 )
 
-reading_options = together(
-    click.option(
-        "--with",
-        "with_files",
-        multiple=True,
-        type=PATH,
-        metavar="FILE",
-        help="Arrays common to all inputs, such as anchors. May be repeated.",
-    ),
+naming_options = together(
     click.option(
         "--images",
         type=PATH,
@@ -122,6 +119,19 @@ reading_options = together(
     click.option(
         "--input-format", metavar="FORMAT", help="The inputs' format, if not their extensions'."
     ),
+)
+"""Gives `images`, `id_pattern` and `input_format`."""
+
+reading_options = together(
+    click.option(
+        "--with",
+        "with_files",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Arrays common to all inputs, such as anchors. May be repeated.",
+    ),
+    naming_options,
     click.option("--strict", is_flag=True, help="Fail on NaN scores and non-finite coordinates."),
 )
 """Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`, for `load_job`."""

@@ -10,7 +10,8 @@ import click
 
 from detpost.backend.devices import device_number
 from detpost.batch.job import Job
-from detpost.batch.outputs import FolderOutput, Writer, protect_inputs
+from detpost.batch.order import note_order
+from detpost.batch.outputs import FolderOutput, Writer, protect_inputs, result_paths
 from detpost.batch.runner import Execution, Run
 from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
@@ -36,8 +37,7 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     job = options.load_job(pipeline, flags)
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"]])]
     sources = expand_inputs(flags["inputs"], flags["input_format"], beside)
-    lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
-    read = [*(source.path for source in sources), *beside, *lists]
+    read = files_read(flags, sources, beside)
     execution = Execution(
         flags["device"], flags["threads"], flags["scheduler"], flags["keep_going"]
     )
@@ -45,34 +45,48 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     skipped = 0
     if output is not None and one_each:
         job = job._replace(fingerprints=True)
-        with FolderOutput(output, format or "npz", job, flags["shard"]) as folder:
-            folder.check_names(sources)
-            protect_inputs(map(folder.path, sources), read)
+        with FolderOutput(
+            output, format or "npz", job, flags["shard"], flags["identity_rotations"]
+        ) as folder:
+            paths = result_paths(output, sources, folder.format)
+            protect_inputs(paths, read)
+            note_order(output, paths, flags["shard"] is not None)
             sources, skipped = _still_to_do(sources, folder, flags)
             with Progress(len(sources), flags["quiet"]) as progress:
                 run = Run(job, execution, progress.advance)
                 run.write_each(sources, folder)
     else:
-        if output is not None:
-            inside = input_files(output, ".txt") if os.path.isdir(output) else []
-            protect_inputs([output, *inside], read)
+        protect_from_one(output, read)
         run, progress = _run_into_one(job, execution, sources, output, flags)
     progress.summarise(run, skipped, output)
     if run.failed:
         raise click.exceptions.Exit(1)
 
 
-def open_output(output: str | None, format: str | None) -> AbstractContextManager[Writer]:
+def files_read(flags: Mapping[str, Any], sources: Sequence[Source], beside: list[str]) -> list[str]:
+    lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
+    return [*(source.path for source in sources), *beside, *lists]
+
+
+def protect_from_one(output: str | None, read: list[str]) -> None:
+    """`protect_inputs` for a single result, which may be a folder of text files."""
+    if output is not None:
+        inside = input_files(output, ".txt") if os.path.isdir(output) else []
+        protect_inputs([output, *inside], read)
+
+
+def open_output(output: str | None, flags: Mapping[str, Any]) -> AbstractContextManager[Writer]:
     """A writer to a file, or else a table on a terminal and a stream in a pipe."""
+    format, identity = flags["format"], flags["identity_rotations"]
     if output is not None and output != "-":
-        return open_writer(output, format)
+        return open_writer(output, format, identity_rotations=identity)
     if sys.stdout.isatty() and format is None:
         from detpost.cli.table import TableWriter
 
         return TableWriter()
     if sys.stdout.isatty() and not output_format(None, format).text:
         raise ConfigError(f"the format {format} is not for a terminal. Pass -o FILE.")
-    return open_writer(sys.stdout.buffer, format)
+    return open_writer(sys.stdout.buffer, format, identity_rotations=identity)
 
 
 def _run_into_one(
@@ -83,7 +97,7 @@ def _run_into_one(
     flags: Mapping[str, Any],
 ) -> tuple[Run, Progress]:
     with (
-        open_output(output, flags["format"]) as writer,
+        open_output(output, flags) as writer,
         Progress(len(sources), flags["quiet"]) as progress,
     ):
         run = Run(job, execution, progress.advance)
@@ -93,17 +107,22 @@ def _run_into_one(
     return run, progress
 
 
-def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) -> bool:
-    """Refuse flags that do not go together. Returns whether each input gets its own result."""
+def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
+    """Whether each input gets its own result. Refuses formats and outputs that cannot be."""
     if output == "":
         raise ConfigError("-o is empty. Give it a file or a folder, or leave it out.")
     if flags["input_format"]:
         named_format(flags["input_format"])
     is_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
     format = output_format(None, flags["format"] or "npz") if is_folder else None
-    one_each = format is not None and not format.many_files
     if format is None:
         output_format(output, flags["format"])
+    return format is not None and not format.many_files
+
+
+def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) -> bool:
+    """Refuse flags that do not go together. Returns whether each input gets its own result."""
+    one_each = writes_one_each(flags, output)
     for flag in ("resume", "shard"):
         if flags[flag] and not one_each:
             raise ConfigError(

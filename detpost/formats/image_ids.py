@@ -67,7 +67,7 @@ class ImageMatcher:
         names = [path.rpartition("/")[2] for path in paths]
         stems = [os.path.splitext(name)[0] for name in names]
         self._by_id = _rows(ids)
-        self._by_stem = _rows(stems)
+        self._by_stem, self._stems = _rows(stems), stems
         self._by_file = _rows(names) | _rows([os.path.splitext(p)[0] for p in paths]) | _rows(paths)
         self._by_value = _rows(list(map(_value, stems))) | _rows(list(map(_value, ids)))
 
@@ -97,6 +97,11 @@ class ImageMatcher:
                 )
             seen[row] = image_id
         return rows
+
+    def stems_of(self, ids: Array) -> list[str]:
+        """For ids of `images` itself, the stem of each one's file name, or ""."""
+        rows = [self._by_id[composed(str(image_id))] for image_id in ids.tolist()]
+        return [self._stems[row] if self._stems else "" for row in rows]
 
     def _find(self, image_id: int | str) -> int:
         name = composed(str(image_id))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from detpost.backend.arrays import astype
+from detpost.backend.arrays import Array, astype
 from detpost.detections import Detections, concatenate, reading
 from detpost.detections.files import FilePath
 from detpost.errors import DetpostWarning, InputError
@@ -71,12 +71,21 @@ def read_folder(folder: FilePath) -> Detections:
 def check(found: Detections) -> None:
     need_boxes(found, "YOLO", ("image", "unit"))
     if found.space != "unit" and not all(records.original_texts(found, "yolo")):
-        shapes = found.image_shape
+        shapes = _sizes(found)
         if shapes is None or not (shapes[found.image_index] > 0).all():
             raise InputError(
                 "YOLO boxes are fractions of the photograph, but this result does not have its "
                 "size. Give --images."
             )
+
+
+def _sizes(found: Detections) -> Array:
+    sizes = found.image_extras.get("image_hw") if found.image_shape is None else found.image_shape
+    return (
+        sizes
+        if sizes is not None and sizes.shape[1:] == (2,) and sizes.dtype.kind in "iuf"
+        else None
+    )
 
 
 def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
@@ -96,7 +105,7 @@ def _lines(found: Detections) -> list[str | None]:
     upright = found.box_format == "xyxy"
     boxes = from_corners(found.boxes, "cxcywh") if upright else to_quads(found.boxes)
     if found.space != "unit":
-        boxes = boxes / np.tile(found.image_shape[found.image_index, ::-1], boxes.shape[1] // 2)
+        boxes = boxes / np.tile(_sizes(found)[found.image_index, ::-1], boxes.shape[1] // 2)
     columns = [found.labels.tolist(), *boxes.T.tolist(), float32_texts(found.scores).tolist()]
     tracks = found.row_extras.get("track_id")
     if tracks is not None and tracks.ndim == 1 and tracks.dtype.kind in "iu":

@@ -1,0 +1,90 @@
+"""`detpost convert`."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from detpost.batch.naming import Naming
+from detpost.batch.outputs import DistinctIds, protect_inputs, result_paths
+from detpost.batch.sources import Source, expand_inputs
+from detpost.cli import options
+from detpost.cli.running import files_read, open_output, protect_from_one, writes_one_each
+from detpost.detections import Detections, reading
+from detpost.detections.schema import RECORD
+from detpost.errors import DetpostWarning, InputError
+from detpost.formats import ImageMatcher, output_format, read_arrays, records, write_detections
+
+
+@click.command()
+@options.inputs_argument
+@options.output_options
+@options.naming_options
+def command(**flags: Any) -> None:
+    """Convert results to another format, or merge several into one.
+
+    The formats are npz, coco, jsonl, csv, yolo, dota and bop. Merging a folder of shards gives the
+    bytes of a single run. --images takes YOLO text to pixels, and pixels to YOLO text.
+
+    \b
+    Example:
+      detpost convert found.npz -o results.json
+      detpost convert parts/ -o merged.npz
+      detpost convert results.json --images instances.json -o labels/ --format yolo
+    """
+    output = None if flags["output"] == "-" else flags["output"]
+    one_each = writes_one_each(flags, output)
+    format = output_format(output, flags["format"] or ("npz" if one_each else None))
+    beside = [flags["images"]] if flags["images"] else []
+    sources = expand_inputs(flags["inputs"], flags["input_format"], beside)
+    read = files_read(flags, sources, beside)
+    results = _results(sources, flags, format.name)
+
+    if output is not None and one_each:
+        paths = result_paths(output, sources, format)
+        protect_inputs(paths, read)
+        for path, (_, found) in zip(paths, results, strict=True):
+            write_detections(
+                found, path, format.name, identity_rotations=flags["identity_rotations"]
+            )
+        return
+
+    protect_from_one(output, read)
+    ids = DistinctIds()
+    with open_output(output, flags) as writer:
+        for source, found in results:
+            try:
+                ids.check(found, source)
+                writer.add(found)
+            except InputError as error:
+                raise InputError(f"{source.label}: {error}") from None
+
+
+def _results(
+    sources: Sequence[Source], flags: Mapping[str, Any], format: str
+) -> Iterator[tuple[Source, Detections]]:
+    naming = Naming(flags["images"], flags["id_pattern"])
+    for source in sources:
+        arrays = read_arrays(source.path, flags["input_format"])
+        with reading(source.label):
+            found = Detections.from_arrays(arrays)
+            for doubt in naming.apply(found, None if "image_ids" in arrays else source.path):
+                warnings.warn(doubt, DetpostWarning, stacklevel=1)
+            if naming.matcher is not None:
+                found = _with_images(found, naming.matcher, format)
+        yield source, found
+
+
+def _with_images(found: Detections, matcher: ImageMatcher, format: str) -> Detections:
+    # YOLO's 0..1 spans the photograph. A network's may span padding too, so that needs rescale.
+    is_yolo = RECORD in found.row_extras and records.origin(found) in ("yolo", "")
+    if is_yolo and found.space == "unit" and format != "yolo":
+        from detpost.ops.rescale import Rescale
+
+        found = Rescale(mode="stretch").apply(found, {})
+    if format in ("yolo", "dota"):  # Their tools know an image by the name of its file.
+        stems = matcher.stems_of(found.image_ids)
+        found = found.replace(image_ids=np.array(stems, str)) if all(stems) else found
+    return found
