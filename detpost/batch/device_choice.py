@@ -12,8 +12,8 @@ from detpost.backend import gpu_status
 class Crossover(NamedTuple):
     startup_s: float = 0.45
     """Loading the driver and the kernels, and closing them at exit."""
-    input_s: float = 40e-6
-    """What an input costs in a GPU batch beyond its bytes: joining, launches and waits."""
+    input_s: float = 300e-6
+    """An input's share of launches and waits, and of the one interpreter that feeds the GPU."""
     bytes_per_s: float = 6e9
     """Joining inputs and copying them from pageable memory."""
     speedup: float = 30.0
@@ -38,12 +38,16 @@ class DeviceChoice:
         self._inputs, self._workers = inputs, workers
         self._done = self._seconds = self._bytes = 0.0
 
+    @property
+    def informed(self) -> bool:
+        return self._seconds >= CROSSOVER.trust_s
+
     def observe(self, seconds: float, size: int, share: float = 1.0) -> None:
         """The head took `seconds` of one thread for `size` bytes, which are `share` of an input."""
         self._done += share
         self._seconds += seconds
         self._bytes += size
-        if self.undecided and self._seconds >= CROSSOVER.trust_s:
+        if self.undecided and self.informed:
             ahead = (self._inputs - self._done) / self._done
             on_cpu = self._seconds / self._workers
             on_gpu = self._seconds / CROSSOVER.speedup + self._done * CROSSOVER.input_s

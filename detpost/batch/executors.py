@@ -1,11 +1,10 @@
-"""Where a job's inputs are worked on: this thread, a pool of threads, or a Dask cluster.
+"""Where a job's inputs are worked on: this thread, a pool of threads, or processes.
 
 Each yields the outcomes in the order of the inputs, and works only a bounded way ahead.
 """
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from detpost.backend import get_threads, set_threads
@@ -14,6 +13,7 @@ from detpost.batch.job import Job, Outcome
 from detpost.batch.sources import Source
 
 _CHUNK_INPUTS, _CHUNK_BYTES = 32, 24 << 20
+_FORK_FROM = 32  # Inputs for each worker.
 _CHUNKS_AHEAD = 2  # For each worker: one in hand and one waiting.
 
 
@@ -22,20 +22,47 @@ def run_locally(
 ) -> Generator[Outcome, None, None]:
     """Threads go across inputs first; those left over go to each kernel call."""
     workers = max(1, min(threads, len(sources)))
-    choice = DeviceChoice(device, len(sources), workers)
-    with ExitStack() as stack:
-        stack.callback(set_threads, get_threads())
-        set_threads(threads // workers)
+    choice, before = DeviceChoice(device, len(sources), workers), get_threads()
+    set_threads(threads // workers)
+    try:
         if workers == 1:
             for chunk in chunks(sources, 1):
                 yield from job.process(chunk, choice)
-            return
-        from concurrent.futures import ThreadPoolExecutor
+        elif len(sources) >= _FORK_FROM * workers:
+            yield from _in_processes(job, sources, choice, workers)
+        else:
+            yield from _in_threads(job, sources, choice, workers)
+    finally:
+        set_threads(before)
 
-        pool = ThreadPoolExecutor(workers, "detpost")
-        # Workers write nothing, so a run that is stopped need not wait for them.
-        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+
+def _in_threads(
+    job: Job, sources: Sequence[Source], choice: DeviceChoice, workers: int
+) -> Iterator[Outcome]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(workers, "detpost")
+    try:
         yield from in_order(lambda chunk: pool.submit(job.process, chunk, choice), sources, workers)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Workers write nothing.
+
+
+def _in_processes(
+    job: Job, sources: Sequence[Source], choice: DeviceChoice, workers: int
+) -> Iterator[Outcome]:
+    """The device is settled first, since a GPU is better shared between threads."""
+    from detpost.batch.forking import can_fork, run_forked
+
+    done = 0
+    while choice.undecided and not choice.informed and done < _FORK_FROM // 2:
+        yield from job.process(sources[done : done + 1], choice)
+        done += 1
+    if choice.device != "cpu" or not can_fork():
+        yield from _in_threads(job, sources[done:], choice, workers)
+    else:
+        on_cpu, rest = DeviceChoice("cpu"), list(chunks(sources[done:], workers))
+        yield from run_forked(lambda chunk: job.process(chunk, on_cpu), rest, workers)
 
 
 def in_order(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from typing import NamedTuple
 
 from detpost.backend.arrays import Array
@@ -14,7 +15,7 @@ from detpost.batch.naming import Naming
 from detpost.batch.sources import Source
 from detpost.detections import Detections
 from detpost.errors import ConfigError, DetpostError, DeviceError, InputError
-from detpost.formats import read_arrays
+from detpost.formats import read_arrays, write_detections
 from detpost.ops.stage import Arrays
 from detpost.pipeline.pipeline import Bound, Pipeline
 
@@ -32,7 +33,12 @@ class Outcome:
         self.doubts: list[str] = []
         self.unusable: dict[str, int] = {}
         self.device = "cpu"
+        self.image_ids: list[str] = []
+        self.detections = 0
+        self.content = b""
+        """In place of `found`, if the job has an `output_format`: the bytes of its file."""
         self.fingerprint = ""
+        """Of the input, if the job has an `output_format`."""
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -58,8 +64,9 @@ class Job(NamedTuple):
     input_format: str | None = None
     strict: bool = False
     """Whether NaN and infinite values are an error."""
-    fingerprints: bool = False
-    """Whether each outcome needs its input's fingerprint, for a later `--resume`."""
+    output_format: str | None = None
+    """Set if each input gets a file of its own, which is then encoded where it is computed."""
+    identity_rotations: bool = False
 
     def read(self, source: Source) -> dict[str, Array]:
         return read_arrays(source.path, self.input_format)
@@ -110,7 +117,7 @@ class Job(NamedTuple):
         return outcomes
 
     def _prepare(self, outcome: Outcome) -> Bound:
-        if self.fingerprints:
+        if self.output_format:
             from detpost.batch.ledger import fingerprint
 
             # Before reading: if the file changes in between, it is done again, not skipped.
@@ -125,5 +132,16 @@ class Job(NamedTuple):
         for at, (outcome, bound) in enumerate(waiting):
             with outcome.catching():
                 found = self.decode(outcome, bound, choice, joined.get(at))
-                outcome.found = self.refine(found, bound, choice)
                 self.doubt(outcome, bound)
+                self._deliver(outcome, self.refine(found, bound, choice))
+
+    def _deliver(self, outcome: Outcome, found: Detections) -> None:
+        outcome.image_ids, outcome.detections = [*map(str, found.image_ids.tolist())], len(found)
+        if self.output_format is None:
+            outcome.found = found
+        else:
+            file = BytesIO()
+            write_detections(
+                found, file, self.output_format, identity_rotations=self.identity_rotations
+            )
+            outcome.content = file.getvalue()

@@ -7,8 +7,9 @@ added after the output is in place, so a line that is missing or torn only costs
 import os
 import stat
 from hashlib import blake2b
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -32,12 +33,13 @@ def digest(*parts: bytes | str) -> str:
     return summary.hexdigest()
 
 
-def job_digest(job: "Job", format: str) -> str:
+def job_digest(job: "Job") -> str:
     """Of everything but the input that a result depends on. Devices and threads are not in it."""
     pipeline, naming = job.pipeline, job.naming
     stages = [(s.name, [getattr(s, name) for name in s.options]) for s in pipeline.stages]
     sections = sorted(pipeline.inputs.items()), sorted(pipeline.extras.items())
-    settings = (__version__, stages, sections, naming.pattern, job.input_format, job.strict, format)
+    formats = job.input_format, job.output_format, job.identity_rotations
+    settings = (__version__, stages, sections, formats, naming.pattern, job.strict)
     arrays = sorted(job.common.items())
     arrays += naming.matcher.images._asdict().items() if naming.matcher else []
     parts: list[bytes | str] = [ascii(settings)]
@@ -58,17 +60,21 @@ def fingerprint(path: str) -> str:
             parts = [f"{name} {fingerprint(file)}" for name, file in files if os.path.isfile(file)]
             return digest(*parts) if parts else ""
         with open(path, "rb", buffering=0) as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(0, size - _TAIL))
-            tail = file.read(_TAIL)
-            end = tail[-_ZIP_END_SIZE:]
-            directory = int.from_bytes(end[12:16], "little")
-            if size <= _TAIL or (end.startswith(_ZIP_END) and directory < _TAIL // 2):
-                return digest(str(size), tail)
-            file.seek(0)
-            return digest(*(digest(block) for block in iter(lambda: file.read(1 << 20), b"")))
+            return _content_digest(file)
     except OSError:
         return ""
+
+
+def _content_digest(file: BinaryIO) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - _TAIL))
+    tail = file.read(_TAIL)
+    end = tail[-_ZIP_END_SIZE:]
+    directory = int.from_bytes(end[12:16], "little") + _ZIP_END_SIZE
+    if end.startswith(_ZIP_END) and directory <= len(tail):
+        return digest(str(size), tail[-directory:])
+    file.seek(0)
+    return digest(*(digest(block) for block in iter(lambda: file.read(1 << 20), b"")))
 
 
 class Ledger:
@@ -85,10 +91,10 @@ class Ledger:
     def has(self, name: str, source: str, output: str) -> bool:
         if not self._done or not os.path.exists(output):
             return False
-        return self._line(name, fingerprint(source), output) in self._done
+        return self._line(name, fingerprint(source), fingerprint(output)) in self._done
 
-    def add(self, name: str, source_fingerprint: str, output: str) -> None:
-        line = self._line(name, source_fingerprint, output)
+    def add(self, name: str, source_fingerprint: str, content: bytes) -> None:
+        line = self._line(name, source_fingerprint, _content_digest(BytesIO(content)))
         if source_fingerprint and line not in self._done:
             with writing(self._path):
                 if self._descriptor is None:
@@ -100,5 +106,5 @@ class Ledger:
         if self._descriptor is not None:
             os.close(self._descriptor)
 
-    def _line(self, name: str, source_fingerprint: str, output: str) -> bytes:
-        return digest(self._job, name, source_fingerprint, fingerprint(output)).encode()
+    def _line(self, name: str, source: str, output: str) -> bytes:
+        return digest(self._job, name, source, output).encode()

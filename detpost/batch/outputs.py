@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 from detpost.batch.job import Job, Outcome
 from detpost.batch.sources import Source
-from detpost.detections import Detections
+from detpost.detections import Detections, atomic_output
 from detpost.detections.files import writing
 from detpost.errors import ConfigError, InputError
-from detpost.formats import Format, output_format, records, write_detections
+from detpost.formats import Format, output_format
+from detpost.formats.catalog import DOTA_FILE
 from detpost.formats.inputs import STANDARD_INPUT
 
 
@@ -48,14 +49,16 @@ class DistinctIds:
         self._first: dict[str, str] = {}
 
     def check(self, found: Detections, source: Source) -> None:
-        ids = [str(each) for each in found.image_ids.tolist()]
+        self.add([*map(str, found.image_ids.tolist())], source)
+
+    def add(self, ids: Sequence[str], source: Source) -> None:
         for each in ids:
             if each in self._first:
                 fix = (
                     "Each image needs an id of its own: "
                     "see image_ids, the file names and --id-pattern."
                 )
-                if records.origin(found) == "dota":
+                if DOTA_FILE.fullmatch(os.path.basename(source.path)):
                     fix = "DOTA's files are one result together: pass their folder."
                 raise InputError(f"the image id '{each}' is also in {self._first[each]}. {fix}")
         self._first.update(dict.fromkeys(ids, source.label))
@@ -80,21 +83,13 @@ def _result_path(folder: str, source: Source, format: Format) -> str:
 class FolderOutput:
     """Each result is named after its input's file, never after anything inside it."""
 
-    def __init__(
-        self,
-        folder: str,
-        format: str,
-        job: Job,
-        shard: tuple[int, int] | None,
-        identity_rotations: bool,
-    ) -> None:
+    def __init__(self, folder: str, job: Job, shard: tuple[int, int] | None) -> None:
         from detpost.batch.ledger import Ledger, job_digest
 
         with writing(folder):
             os.makedirs(folder, exist_ok=True)
-        self._folder, self.format = folder, output_format(None, format)
-        self._identity_rotations = identity_rotations
-        self._ledger = Ledger(folder, job_digest(job, self.format.name), shard)
+        self._folder, self.format = folder, output_format(None, job.output_format)
+        self._ledger = Ledger(folder, job_digest(job), shard)
 
     def __enter__(self) -> "FolderOutput":
         return self
@@ -109,7 +104,7 @@ class FolderOutput:
         """Whether the result is there, complete, and made from the same input by the same job."""
         return self._ledger.has(source.stem, source.path, self.path(source))
 
-    def write(self, outcome: Outcome, found: Detections) -> None:
-        path = self.path(outcome.source)
-        write_detections(found, path, self.format.name, identity_rotations=self._identity_rotations)
-        self._ledger.add(outcome.source.stem, outcome.fingerprint, path)
+    def write(self, outcome: Outcome) -> None:
+        with atomic_output(self.path(outcome.source)) as file:
+            file.write(outcome.content)
+        self._ledger.add(outcome.source.stem, outcome.fingerprint, outcome.content)

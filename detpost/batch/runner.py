@@ -11,7 +11,7 @@ from detpost.batch.job import Job, Outcome
 from detpost.batch.notes import warn
 from detpost.batch.outputs import DistinctIds, FolderOutput, Writer
 from detpost.batch.sources import Source
-from detpost.detections import Detections
+from detpost.errors import ConfigError, InputError
 
 _DROPPED = "Such scores and boxes are left out; --strict makes this an error."
 
@@ -45,48 +45,49 @@ class Run:
     def write(self, sources: Sequence[Source], writer: Writer) -> None:
         """All results into one writer."""
         pipeline, gathered = self.job.pipeline, []
-        with closing(self._results(sources, distinct=not pipeline.gathers)) as results:
-            for _, found in results:
+        with closing(self._successes(sources, distinct=not pipeline.gathers)) as outcomes:
+            for outcome in outcomes:
+                assert outcome.found is not None
                 if pipeline.gathers:
-                    gathered.append(found)
-                else:
-                    writer.add(self._counted(found))
+                    gathered.append(outcome.found)
+                    continue
+                try:
+                    writer.add(outcome.found)
+                except InputError as error:
+                    raise InputError(f"{outcome.source.label}: {error}") from None
         if gathered:
             device = "cpu" if self.execution.device == "auto" else self.execution.device
-            writer.add(self._counted(pipeline.combine(gathered, device, self.job.common)))
+            found = pipeline.combine(gathered, device, self.job.common)
+            self.images, self.detections = found.image_count, len(found)
+            writer.add(found)
 
     def write_each(self, sources: Sequence[Source], folder: FolderOutput) -> None:
-        """One result for each input."""
-        with closing(self._results(sources, distinct=True)) as results:
-            for outcome, found in results:
-                folder.write(outcome, self._counted(found))
+        """One result for each input. The job must have an `output_format`."""
+        with closing(self._successes(sources, distinct=True)) as outcomes:
+            for outcome in outcomes:
+                folder.write(outcome)
 
-    def _counted(self, found: Detections) -> Detections:
-        self.images += found.image_count
-        self.detections += len(found)
-        return found
-
-    def _results(
+    def _successes(
         self, sources: Sequence[Source], distinct: bool
-    ) -> Generator[tuple[Outcome, Detections], None, None]:
-        ids = DistinctIds()
+    ) -> Generator[Outcome, None, None]:
+        ids, keep_going = DistinctIds(), self.execution.keep_going
         with closing(self.execution.outcomes(self.job, sources)) as outcomes:
             for outcome in with_warnings(outcomes):
-                if distinct and outcome.found is not None:
+                if distinct and not outcome.error:
                     with outcome.catching():
-                        ids.check(outcome.found, outcome.source)
+                        ids.add(outcome.image_ids, outcome.source)
                 # A mistake in the config would fail every other input too.
-                if outcome.error and (
-                    not self.execution.keep_going or outcome.error.exit_status > 1
-                ):
+                if outcome.error and (not keep_going or isinstance(outcome.error, ConfigError)):
                     raise outcome.error
                 self.watch(outcome)
-                if outcome.error or outcome.found is None:
+                if outcome.error:
                     self.failed += 1
                     continue
                 self.inputs += 1
+                self.images += len(outcome.image_ids)
+                self.detections += outcome.detections
                 self.devices.add(outcome.device)
-                yield outcome, outcome.found
+                yield outcome
 
 
 def with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:

@@ -44,10 +44,11 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
 
     skipped = 0
     if output is not None and one_each:
-        job = job._replace(fingerprints=True)
-        with FolderOutput(
-            output, format or "npz", job, flags["shard"], flags["identity_rotations"]
-        ) as folder:
+        job = job._replace(
+            output_format=output_format(None, format or "npz").name,
+            identity_rotations=flags["identity_rotations"],
+        )
+        with FolderOutput(output, job, flags["shard"]) as folder:
             paths = result_paths(output, sources, folder.format)
             protect_inputs(paths, read)
             note_order(output, paths, flags["shard"] is not None)

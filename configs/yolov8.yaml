@@ -1,0 +1,17 @@
+# YOLOv8 and later exports, with channels first
+#
+# Reads pred (B, 4 + C, N), or a file's only array: cx, cy, w, h and the classes.
+
+stages:
+  - yolo:
+      variant: v8
+      score_threshold: 0.25     # 0.001 for AP
+      iou_threshold: 0.7
+      multi_label: false        # true lets a row propose every class over the threshold
+      max_detections: 300
+      # class_count: 80         # if mask or keypoint channels follow the classes
+
+  # The boxes are in the pixels of the network's input. For the photograph's, given an array
+  # image_hw or --images, add:
+  # - rescale: {mode: letterbox_center, input_hw: [640, 640]}
+  # - relabel: {mapping: coco80_to_91}
