@@ -38,10 +38,6 @@ DETPOST_INLINE bool tops_window(const Job& job, int32_t x, int32_t y, VotesAt vo
   return true;
 }
 
-DETPOST_INLINE Point point_of(const Job& job, int32_t cell) {
-  return {float(cell % job.width), float(cell / job.width)};
-}
-
 template <class T, int kCount>
 struct Sums {
   T of[kCount] = {};
@@ -83,8 +79,7 @@ struct Supporters {
 
   DETPOST_INLINE Spread spread() const {
     return fold<Spread>([](Spread& all, const Voter& voter) {
-      const Point place = {float(voter.x), float(voter.y)};
-      all.merge({1, place, place, voter.depth, voter.reach});
+      all.merge({1, voter.place, voter.place, voter.depth, voter.reach});
     });
   }
 
@@ -108,7 +103,7 @@ struct Supporters {
     Point centre = cell;
     for (int round = 0; round < kRounds; ++round) {
       const Terms terms = fold<Terms>([&](Terms& sum, const Voter& voter) {
-        const float dx = centre.x - float(voter.x), dy = centre.y - float(voter.y);
+        const float dx = centre.x - voter.place.x, dy = centre.y - voter.place.y;
         const float weight = kOne * kNear * kNear / greater(dx * dx + dy * dy, kNear * kNear);
         const float u = weight * voter.u, v = weight * voter.v, miss = voter.u * dy - voter.v * dx;
         sum.merge({{int32_t(u * voter.u), int32_t(u * voter.v), int32_t(v * voter.v),
@@ -132,8 +127,8 @@ struct Supporters {
     using Counts = Sums<int32_t, 2>;
     const auto count_under = [&](uint32_t x_bits, uint32_t y_bits) {
       return fold<Counts>([&](Counts& counts, const Voter& voter) {
-        counts.of[0] += bit_cast<uint32_t>(fabsf(centre.x - float(voter.x))) < x_bits;
-        counts.of[1] += bit_cast<uint32_t>(fabsf(centre.y - float(voter.y))) < y_bits;
+        counts.of[0] += bit_cast<uint32_t>(fabsf(centre.x - voter.place.x)) < x_bits;
+        counts.of[1] += bit_cast<uint32_t>(fabsf(centre.y - voter.place.y)) < y_bits;
       });
     };
     const Counts within = count_under(bit_cast<uint32_t>(limit) + 1, bit_cast<uint32_t>(limit) + 1);

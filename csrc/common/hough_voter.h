@@ -16,39 +16,50 @@ struct Range {
 
 // Aligned, and grouped by use, so that a GPU loads only the 16-byte parts that it needs.
 struct alignas(16) Voter {
-  int32_t x, y;
   Range rows;  // of the image; no vote falls outside them
+  Point place;
 
-  float slopes[2];       // dx / dy along each edge of the cone
-  int32_t radius;        // the largest whole offset under `reach`
-  uint32_t opens_right;  // bit i: the cone lies to the right of edge i
+  float slopes[2];  // dx / dy along each edge of the cone
+  float sides[2];   // +infinity if the cone lies to the right of that edge, else -infinity
 
+  float reach, depth;
   float u, v;  // a unit vector
-  float depth, reach;
 
-  DETPOST_INLINE void silence() { rows = {0, 0}, radius = 0, u = v = reach = 0; }
+  // The largest whole offset at which it votes, or -1.
+  DETPOST_INLINE int32_t radius(const Job& job) const {
+    return int32_t(ceilf(lesser(reach, float(job.longer_side())))) - 1;
+  }
+  DETPOST_INLINE void silence() { rows = {0, 0}, reach = 0; }
 };
+
+// `positive ? value : -value`, without a branch that a CPU would mispredict.
+DETPOST_INLINE float with_sign(bool positive, float value) {
+  return float(2 * int(positive) - 1) * value;
+}
 
 // How many rows down a cone goes within `radius`. It errs upwards.
 DETPOST_INLINE int32_t rows_covered(double u, double v, double cosine, double sine, int radius) {
-  if (v >= cosine) return radius;
-  const double down = cosine * v + sine * magnitude(u);
-  const double across = greater(magnitude(cosine * magnitude(u) - sine * v), 1e-20);
-  return lesser(int32_t(clamp(down / across, 0.0, 1.0) * radius * 1.000001) + 1, radius);
+  // Along the lower edge. `across` is not positive where the cone holds the vertical.
+  const double down = cosine * v + sine * magnitude(u), across = cosine * magnitude(u) - sine * v;
+  const double share = clamp((down + 1e-20) / greater(across, 1e-20), 0.0, 1.0);
+  return lesser(int32_t(share * radius * 1.000001) + 1, radius);
 }
 
-DETPOST_INLINE int64_t field_offset(const Job& job, const Subject& subject, int32_t x, int32_t y) {
-  return job.vertices.offset(subject.image, y, x) +
+DETPOST_INLINE Point point_of(const Job& job, int32_t cell) {
+  return {float(cell % job.width), float(cell / job.width)};
+}
+
+DETPOST_INLINE int64_t field_offset(const Job& job, const Subject& subject, int32_t cell) {
+  return job.vertices.offset(subject.image, cell / job.width, cell % job.width) +
          int64_t(subject.label) * job.class_channels * job.vertices.strides[3];
 }
 
 // A pixel that casts no vote gives a silent voter, which keeps its place in raster order.
 DETPOST_INLINE Voter voter_at(const Job& job, const Subject& subject, int32_t cell) {
   Voter voter = {};
-  voter.x = cell % job.width, voter.y = cell / job.width;
+  voter.place = point_of(job, cell);
   float field[3];
-  job.vertices.values.load<3>(field_offset(job, subject, voter.x, voter.y), job.vertices.strides[3],
-                              field);
+  job.vertices.values.load<3>(field_offset(job, subject, cell), job.vertices.strides[3], field);
   const double length = sqrt(double(field[0]) * field[0] + double(field[1]) * field[1]);
   const float depth = exponential(field[2]);
   if (!(length > 0 && is_finite(length) && depth > 0 && is_finite(depth))) return voter;
@@ -57,64 +68,66 @@ DETPOST_INLINE Voter voter_at(const Job& job, const Subject& subject, int32_t ce
   const double u = field[0] / length, v = field[1] / length;
   voter.u = float(u), voter.v = float(v), voter.depth = depth;
   voter.reach = job.rays ? kInfinity : 0.6f * subject.longer_side_at(depth);
-  voter.radius = int32_t(ceilf(lesser(voter.reach, float(job.longer_side())))) - 1;
 
   const double cosine = job.inlier_threshold, sine = sqrt(1 - cosine * cosine);
   const double inward_x[2] = {sine * u - cosine * v, sine * u + cosine * v};
   const double inward_y[2] = {sine * v + cosine * u, sine * v - cosine * u};
   // A level edge takes the side opposite to the other edge's, which leaves its own row empty.
-  const bool first_right = inward_x[0] > 0 || (inward_x[0] == 0 && inward_x[1] < 0);
-  const bool right[2] = {first_right, inward_x[1] > 0 || (inward_x[1] == 0 && !first_right)};
+  const bool first_right = inward_x[0] == 0 ? inward_x[1] < 0 : inward_x[0] > 0;
+  const bool right[2] = {first_right, inward_x[1] == 0 ? !first_right : inward_x[1] > 0};
   for (int edge = 0; edge < 2; ++edge) {
     const float slope = float(inward_y[edge] / greater(magnitude(inward_x[edge]), 1e-20));
-    voter.slopes[edge] = right[edge] ? -slope : slope;
-    voter.opens_right |= uint32_t(right[edge]) << edge;
+    voter.slopes[edge] = with_sign(!right[edge], slope);
+    voter.sides[edge] = with_sign(right[edge], kInfinity);
   }
-  voter.rows = {greater(voter.y - rows_covered(u, -v, cosine, sine, voter.radius), 0),
-                lesser(voter.y + rows_covered(u, v, cosine, sine, voter.radius) + 1, job.height)};
+  const int32_t y = cell / job.width, radius = voter.radius(job);
+  voter.rows = {greater(y - rows_covered(u, -v, cosine, sine, radius), 0),
+                lesser(y + rows_covered(u, v, cosine, sine, radius) + 1, job.height)};
   return voter;
 }
 
-// The vote test. Both comparisons are strict, so a voter never votes for its own cell.
-DETPOST_INLINE bool votes_for(const Voter& voter, Point point, float reach_factor = 1) {
-  const float dx = point.x - float(voter.x), dy = point.y - float(voter.y);
-  bool inside = greater(magnitude(dx), magnitude(dy)) < voter.reach * reach_factor;
+// The offsets along x that lie inside a cone, at some dy. The ends are left out.
+struct Opening {
+  float low, high;
+};
+
+DETPOST_INLINE Opening opening_at(const Voter& voter, float dy, float reach) {
+  Opening opening = {-reach, magnitude(dy) < reach ? reach : -reach};
   for (int edge = 0; edge < 2; ++edge) {
     const float bound = voter.slopes[edge] * dy;
-    const bool right = voter.opens_right >> edge & 1;
-    inside &= (right & (dx > bound)) | (!right & (dx < bound));
+    opening.low = greater(opening.low, lesser(bound, voter.sides[edge]));
+    opening.high = lesser(opening.high, greater(bound, voter.sides[edge]));
   }
-  return inside;
+  return opening;
+}
+
+// The vote test. It is strict, so a voter never votes for its own cell.
+DETPOST_INLINE bool votes_for(const Voter& voter, Point point, float reach_factor = 1) {
+  const Opening opening = opening_at(voter, point.y - voter.place.y, voter.reach * reach_factor);
+  const float dx = point.x - voter.place.x;
+  return (dx > opening.low) & (dx < opening.high);
 }
 
 // Those of `columns` that the voter votes for in row y. Both ends lie in [begin, end] of
 // `columns`, and are equal if there are none. Free of branches, so that loops are vectorised.
 DETPOST_INLINE Range span_in_row(const Voter& voter, int32_t y, Range columns) {
-  const int32_t dy = y - voter.y, limit = voter.radius + 1;
-  float low = float(-limit), high = float(limit);  // dx lies strictly between them
-  for (int edge = 0; edge < 2; ++edge) {
-    const float bound = voter.slopes[edge] * float(dy);
-    const float unbounded = voter.opens_right >> edge & 1 ? kInfinity : -kInfinity;
-    low = greater(low, lesser(bound, unbounded));
-    high = lesser(high, greater(bound, unbounded));
-  }
-  low = lesser(low, float(limit)), high = greater(high, float(-limit));
-  const int32_t first = voter.x + int32_t(low) + (float(int32_t(low)) <= low);
-  const int32_t end = voter.x + int32_t(high) + (float(int32_t(high)) < high);
-  const int32_t begin = clamp(first, columns.begin, columns.end);
-  return {begin, clamp(end, begin, magnitude(dy) < limit ? columns.end : begin)};
+  const Opening opening = opening_at(voter, float(y) - voter.place.y, voter.reach);
+  const float left = float(columns.begin), right = float(columns.end);
+  const float begin = clamp(floorf(opening.low) + (voter.place.x + 1), left, right);
+  return {int32_t(begin), int32_t(clamp(ceilf(opening.high) + voter.place.x, begin, right))};
 }
 
 // The ray variant: calls `vote(x, y)` for each column that the voter's direction crosses.
 template <class Vote>
 DETPOST_INLINE void walk_ray(const Job& job, const Voter& voter, Vote vote) {
   if (voter.u == 0) return;
-  const int32_t step = voter.u > 0 ? 1 : -1, steps = step > 0 ? job.width - 1 - voter.x : voter.x;
-  const float slope = voter.v / magnitude(voter.u);
+  const int32_t x = int32_t(voter.place.x), step = voter.u > 0 ? 1 : -1;
+  const int32_t steps = step > 0 ? job.width - 1 - x : x;
+  const float slope = voter.v / magnitude(voter.u), top = voter.place.y, height = float(job.height);
   for (int32_t taken = 1; taken <= steps; ++taken) {
-    const float y = float(voter.y) + float(taken) * slope;
-    if (!(y > -1 && y < float(job.height))) return;  // truncation takes (-1, 0) to row 0
-    vote(voter.x + taken * step, int32_t(y));
+    const float y = top + float(taken) * slope;
+    if (!(y > -1 && y < height)) return;  // truncation takes (-1, 0) to row 0
+    vote(x + taken * step, int32_t(y));
   }
 }
 
@@ -134,7 +147,7 @@ struct Voters {
   DETPOST_INLINE int32_t count_above(int32_t y) const {
     int32_t above = 0;
     for (int32_t step = 1 << 30; step; step /= 2) {
-      if (step <= count - above && items[above + step - 1].y < y) above += step;
+      if (step <= count - above && items[above + step - 1].place.y < float(y)) above += step;
     }
     return above;
   }

@@ -80,8 +80,7 @@ std::vector<Voter> read_voters(const Job& job, const Group& group, int threads) 
   parallel_for(count, threads_for(threads, count, kNanosecondsPerVoter * count),
                [&](int64_t i, int) {
                  const int32_t later = group.cells[lesser(i + kAhead, count - 1)];
-                 const int64_t offset =
-                     field_offset(job, group.subject, later % job.width, later / job.width);
+                 const int64_t offset = field_offset(job, group.subject, later);
                  for (int64_t channel = 0; channel < 3; ++channel) {
                    __builtin_prefetch(job.vertices.values.as<char>() +
                                       (offset + channel * job.vertices.strides[3]) * bytes);
@@ -122,7 +121,7 @@ std::vector<Peak> window_peaks(const Job& job, const Subject& subject, const Vot
 std::vector<Peak> find_peaks(const Job& job, const Group& group, int threads) {
   std::vector<Voter> items = read_voters(job, group, threads), leaving;
   Voters voters = {items.data(), int32_t(items.size()), 0};
-  for (const Voter& voter : items) voters.radius = greater(voters.radius, voter.radius);
+  for (const Voter& voter : items) voters.radius = greater(voters.radius, voter.radius(job));
   VoteMap map(job, items, threads, job.several);
   if (job.several && !job.refine) return window_peaks(job, group.subject, voters, map, threads);
 

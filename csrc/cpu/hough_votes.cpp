@@ -23,8 +23,8 @@ Coverage coverage_of(const hough::Job& job, const std::vector<Voter>& voters) {
   for (const Voter& voter : voters) {
     if (voter.rows.begin == voter.rows.end) continue;
     rows = {lesser(rows.begin, voter.rows.begin), greater(rows.end, voter.rows.end)};
-    columns = {lesser(columns.begin, voter.x - voter.radius),
-               greater(columns.end, voter.x + voter.radius + 1)};
+    const int32_t x = int32_t(voter.place.x), radius = voter.radius(job);
+    columns = {lesser(columns.begin, x - radius), greater(columns.end, x + radius + 1)};
     spans += voter.rows.end - voter.rows.begin;
   }
   if (spans == 0) return {};

@@ -164,7 +164,7 @@ static __global__ void read_voters(const __grid_constant__ Job job, Census censu
         for (int32_t i = lane_index(); i < end - first; i += kWarp) {
           const Voter voter = voter_at(job, subject, chosen[i]);
           voters[i] = voter;
-          radius = greater(radius, voter.radius);
+          radius = greater(radius, voter.radius(job));
         }
         if (radius > 0) atomicMax(&all.groups[index].radius, radius);
         __syncwarp();

@@ -110,8 +110,8 @@ static __global__ void __launch_bounds__(kTileThreads)
     voters.items = poll.left + poll.group(index).first;
     candidates.end = leavers.count;
   } else if (tally == Tally::kCast) {
-    if (voters.items[0].y - voters.radius < rows.end &&
-        voters.items[voters.count - 1].y + voters.radius >= rows.begin) {
+    if (int32_t(voters.items[0].place.y) - voters.radius < rows.end &&
+        int32_t(voters.items[voters.count - 1].place.y) + voters.radius >= rows.begin) {
       candidates = voters.near(rows, voters.radius);
     } else if (!poll.maps) {
       if (threadIdx.x == 0) result = {};
