@@ -129,3 +129,13 @@ def test_lines_of_different_layouts_are_merged_in_ours(tmp_path):
         found = read_detections(tmp_path / "both.jsonl")
         assert sorted(found.boxes.tolist()) == [[1, 2, 3, 4], [1, 2, 4, 6]]
         assert texts[0] in (tmp_path / "both.jsonl").read_text()
+
+
+@pytest.mark.parametrize("name", ["b.json", "b.jsonl", "b.csv"])
+def test_no_extra_takes_the_place_of_a_field(tmp_path, name):
+    extras = {key: np.array(["true"] * 3) for key in ("score.json", " Score", "image id", "bbox")}
+    found = sample(tmp_path, "a.json").replace(row_extras=extras)
+    write_detections(found, tmp_path / name)
+    back = read_detections(tmp_path / name)
+    assert (back.scores.tolist(), back.image_ids.tolist()) == (found.scores.tolist(), [3, 4])
+    assert len(back.row_extras) == len(extras) + 1  # And the records.

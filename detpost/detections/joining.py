@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,19 @@ from detpost.errors import DetpostWarning, InputError
 _MISSING = {"f": np.nan, "c": np.nan, "U": "", "S": b"", "O": "", "M": "NaT", "m": "NaT"}
 
 
-@dataclass
 class Column:
     """One array of the joined result."""
 
-    dtype: np.dtype[Any]
-    """Little-endian; text is as wide as its longest value."""
-    tail: tuple[int, ...]
-    """The shape after the first axis."""
-    length: int = 0
-    """Rows so far, of the parts that have this array."""
-    ragged: bool = False
-    longest: int = 1
-    """The length of the longest text, where that is held in Python strings."""
+    def __init__(self, dtype: np.dtype[Any], tail: tuple[int, ...]) -> None:
+        self.dtype = dtype
+        """Little-endian; text is as wide as its longest value."""
+        self.tail = tail
+        """The shape after the first axis."""
+        self.length = 0
+        """Rows so far, of the parts that have this array."""
+        self.longest = 1
+        """The length of the longest text, where that is held in Python strings."""
+        self.ragged = False
 
     @property
     def stored_dtype(self) -> np.dtype[Any]:
@@ -188,7 +187,9 @@ def _widen(columns: dict[str, Column], arrays: dict[str, Array]) -> None:
         dtype = array.dtype
         if name == "image_ids" and dtype.kind in "iu":
             dtype = np.dtype(np.int64)
-        column = columns.setdefault(name, Column(_tight(array, dtype), array.shape[1:]))
+        if name not in columns:
+            columns[name] = Column(_tight(array, dtype), array.shape[1:])
+        column = columns[name]
         if dtype != column.dtype:
             try:
                 column.dtype = np.promote_types(column.dtype, _tight(array, dtype)).newbyteorder(

@@ -3,7 +3,6 @@
 import math
 import struct
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import deflate
@@ -23,14 +22,15 @@ _FILE_MODE = 0o100644 << 16
 _TIME = (1 << 5 | 1) << 16  # 1980-01-01, the first day that ZIP has.
 
 
-@dataclass
 class _Member:
-    name: bytes
-    offset: int
-    size: int
-    npy_header: bytes
-    crc: int
-    cursor: int = 0
+    def __init__(self, name: str, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]):
+        data_size = math.prod(shape) * dtype.itemsize
+        self.name, self.offset = f"{name}.npy".encode(errors="replace"), offset
+        self.npy_header = npy_header(dtype, shape)
+        self.size = len(self.npy_header) + data_size
+        self.crc = deflate.crc32(self.npy_header)
+        self.cursor = offset + len(self.local_header())
+        self.end = self.cursor + data_size
 
     def local_header(self) -> bytes:
         fields, extra = self._fields([self.size, self.size])
@@ -57,12 +57,8 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
     """Write arrays that arrive in pieces along their first axis, to a new, seekable file."""
     members, end = {}, 0
     for name, (dtype, shape) in layout.items():
-        header = npy_header(dtype, shape)
-        data_size = math.prod(shape) * dtype.itemsize
-        raw_name = f"{name}.npy".encode(errors="replace")
-        member = _Member(raw_name, end, len(header) + data_size, header, deflate.crc32(header))
-        member.cursor = end + len(member.local_header())
-        members[name], end = member, member.cursor + data_size
+        members[name] = _Member(name, end, dtype, shape)
+        end = members[name].end
 
     for piece in pieces:
         for name, array in piece.items():

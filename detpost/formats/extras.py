@@ -14,6 +14,7 @@ from detpost.backend.arrays import Array
 from detpost.detections import Detections
 from detpost.detections.schema import RECORD
 from detpost.errors import InputError
+from detpost.formats.field_names import field_key
 from detpost.formats.numbers import Cells, NumberReader
 from detpost.text import parse_json
 
@@ -51,23 +52,21 @@ def extra_fields(
     found: Detections, reserved: Collection[str], *, of_images: bool = True
 ) -> Iterator[tuple[str, Array, bool]]:
     """Each extra's field name, its value for every row, and whether that is JSON text already."""
-    named = {
-        f"row.{name}"
-        if name.lower() in reserved or name.startswith(("row.", "image."))
-        else name: a
-        for name, a in found.row_extras.items()
-        if name != RECORD
-    }
+    extras = {f"row.{name}": array for name, array in found.row_extras.items() if name != RECORD}
     for name, array in found.image_extras.items() if of_images else ():
         if math.prod(array.shape[1:]) <= _MAX_IMAGE_VALUES:
-            named[f"image.{name}"] = array[found.image_index]
-    for name, array in sorted(named.items()):
+            extras[f"image.{name}"] = array[found.image_index]
+    for name, array in sorted(extras.items()):
         if array.dtype.kind == "S":
-            array = np.char.decode(array, "utf-8", errors="replace")
+            array = np.char.decode(array, "utf-8", "replace")
         elif array.dtype.kind not in "biufUO":
             array = array.astype(str)
-        is_json = name.endswith(JSON_SUFFIX) and array.ndim == 1 and _is_json(array.tolist())
-        yield name.removesuffix(JSON_SUFFIX) if is_json else name, array, is_json
+        plain = name.removesuffix(JSON_SUFFIX)
+        is_json = plain not in extras and array.ndim == 1 and _is_json(array.tolist())
+        name = plain if is_json else name
+        bare = name.removeprefix("row.")
+        mistakable = field_key(bare) in (*reserved, "") or bare.startswith(("row.", "image."))
+        yield name if mistakable else bare, array, is_json
 
 
 def _is_json(texts: list[Any]) -> bool:

@@ -21,8 +21,6 @@ _UNSAFE_IN_LINE = re.compile(rf'[\s\x00-\x1f,;|"]|(?={_CODES})%')
 def to_file_name(name: str, *, in_line: bool = False) -> str:
     """A name that cannot leave its folder, or be split as a word of a line: a/b becomes a%2Fb."""
     unsafe = _UNSAFE_IN_LINE if in_line else _UNSAFE_IN_NAME
-    if not name:
-        raise InputError("an image whose id is empty cannot be named in this format.")
     return unsafe.sub(lambda match: "%2E" if match[0] == "." else quote(match[0], safe=""), name)
 
 

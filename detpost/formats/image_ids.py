@@ -133,7 +133,9 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
     They are integers if all are. With `quoted`, 7 as text counts as an integer; 007 never does.
     """
     for row, cell in enumerate(cells):
-        if cell == "" or type(cell) not in (int, float, str):
+        if type(cell) not in (int, float, str) or (
+            type(cell) is str and (not cell or "\0" in cell)
+        ):
             problem = "is missing" if cell == "" else f"must be a number or text, got {shown(cell)}"
             raise numbers.reject(row, f"the image id {problem}.")
     distinct = dict.fromkeys(cells)
@@ -143,7 +145,7 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
     )
     rows: dict[Any, int] = {}
     for cell, match in matches.items():
-        image_id = int(match[1]) if whole and match else str(cell).rstrip("\0")
+        image_id = int(match[1]) if whole and match else str(cell)
         distinct[cell] = rows.setdefault(image_id, len(rows))
     from detpost.formats.extras import text_array
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ _NUMERIC_TYPES = {int, float, str, type(None)}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _GROUP_MARKS = "[ '\u00a0\u202f\u2019{}]"
 _OTHER = {".": ",", ",": "."}
-_WITH_GROUPS = {
-    mark: re.compile(_GROUPED.format(_GROUP_MARKS.format(other), re.escape(mark)))
-    for mark, other in _OTHER.items()
-}
+
+
+@cache
+def _with_groups(mark: str) -> re.Pattern[str]:
+    return re.compile(_GROUPED.format(_GROUP_MARKS.format(_OTHER[mark]), re.escape(mark)))
 
 
 class NumberReader:
@@ -57,7 +59,7 @@ class NumberReader:
             if cell.endswith("%") and not cell[:-1].rstrip().endswith("%"):
                 percent = self.parse(cell[:-1])
                 return None if percent is None else percent / 100
-            if _WITH_GROUPS[self.mark].fullmatch(cell):
+            if _with_groups(self.mark).fullmatch(cell):
                 cell = re.sub(_GROUP_MARKS.format(_OTHER[self.mark]), "", cell)
             if "_" in cell or _OTHER[self.mark] in cell:
                 return None

@@ -112,6 +112,8 @@ class Writer:
 
     def _check_ids(self, found: Detections) -> None:
         for image_id in map(str, found.image_ids.tolist()):
+            if not image_id and self._format.text:
+                raise InputError(f"an image id is empty, which {self._format.name} cannot express.")
             if image_id in self._ids:
                 raise InputError(
                     f"the image id {image_id!r} occurs twice in one output. Give the inputs "

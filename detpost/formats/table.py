@@ -118,6 +118,8 @@ def _rows(text: str, first: int, separator: str) -> Iterator[tuple[int, str, lis
 
 def escape(text: str) -> str:
     """Text for a cell that no spreadsheet runs as a formula, and that reads back unchanged."""
+    if "\0" in text:
+        raise InputError(f"CSV cannot hold the zero byte in {shown(text)}. Write jsonl or npz.")
     return "'" + text if _needs_apostrophe(text) else text
 
 
