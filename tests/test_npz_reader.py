@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from detpost import ConfigError, InputError, limits
+from detpost.detections import codec
 from detpost.detections.npz_reader import read_npz
 from detpost.formats import read_arrays
 
@@ -95,6 +96,18 @@ def test_arrays_are_numpys_aligned_and_writable(save):
     for name, array in arrays.items():
         np.testing.assert_array_equal(array, ARRAYS[name], strict=True)
         assert array.flags.aligned and array.flags.writeable
+
+
+def test_a_huge_array_is_inflated_in_steps(monkeypatch):
+    monkeypatch.setattr(codec, "_ONE_STEP_BYTES", 0)
+    monkeypatch.setattr(codec, "_STEP_BYTES", 1000)
+    expected = ARRAYS | {"zeros": np.zeros(50_000)}
+    data = saved(np.savez_compressed, **expected)
+    for name, array in read_npz(io.BytesIO(data)).items():
+        np.testing.assert_array_equal(array, expected[name], strict=True)
+    for damaged in (BAD["hidden_bomb"][0], data[:9000] + bytes(50) + data[9050:]):
+        with pytest.raises(InputError, match="damaged"):
+            read_npz(io.BytesIO(damaged))
 
 
 def test_other_zip_writers(monkeypatch):

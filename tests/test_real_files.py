@@ -85,6 +85,7 @@ def test_other_spellings_mean_the_same(tmp_path, name, text):
             "line 4 is a row of totals",
         ),
         ("a.csv", "x1,y1,x2,y2,X1\n1,2,3,4,5", "the column 'x1' twice"),
+        ("bop.csv", CLEAN["bop.csv"].replace("obj_id", 'obj_id"'), "quotes in its header"),
         ("a.csv", "1,2,3,4,0.5", "no line of it is a header"),
         ("a.json", f"[{{{ROW}}}", "cut short"),
         ("a.json", f"[{{{ROW}}}]]", "not valid JSON"),

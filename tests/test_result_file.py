@@ -11,7 +11,7 @@ from made_results import assert_same, made_poses, made_result, rich_result
 import detpost
 from detpost import Detections, DetpostWarning, InputError
 from detpost.detections import concatenate, npz_writer
-from detpost.formats import open_writer, outputs, read_arrays, write_detections
+from detpost.formats import open_writer, read_arrays, spool, write_detections
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
@@ -64,7 +64,7 @@ def test_bytes_do_not_depend_on_layout_width_or_order_of_extras(tmp_path):
 @pytest.mark.parametrize("name", ["a.npz", "a.jsonl", "a.json", "a.csv"])
 @pytest.mark.parametrize("in_memory", [0, 2**24])
 def test_parts_give_the_bytes_of_the_whole(tmp_path, monkeypatch, name, in_memory):
-    monkeypatch.setattr(outputs, "_SPOOL_IN_MEMORY", in_memory)
+    monkeypatch.setattr(spool, "_IN_MEMORY", in_memory)
     found = rich_result(image_ids=np.array(["a", "longer", "é"]))
     write_detections(found, tmp_path / "whole" / name)
     with open_writer(tmp_path / name) as writer:
@@ -86,6 +86,7 @@ def test_save_a_writer_and_a_pipe_agree(tmp_path):
 
 def test_zip64_files_open_here_and_in_plain_numpy(tmp_path, monkeypatch):
     monkeypatch.setattr(npz_writer, "_ZIP64_FROM", 300)
+    monkeypatch.setattr(npz_writer, "_ASSEMBLED_BYTES", 0)
     rich_result().save(tmp_path / "a.npz")
     assert b"PK\x06\x06" in (tmp_path / "a.npz").read_bytes()
     assert_same(detpost.load(tmp_path / "a.npz"), rich_result())

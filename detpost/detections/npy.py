@@ -63,6 +63,7 @@ def check_size(shape: tuple[int, ...], itemsize: int, present: int) -> None:
         limits.ARRAY_BYTES.check(extent, f"its shape {shape} spans {{}} bytes")
 
 
+@lru_cache(maxsize=256)
 def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
     text = f"{{'descr': '{dtype.str}', 'fortran_order': False, 'shape': {shape}, }}"
     text += " " * (-(len(text) + 11) % _ALIGNMENT) + "\n"

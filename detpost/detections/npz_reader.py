@@ -10,12 +10,12 @@ import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-import deflate
 import numpy as np
 
 from detpost import limits
 from detpost.backend.arrays import Array
 from detpost.detections import zip_records as zipped
+from detpost.detections.codec import crc32, inflate
 from detpost.detections.npy import array_from_npy
 from detpost.errors import InputError
 
@@ -49,12 +49,12 @@ def read_npz(file: BinaryIO) -> dict[str, Array]:
     arrays = {}
     for member, end in zip(members, ends, strict=False):
         try:
-            start = _data_offset(file, member, end)
+            data = _read_stored(file, member, end)
             if not member.is_array:
                 continue
             if member.name in arrays:
                 raise InputError("the file has two arrays of this name.")
-            arrays[member.name] = array_from_npy(_read_member(file, member, start))
+            arrays[member.name] = array_from_npy(_unpack(member, data))
         except InputError as error:
             raise InputError(f"array {member.name!r}: {error}") from None
     if not arrays:
@@ -62,9 +62,10 @@ def read_npz(file: BinaryIO) -> dict[str, Array]:
     return arrays
 
 
-def read_exactly(file: BinaryIO, offset: int, size: int) -> Any:
-    """A new buffer that is aligned for any array, filled from the file."""
-    buffer = np.empty(size, np.uint8)
+def read_exactly(file: BinaryIO, offset: int, size: int, aligned_at: int = 0) -> Any:
+    """A new buffer filled from the file, in which any array can begin at `aligned_at`."""
+    padding = -aligned_at % 16
+    buffer = np.empty(padding + size, np.uint8)[padding:]
     rest = buffer.data
     file.seek(offset)
     while rest:
@@ -92,6 +93,8 @@ def _read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
         members = sorted(_parse_directory(directory, count))
     except struct.error:
         raise InputError(_NO_DIRECTORY) from None
+    if members and members[-1].offset > offset:
+        raise InputError(_NO_DIRECTORY)
     limits.check_inflation(sum(member.size for member in members if member.is_array), file_size)
     return members, offset
 
@@ -140,38 +143,37 @@ def _widen(values: list[int], extra: bytes) -> list[int]:
     return [next(wide) if value == zipped.SEE_ZIP64 else value for value in values]
 
 
-def _data_offset(file: BinaryIO, member: _Member, end: int) -> int:
-    """Where the member's data begins. It must stop by `end`, so that members cannot overlap."""
-    length = zipped.LOCAL.size + len(member.raw_name)
-    if member.offset + length > end:
-        raise InputError(_NO_DIRECTORY)
-    file.seek(member.offset)
-    header = file.read(length)
-    if header[:4] != zipped.LOCAL_SIGNATURE or header[zipped.LOCAL.size :] != member.raw_name:
-        raise InputError("its ZIP header is damaged.")
-    start: int = member.offset + length + zipped.LOCAL.unpack_from(header)[-1]
-    if start + member.stored_size > end:
+def _read_stored(file: BinaryIO, member: _Member, end: int) -> Any:
+    """An array's bytes as they are stored. They must stop by `end`, so members cannot overlap."""
+    name_end = zipped.LOCAL.size + len(member.raw_name)
+    room = end - member.offset
+    if name_end + member.stored_size > room:
         raise InputError(f"it claims {member.stored_size:,} bytes, more than the file has for it.")
-    return start
+    # Header and data come in one read. Nearly always the data ends where the next member begins.
+    size = min(room, name_end + 2**16 + member.stored_size) if member.is_array else name_end
+    data = read_exactly(file, member.offset, size, aligned_at=room - member.stored_size)
+    header = data[:name_end].tobytes()
+    start = name_end + zipped.LOCAL.unpack_from(header)[-1]
+    if (
+        header[:4] != zipped.LOCAL_SIGNATURE
+        or header[zipped.LOCAL.size :] != member.raw_name
+        or start + member.stored_size > room
+    ):
+        raise InputError("its ZIP header is damaged.")
+    return data[start : start + member.stored_size]
 
 
-def _read_member(file: BinaryIO, member: _Member, start: int) -> Any:
+def _unpack(member: _Member, data: Any) -> Any:
     if member.flags & zipped.ENCRYPTED or member.method not in (zipped.STORED, zipped.DEFLATED):
         raise InputError(
             "it is encrypted, or compressed by a method other than deflate. "
             "Save it with numpy.savez or numpy.savez_compressed."
         )
-    ratio = _MAX_DEFLATE_RATIO if member.method == zipped.DEFLATED else 1
-    if not 0 < member.size <= member.stored_size * ratio:
+    deflated, stored = member.method == zipped.DEFLATED, member.stored_size
+    if not (0 < member.size <= stored * _MAX_DEFLATE_RATIO if deflated else member.size == stored):
         raise InputError(f"it claims {member.size:,} bytes, but stores {member.stored_size:,}.")
-    data = read_exactly(file, start, member.stored_size)
-    if member.method == zipped.DEFLATED:
-        try:
-            data = deflate.deflate_decompress(data, member.size)
-        except deflate.DeflateError:
-            raise InputError(
-                f"it is damaged: it does not inflate to the {member.size:,} bytes that it claims."
-            ) from None
-    if len(data) != member.size or deflate.crc32(data) != member.crc:
+    if deflated:
+        data = inflate(data, member.size)
+    if crc32(data) != member.crc:
         raise InputError("it is damaged: its checksum does not match.")
     return data

@@ -1,21 +1,23 @@
 """Writes .npz files whose bytes depend on the arrays alone: no clock, no compressor."""
 
+import io
 import math
 import struct
 from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
-import deflate
 import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections import zip_records as zipped
+from detpost.detections.codec import crc32
 from detpost.detections.npy import npy_header
 
 Layout = Mapping[str, tuple[np.dtype[Any], tuple[int, ...]]]
 """The type and the whole shape of each array."""
 
 _ZIP64_FROM = 2**31  # Some readers take the 32-bit fields as signed.
+_ASSEMBLED_BYTES = 2**20
 _VERSION = 45  # ZIP64 may occur.
 _MAKER = 3 << 8 | _VERSION  # Unix, so that the next field is a file mode.
 _FILE_MODE = 0o100644 << 16
@@ -28,7 +30,7 @@ class _Member:
         self.name, self.offset = f"{name}.npy".encode(errors="replace"), offset
         self.npy_header = npy_header(dtype, shape)
         self.size = len(self.npy_header) + data_size
-        self.crc = deflate.crc32(self.npy_header)
+        self.crc = crc32(self.npy_header)
         self.cursor = offset + len(self.local_header())
         self.end = self.cursor + data_size
 
@@ -60,6 +62,8 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
         members[name] = _Member(name, end, dtype, shape)
         end = members[name].end
 
+    # A small file is put together in memory, where seeking is free.
+    target, file = file, io.BytesIO() if end <= _ASSEMBLED_BYTES else file
     for piece in pieces:
         for name, array in piece.items():
             member = members[name]
@@ -68,7 +72,7 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
                 file.seek(member.cursor)
                 file.write(data)
                 member.cursor += len(data)
-                member.crc = deflate.crc32(data, member.crc)
+                member.crc = crc32(data, member.crc)
 
     for member in members.values():
         file.seek(member.offset)
@@ -76,6 +80,9 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
     directory = b"".join(member.central_header() for member in members.values())
     file.seek(end)
     file.write(directory + _end_records(len(members), len(directory), end))
+    if file is not target:
+        file.seek(0)
+        target.write(file.read())
 
 
 def _end_records(count: int, size: int, offset: int) -> bytes:

@@ -16,7 +16,7 @@ from detpost.formats.fields import split_lists
 from detpost.formats.image_ids import group_ids
 from detpost.formats.numbers import NumberReader, float32_texts
 from detpost.formats.rotations import quaternions_of, rotation_matrices
-from detpost.formats.table import find_header, read_table, write_originals
+from detpost.formats.table import find_header, read_table
 from detpost.text import encode_text
 
 HEADER = "scene_id,im_id,obj_id,score,R,t,time"
@@ -92,8 +92,6 @@ def check(found: Detections) -> None:
 
 
 def write(parts: Iterable[Detections], file: BinaryIO) -> None:
-    if write_originals(parts, "bop", file):
-        return
     file.write(encode_text(HEADER + "\n"))
     for part in filter(len, records.in_runs(parts)):
         with np.errstate(all="ignore"):

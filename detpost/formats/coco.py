@@ -79,7 +79,7 @@ def check(found: Detections) -> None:
 
 def write(parts: Iterable[Detections], file: BinaryIO) -> None:
     separator = "[\n"
-    for texts in object_texts(parts, "coco", _fields):
+    for texts in object_texts(parts, _fields):
         file.write(encode_text(separator + ",\n".join(texts)))
         separator = ",\n"
     file.write(b"[]\n" if separator == "[\n" else b"\n]\n")

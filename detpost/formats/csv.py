@@ -19,7 +19,7 @@ from detpost.formats.field_names import (
 from detpost.formats.fields import Fields
 from detpost.formats.json_records import json_values
 from detpost.formats.numbers import float32_texts
-from detpost.formats.table import csv_text, escape, find_header, read_table, write_originals
+from detpost.formats.table import csv_text, escape, find_header, read_table
 from detpost.text import encode_text
 
 
@@ -44,8 +44,6 @@ def parse(text: str, name: str) -> Detections:
 
 
 def write(parts: Iterable[Detections], file: BinaryIO, separator: str = ",") -> None:
-    if write_originals(parts, "csv", file):
-        return
     for index, part in enumerate(records.in_runs(parts)):
         columns = _columns(part)
         header = [] if index else [map(escape, columns)]

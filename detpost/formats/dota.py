@@ -111,7 +111,7 @@ def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
         if not index and part.class_names is not None:
             # The devkit opens a file for every class, with or without detections.
             lines.update({name: [] for name in part.class_names.tolist() if name})
-        originals = records.original_texts(part, "dota")
+        originals = records.original_texts(part)
         fresh = originals if all(originals) else _lines(part)
         rows = zip(part.label_names(), part.labels.tolist(), originals, fresh, strict=True)
         for name, label, original, line in rows:
@@ -120,7 +120,7 @@ def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
             yield f"Task1_{to_file_name(name)}.txt", "".join(texts)
 
 
-def _lines(found: Detections) -> list[str | None]:
+def _lines(found: Detections) -> list[str]:
     images = [to_file_name(name, in_line=True) for name in records.row_ids(found)]
     columns = [images, float32_texts(found.scores).tolist(), *to_quads(found.boxes).T.tolist()]
     return [" ".join(map(str, row)) for row in zip(*columns, strict=True)]

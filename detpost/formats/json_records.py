@@ -58,13 +58,12 @@ def _merge_spellings(columns: dict[str, list[Any]]) -> None:
 
 def object_texts(
     parts: Iterable[Detections],
-    format: str,
     fields: Callable[[Detections], Mapping[str, list[str]]],
 ) -> Iterator[list[str]]:
     """Runs of JSON objects. `fields` gives the JSON text of each field for each row, or ""."""
     for part in filter(len, records.in_runs(parts)):
-        originals = records.original_texts(part, format)
-        changed = [row for row, text in enumerate(originals) if text is None]
+        originals = records.original_texts(part)
+        changed = [row for row, text in enumerate(originals) if not text]
         fresh = _objects(fields(part.take(np.array(changed)))) if changed else iter(())
         yield [text or next(fresh) for text in originals]
 

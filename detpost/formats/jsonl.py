@@ -35,8 +35,8 @@ def parse(text: str, name: str) -> Detections:
             value, end = decoder.raw_decode(text, start)
             objects.append(value)
             starts.append(start)
-            # An object may be spread over lines, as jq prints it.
-            texts.append(re.sub(r"\n\s*", " ", text[start:end]))
+            line = text[start:end]  # Or several, as jq prints them.
+            texts.append(re.sub(r"\n\s*", " ", line) if "\n" in line else line)
 
     def where(row: int) -> str:
         return f"line {text.count(chr(10), 0, starts[row]) + 1}"
@@ -47,7 +47,7 @@ def parse(text: str, name: str) -> Detections:
 
 
 def write(parts: Iterable[Detections], file: BinaryIO) -> None:
-    for texts in object_texts(parts, "jsonl", _fields):
+    for texts in object_texts(parts, _fields):
         file.write(encode_text("\n".join(texts) + "\n"))
 
 

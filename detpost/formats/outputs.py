@@ -1,22 +1,18 @@
 """Writing a result, at once or part by part, to the same bytes."""
 
-import io
 import os
-import pickle
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, BinaryIO
+from contextlib import ExitStack, closing, contextmanager
+from typing import BinaryIO
 
 from detpost.detections import Detections, atomic_output
 from detpost.detections.files import FilePath, writing
 from detpost.detections.joining import Join, empty_result
 from detpost.detections.result_file import write_result
-from detpost.detections.schema import RECORD
 from detpost.errors import InputError
 from detpost.formats import records
 from detpost.formats.catalog import FORMATS, Format, formats_of, output_format
-
-_SPOOL_IN_MEMORY = 2**24
+from detpost.formats.spool import Spool
 
 
 def write_detections(
@@ -28,7 +24,7 @@ def write_detections(
 ) -> None:
     """Write a result to a path or a binary stream. See `open_writer`."""
     with open_writer(target, format, identity_rotations=identity_rotations) as writer:
-        writer.add(found)
+        writer.add(found, last=True)
 
 
 @contextmanager
@@ -53,7 +49,8 @@ def open_writer(
         else:
             file = stack.enter_context(atomic_output(target))
         candidates = [chosen] if format or path is None else formats_of(path)
-        writer = Writer(path, file, candidates, identity_rotations, stack)
+        spool = stack.enter_context(closing(Spool(path)))
+        writer = Writer(path, file, candidates, identity_rotations, spool)
         yield writer
         writer._finish()
 
@@ -71,44 +68,43 @@ class Writer:
         file: BinaryIO | None,
         candidates: list[Format],
         identity_rotations: bool,
-        stack: ExitStack,
+        spool: Spool,
     ) -> None:
-        self._path, self._file, self._stack = path, file, stack
+        self._path, self._file, self._spool = path, file, spool
         self._candidates, self._format = candidates, candidates[0]
         self._identity_rotations = identity_rotations
         self._join = Join()
         self._ids: set[str] = set()
-        self._spool: IO[bytes] = io.BytesIO()
-        self._spooled = 0
-        self._streams = self._has_records = False
-        self._uniform = True
+        self._sources: set[records.Source] = set()
+        self._streams, self._unchanged = False, True
 
-    def add(self, found: Detections) -> None:
-        """Append the images of a result."""
+    def add(self, found: Detections, *, last: bool = False) -> None:
+        """Append the images of a result. Unless it is the `last`, its arrays may be reused."""
         found = found.numpy()
+        sources = records.sources(found)
+        usual = all(source.is_usual for source in sources)
         if len(found) and not self._join.row_count:
-            self._decide(found)
+            # An extension such as .txt stands for the format that the rows were read from.
+            origin = FORMATS.get(records.origin(found))
+            self._format = origin if origin in self._candidates else self._format
+            self._streams = self._format.name == "jsonl" and (usual or origin is not self._format)
         if self._format.name == "bop" and self._identity_rotations:
             found = found.replace(has_rotation=True)
-        if len(found) and hasattr(self._format.module, "check"):
-            self._format.module.check(found)
         self._check_ids(found)
         part = self._join.note(found)
-        self._has_records |= RECORD in part.row_extras
+        alone = records.settle(part.replace(image_index=found.image_index), self._format.name)
+        part.row_extras = alone.row_extras
+        if len(part) and self._format.text:
+            self._sources |= sources
+            self._unchanged = self._unchanged and all(records.original_texts(part))
+            if hasattr(self._format.module, "check"):
+                self._format.module.check(alone)
         if self._streams and self._file is not None:
-            part = part.replace(image_index=found.image_index, class_names=self._join.names())
-            self._format.module.write([records.forget_unusual(part)], self._file)
+            alone.class_names = self._join.names()
+            self._format.module.write([alone if usual else records.forget(alone)], self._file)
             self._file.flush()
         else:
-            self._put(part)
-
-    def _decide(self, first: Detections) -> None:
-        # An extension such as .txt stands for the format that the rows were read from.
-        origin = FORMATS.get(records.origin(first))
-        if origin in self._candidates:
-            self._format = origin
-        waits = origin is self._format and not all(s.is_usual for s in records.sources(first))
-        self._streams = self._format.name == "jsonl" and not waits
+            self._spool.put((part, usual), keep=last)
 
     def _check_ids(self, found: Detections) -> None:
         for image_id in map(str, found.image_ids.tolist()):
@@ -121,44 +117,41 @@ class Writer:
                 )
             self._ids.add(image_id)
 
-    def _put(self, part: Detections) -> None:
-        if isinstance(self._spool, io.BytesIO) and self._spool.tell() > _SPOOL_IN_MEMORY:
-            import tempfile
+    def _common_source(self) -> records.Source | None:
+        """The source of all rows, if none has changed: then any layout of theirs may stay."""
+        if not self._unchanged or len(self._sources) != 1:
+            return None
+        (source,) = self._sources
+        return None if source.nameless and self._join.image_count > 1 else source
 
-            # Beside the output, because the temporary folder is often memory too.
-            beside = os.path.dirname(os.path.abspath(self._path or "."))
-            folder = beside if self._path and os.access(beside, os.W_OK) else None
-            on_disk = self._stack.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-            on_disk.write(self._spool.getbuffer())
-            self._spool = on_disk
-        pickle.dump(part, self._spool, pickle.HIGHEST_PROTOCOL)
-        self._spooled += 1
-
-    def _replay(self) -> Iterator[Detections]:
-        self._spool.seek(0)
-        for _ in range(self._spooled):
-            yield pickle.load(self._spool)  # Only ever what _put has written.
-
-    def __iter__(self) -> Iterator[Detections]:
+    def _parts(self, keep_unusual: bool) -> Iterator[Detections]:
         """The spooled parts as results of their own, all with the same arrays. At least one."""
+        spooled = (p if usual or keep_unusual else records.forget(p) for p, usual in self._spool)
         first_image = 0
-        for part in self._join.conform(self._replay() if self._spooled else [empty_result()]):
+        for part in self._join.conform(spooled if self._join.image_count else [empty_result()]):
             part.image_index = part.image_index - first_image
-            yield part if self._uniform else records.forget_unusual(part)
+            yield part
             first_image += part.image_count
 
     def _finish(self) -> None:
-        if self._format.text and self._has_records and not self._streams:
-            self._uniform = records.are_uniform(self, self._format.name)
-        if self._format.many_files:
+        format, file, source = self._format, self._file, self._common_source()
+        parts = self._parts(keep_unusual=source is not None)
+        tabs = format.name == "csv" and (self._path or "").lower().endswith(".tsv")
+        if format.many_files:
             from detpost.formats.folders import write_files
 
-            write_files(self._format, self._format.module.files(self), self._path, self._file)
-        elif self._file is not None and self._format.name == "npz":
-            write_result(self._file, self._join, self._replay())
-        elif self._format.name == "csv" and (self._path or "").lower().endswith(".tsv"):
-            self._format.module.write(self, self._file, "\t")
-        elif not self._streams:
-            self._format.module.write(self, self._file)
-        if self._file is not None:
-            self._file.flush()
+            write_files(format, format.module.files(parts), self._path, file)
+        elif file is None or self._streams:
+            return
+        elif format.name == "npz":
+            write_result(file, self._join, (part for part, _ in self._spool))
+        elif format.name in ("csv", "bop") and source and (not tabs or "\t" in source.layout):
+            from detpost.formats.table import write_originals
+
+            write_originals(source.layout, parts, file)
+        elif tabs:
+            format.module.write(parts, file, "\t")
+        else:
+            format.module.write(parts, file)
+        if file is not None:
+            file.flush()

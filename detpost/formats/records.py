@@ -51,20 +51,33 @@ def attach(found: Detections, source: Source, texts: Sequence[str]) -> Detection
     return found.replace(row_extras=found.row_extras | {RECORD: column}).ranked()
 
 
-def original_texts(found: Detections, format: str) -> list[str | None]:
-    """For each row, its text if it came from this format and no stage has changed it."""
+def settle(found: Detections, format: str) -> Detections:
+    """For writing: each record becomes its text if that can be reused in this format, else ""."""
+    if format not in {source.format for source in sources(found)}:
+        return forget(found)
+    column = np.empty(len(found), object)
+    column[:] = [
+        record.text
+        if isinstance(record, Record)
+        and record.source.format == format
+        and record.space in (found.space, "unknown")
+        and (record.meaning == now or _same_in_text(record.meaning, now, format))
+        else ""
+        for record, now in zip(found.row_extras[RECORD], _meanings(found), strict=True)
+    ]
+    return found.replace(row_extras=found.row_extras | {RECORD: column})
+
+
+def original_texts(settled: Detections) -> list[str]:
+    """For each row, the text to reuse, or ""."""
+    column = settled.row_extras.get(RECORD)
+    return [""] * len(settled) if column is None else column.tolist()
+
+
+def forget(found: Detections) -> Detections:
     if RECORD not in found.row_extras:
-        return [None] * len(found)
-    texts: list[str | None] = []
-    for record, now in zip(found.row_extras[RECORD], _meanings(found), strict=True):
-        same = (
-            isinstance(record, Record)
-            and record.source.format == format
-            and record.space in (found.space, "unknown")
-            and (record.meaning == now or _same_in_text(record.meaning, now, format))
-        )
-        texts.append(record.text if same else None)
-    return texts
+        return found
+    return found.replace(row_extras={n: a for n, a in found.row_extras.items() if n != RECORD})
 
 
 def _same_in_text(then: _Meaning, now: _Meaning, format: str) -> bool:
@@ -85,24 +98,6 @@ def origin(found: Detections) -> str:
     """The format that the rows were read from; "" if there is not just one."""
     formats = {source.format for source in sources(found)}
     return formats.pop() if len(formats) == 1 else ""
-
-
-def are_uniform(parts: Iterable[Detections], format: str) -> bool:
-    """Whether all rows are unchanged and were laid out alike, so that any layout may stay."""
-    seen: set[Source] = set()
-    image_count = 0
-    for part in parts:
-        seen |= sources(part)
-        image_count += part.image_count
-        if len(seen) > 1 or not all(original_texts(part, format)):
-            return False
-    return image_count == 1 or not any(source.nameless for source in seen)
-
-
-def forget_unusual(found: Detections) -> Detections:
-    if all(source.is_usual for source in sources(found)):
-        return found
-    return found.replace(row_extras={n: a for n, a in found.row_extras.items() if n != RECORD})
 
 
 def _meanings(found: Detections) -> Iterator[_Meaning]:

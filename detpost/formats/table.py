@@ -58,6 +58,8 @@ def read_table(
     rows = _rows(text, *found)
     _, header_text, header = next(_rows(default_header, *found) if default_header else rows)
     limits.ARRAY_COUNT.check(len(header), "it has {} columns")
+    if not is_header(set(map(field_key, header))):
+        raise InputError(f"the quotes in its header, on line {found[0] + 1}, are out of place.")
     names = [name for name in header if name]
     if len(set(map(field_key, names))) < len(names):
         keys = list(map(field_key, names))
@@ -120,6 +122,7 @@ def escape(text: str) -> str:
     """Text for a cell that no spreadsheet runs as a formula, and that reads back unchanged."""
     if "\0" in text:
         raise InputError(f"CSV cannot hold the zero byte in {shown(text)}. Write jsonl or npz.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")  # The csv module would not quote a CR.
     return "'" + text if _needs_apostrophe(text) else text
 
 
@@ -139,12 +142,8 @@ def csv_text(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     return text.getvalue()
 
 
-def write_originals(parts: Iterable[Detections], format: str, file: BinaryIO) -> bool:
-    """Write the rows under their own header, if the writer has left them their records."""
-    first = next(filter(len, parts), None)
-    if first is None or records.origin(first) != format:
-        return False
-    file.write(encode_text(records.sources(first).pop().layout + "\n"))
+def write_originals(header: str, parts: Iterable[Detections], file: BinaryIO) -> None:
+    """Write unchanged rows under the header that they were read with."""
+    file.write(encode_text(header + "\n"))
     for part in records.in_runs(parts):
-        file.write(encode_text("".join(f"{t}\n" for t in records.original_texts(part, format))))
-    return True
+        file.write(encode_text("".join(f"{text}\n" for text in records.original_texts(part))))

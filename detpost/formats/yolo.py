@@ -70,7 +70,7 @@ def read_folder(folder: FilePath) -> Detections:
 
 def check(found: Detections) -> None:
     need_boxes(found, "YOLO", ("image", "unit"))
-    if found.space != "unit" and not all(records.original_texts(found, "yolo")):
+    if found.space != "unit" and not all(records.original_texts(found)):
         shapes = _sizes(found)
         if shapes is None or not (shapes[found.image_index] > 0).all():
             raise InputError(
@@ -90,7 +90,7 @@ def _sizes(found: Detections) -> Array:
 
 def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
     for part in parts:
-        originals = records.original_texts(part, "yolo")
+        originals = records.original_texts(part)
         fresh = originals if all(originals) else _lines(part)
         offsets = part.image_offsets().tolist()
         for index, image_id in enumerate(part.image_ids.tolist()):
@@ -100,7 +100,7 @@ def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
             yield f"{to_file_name(str(image_id))}.txt", "".join(f"{line}\n" for line in lines)
 
 
-def _lines(found: Detections) -> list[str | None]:
+def _lines(found: Detections) -> list[str]:
     check(found)
     upright = found.box_format == "xyxy"
     boxes = from_corners(found.boxes, "cxcywh") if upright else to_quads(found.boxes)
