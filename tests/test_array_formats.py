@@ -38,6 +38,8 @@ def test_npy_files_and_folders(tmp_path):
     ("names", "format"),
     [
         (["scores_0.npy", "deltas_0.npy", "config.yaml"], "npy"),
+        (["pred_0.npy", "pred_1.npy"], None),
+        (["label.npy", "vertex.npy"], "npy"),
         (["000001.npy", "000002.npy"], None),
         (["a.npz", "b.npz", "notes.txt"], None),
         (["TASK1_ship.TXT", "readme.txt"], "dota"),

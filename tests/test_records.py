@@ -139,3 +139,14 @@ def test_no_extra_takes_the_place_of_a_field(tmp_path, name):
     back = read_detections(tmp_path / name)
     assert (back.scores.tolist(), back.image_ids.tolist()) == (found.scores.tolist(), [3, 4])
     assert len(back.row_extras) == len(extras) + 1  # And the records.
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("a.txt", "0 0,5 0,5 0,1 0,1 0,5\n"), ("Task1_a.txt", "P 0,5 1 1 2 1 2 2 1 2\n")],
+)
+def test_decimal_commas_are_not_mixed_with_new_lines(tmp_path, name, line):
+    (tmp_path / name).write_text(line * 2)
+    found = read_detections(tmp_path / name).replace(scores=np.float32([0.5, 0.25]))
+    write_detections(found, tmp_path / name)
+    assert read_detections(tmp_path / name).scores.tolist() == [0.5, 0.25]

@@ -48,7 +48,7 @@ def _in_steps(data: Any, size: int) -> Any:
         read += len(fresh)
         try:
             piece = inflater.decompress(fresh, _STEP_BYTES)
-        except igzip_lib.IsalError:
+        except igzip_lib.IsalError:  # type: ignore[misc]  # Its stub calls it an instance.
             return b""
         if written + len(piece) > size or not (piece or len(fresh) or inflater.eof):
             return b""

@@ -48,9 +48,7 @@ _TABLE = (
 FORMATS = {format.name: format for format in _TABLE}
 
 DOTA_FILE = re.compile(r"task1_(.+)\.txt", re.IGNORECASE | re.DOTALL)
-_ARRAY_NAME = re.compile(
-    r"(scores|boxes|deltas|anchors|logits|pred|cls_prob|label|label_map)(_\d+)?"
-)
+_ARRAY_NAMES = {"scores", "boxes", "deltas", "anchors", "logits", "pred", "cls_prob", "image_ids"}
 
 
 def named_format(name: str, *, writable: bool = False) -> Format:
@@ -114,5 +112,6 @@ def folder_format(folder: FilePath) -> str | None:
     stems = [name.removesuffix(".npy") for name in names if name.endswith(".npy")]
     if not stems or any(name.endswith(".npz") for name in names):
         return None
-    like_arrays = any(map(_ARRAY_NAME.fullmatch, stems)) or not re.search(r"\d", "".join(stems))
-    return "npy" if like_arrays else None
+    kinds = {re.sub(r"_?\d+", "", stem) for stem in stems}
+    numbered = kinds != set(stems)
+    return "npy" if not numbered or (len(kinds) > 1 and kinds & _ARRAY_NAMES) else None

@@ -4,10 +4,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from detpost.backend.arrays import astype
+from detpost.backend.arrays import Array, astype
 from detpost.detections import Detections, reading
 from detpost.detections.files import FilePath
 from detpost.errors import InputError
@@ -23,6 +24,15 @@ from detpost.formats.yolo import LARGEST_UNIT
 from detpost.text import read_text
 
 _NUMBERS = ("score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
+
+
+class _Rows(NamedTuple):
+    """The lines of one file."""
+
+    images: list[str]
+    texts: list[str]
+    values: Array
+    mark: str
 
 
 def recognise(head: str) -> bool:
@@ -52,10 +62,6 @@ def read_folder(folder: FilePath) -> Detections:
     return _detections(dict(sorted(classes.items())))
 
 
-_Rows = tuple[list[str], list[str], np.ndarray[tuple[int, ...], np.dtype[np.float64]]]
-"""The image and the text of each line, and its nine numbers."""
-
-
 def _class_name(file_name: str) -> str:
     match = DOTA_FILE.fullmatch(file_name)
     return composed(from_file_name(match[1] if match else os.path.splitext(file_name)[0]))
@@ -71,7 +77,8 @@ def _parse_lines(text: str) -> _Rows:
         _check_width(line, row, numbers)
     columns = {name: [line[i - size] for line in words] for i, name in enumerate(_NUMBERS)}
     values = np.column_stack(list(numbers.floats(columns).values()))
-    return [from_file_name(" ".join(line[:-size])) for line in words], texts, values
+    images = [from_file_name(" ".join(line[:-size])) for line in words]
+    return _Rows(images, texts, values, numbers.mark)
 
 
 def _check_width(line: list[str], row: int, numbers: NumberReader) -> None:
@@ -82,23 +89,24 @@ def _check_width(line: list[str], row: int, numbers: NumberReader) -> None:
 
 def _detections(classes: dict[str, _Rows]) -> Detections:
     """Images are ordered by name. Labels count the classes, unless those are all numbers."""
-    images = [image for rows in classes.values() for image in rows[0]]
-    texts = [text for rows in classes.values() for text in rows[1]]
-    values = np.concatenate([rows[2] for rows in classes.values()])
+    images = [image for rows in classes.values() for image in rows.images]
+    texts = [text for rows in classes.values() for text in rows.texts]
+    values = np.concatenate([rows.values for rows in classes.values()])
     numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes)
     labels = np.array([int(name) if numbered else i for i, name in enumerate(classes)], np.int64)
     image_ids, image_index = np.unique(text_array(images), return_inverse=True)
     found = Detections(
         boxes=np.ascontiguousarray(values[:, 1:]),
         scores=astype(values[:, 0], "float32"),
-        labels=labels.repeat([len(rows[0]) for rows in classes.values()]),
+        labels=labels.repeat([len(rows.images) for rows in classes.values()]),
         image_index=image_index.astype(np.int64),
         source_index=np.arange(len(values)),
         image_ids=image_ids,
         space="image",
         class_names=None if numbered else text_array(list(classes)),
     )
-    return records.attach(found, records.Source("dota"), texts)
+    mark = "," if any(rows.mark == "," for rows in classes.values()) else "."
+    return records.attach(found, records.Source("dota", mark=mark), texts)
 
 
 def check(found: Detections) -> None:
