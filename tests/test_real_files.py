@@ -86,6 +86,8 @@ def test_other_spellings_mean_the_same(tmp_path, name, text):
         ),
         ("a.csv", "x1,y1,x2,y2,X1\n1,2,3,4,5", "the column 'x1' twice"),
         ("bop.csv", CLEAN["bop.csv"].replace("obj_id", 'obj_id"'), "quotes in its header"),
+        ("a.csv", "x,y,w,h,Theta\n1,2,3,4,5", "x, y, w, h and theta may be a rotated box"),
+        ("a.csv", "x1,y1,x2,y2,box_format\n1,2,3,4,xywh", "box_format is xywh, but"),
         ("a.csv", "1,2,3,4,0.5", "no line of it is a header"),
         ("a.json", f"[{{{ROW}}}", "cut short"),
         ("a.json", f"[{{{ROW}}}]]", "not valid JSON"),
@@ -138,3 +140,10 @@ def test_the_size_of_text_is_limited(tmp_path, monkeypatch):
     monkeypatch.setenv("DETPOST_MAX_TEXT_BYTES", "10")
     with pytest.raises(InputError, match="DETPOST_MAX_TEXT_BYTES"):
         read(tmp_path, "a.csv", CLEAN["a.csv"])
+
+
+def test_a_table_made_from_pascal_voc(tmp_path):
+    text = "filename,width,height,name,pose,xmin,ymin,xmax,ymax\na.jpg,64,48,dog,Left,1,2,3,4"
+    found = read(tmp_path, "a.csv", text)
+    assert (found.boxes.tolist(), found.label_names()) == ([[1, 2, 3, 4]], ["dog"])
+    assert found.poses is None and found.row_extras["pose"].tolist() == ["Left"]

@@ -26,6 +26,7 @@ BOX_COLUMNS = (
     ("xywh", ("x", "y", "width", "height")),
     ("xywh", ("left", "top", "width", "height")),
 )
+ANGLE_COLUMNS = ("angle", "theta", "rotation")
 POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
 SHAPE_COLUMNS = ("image_height", "image_width")
 COCO_FIELDS = ("image_id", "category_id", "bbox", "score")

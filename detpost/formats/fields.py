@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,14 @@ from detpost.detections.joining import empty_result
 from detpost.detections.result import BOX_FORMATS, SPACES
 from detpost.errors import InputError
 from detpost.formats.extras import extra_arrays, text_array
-from detpost.formats.field_names import ALIASES, BOX_COLUMNS, POSE_COLUMNS, SHAPE_COLUMNS, field_key
+from detpost.formats.field_names import (
+    ALIASES,
+    ANGLE_COLUMNS,
+    BOX_COLUMNS,
+    POSE_COLUMNS,
+    SHAPE_COLUMNS,
+    field_key,
+)
 from detpost.formats.geometry import to_corners
 from detpost.formats.image_ids import composed, group_ids
 from detpost.formats.numbers import Cells, NumberReader, shown
@@ -107,7 +115,9 @@ class Fields:
 
     def _group(self, key: str, parts: tuple[str, ...]) -> dict[str, Cells]:
         """Numbers that come as one list or as a column each."""
-        if key in self.names:
+        first = self.columns[self.names[key]][0] if key in self.names else ""
+        # Pascal VOC's pose is a word, which makes it an extra.
+        if len(_listed(first)) > 1:
             return self._split(key, len(parts))
         return {part: self._take(part) for part in parts} if self.names.keys() >= {*parts} else {}
 
@@ -127,6 +137,7 @@ class Fields:
             return stated or BOX_FORMATS[len(cells)], cells
         for box_format, keys in BOX_COLUMNS:
             if self.names.keys() >= {*keys} and not ("bbox" in self.names and self.is_json):
+                self._check_reading(box_format, keys, stated)
                 return box_format, {key: self._take(key) for key in keys}
         if "bbox" not in self.names:
             return "", {}
@@ -136,6 +147,16 @@ class Fields:
                 "Add a field box_format with the value xywh or xyxy."
             )
         return stated or "xywh", self._split("bbox", _WIDTHS[stated or "xywh"])
+
+    def _check_reading(self, box_format: str, keys: tuple[str, ...], stated: str) -> None:
+        columns = ", ".join(keys)
+        if stated not in ("", box_format):
+            raise InputError(f"box_format is {stated}, but the fields {columns} mean {box_format}.")
+        if box_format in ("xywh", "cxcywh") and (angles := self.names.keys() & ANGLE_COLUMNS):
+            raise InputError(
+                f"{columns} and {min(angles)} may be a rotated box. If so, name them cx, cy, w, h "
+                f"and angle; if not, name the last row.{min(angles)}."
+            )
 
     def _constant(self, key: str, choices: tuple[str, ...]) -> str:
         """The value of a field that holds for the whole file; "" if no record has it."""
@@ -187,10 +208,7 @@ def split_lists(
     key: str, cells: Cells, width: int | None, numbers: NumberReader
 ) -> dict[str, Cells]:
     """A column of lists as a column for each element. Without `width`, they are boxes."""
-    lists = [
-        _listed(cell) if isinstance(cell, str) else cell if isinstance(cell, list) else [cell]
-        for cell in cells
-    ]
+    lists = list(map(_listed, cells))
     width = width or (len(lists[0]) if len(lists[0]) in BOX_FORMATS else 4)
     for row, values in enumerate(lists):
         if len(values) != width:
@@ -199,7 +217,9 @@ def split_lists(
     return {f"{key}[{i}]": [values[i] for values in lists] for i in range(width)}
 
 
-def _listed(cell: str) -> list[str]:
-    """The numbers of a list that was written into one cell: "[1, 2, 3, 4]" or "1 2 3 4"."""
+def _listed(cell: Any) -> list[Any]:
+    """A JSON list, or one that was written into a cell of text: "[1, 2, 3, 4]" or "1 2 3 4"."""
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, list) else [cell]
     cell = cell.strip("[]() ")
     return re.split(r"[,;]?\s+|;" if " " in cell else "[,;]", cell) if cell else []
