@@ -1,7 +1,7 @@
 // From a cell of the vote map to a detection.
 //
-// `team.fold(range, empty, add)` calls `add(total, i)` for each i and merges the totals of its
-// threads. Every sum here is an integer, so no result depends on how the team divides the work.
+// `Team::fold<Total>(items, range, add)` calls `add(total, item)` for each item, and merges the
+// totals of its threads. Every sum here is an integer, so no result depends on who adds what.
 #pragma once
 
 #include "common/hough_voter.h"
@@ -64,15 +64,13 @@ struct Spread {
 // The voters of one cell.
 template <class Team>
 struct Supporters {
-  const Team& team;
   const Voter* voters;
   Range candidates;
   Point cell;
 
   template <class Total, class Add>
   DETPOST_INLINE Total fold(Add add) const {
-    return team.fold(candidates, Total{}, [&](Total& total, int32_t i) {
-      const Voter voter = voters[i];
+    return Team::template fold<Total>(voters, candidates, [&](Total& total, const Voter& voter) {
       if (votes_for(voter, cell)) add(total, voter);
     });
   }
@@ -146,13 +144,13 @@ struct Supporters {
 
 // The detection at a cell. There is none with too few votes, or for rays without an inlier.
 template <class Team>
-DETPOST_INLINE Peak measure(const Team& team, const Job& job, const Subject& subject,
-                            const Voters& voters, Best best) {
+DETPOST_INLINE Peak measure(const Job& job, const Subject& subject, const Voters& voters,
+                            Best best) {
   Peak peak = {subject.image, subject.label, 0, 0, {}, {}, 0};
   if (best.votes() < job.min_votes) return peak;
   const int32_t cell = best.cell(job), row = cell / job.width;
-  const Supporters<Team> supporters = {
-      team, voters.items, voters.near({row, row + 1}, voters.radius), point_of(job, cell)};
+  const Supporters<Team> supporters = {voters.items, voters.near({row, row + 1}, voters.radius),
+                                       point_of(job, cell)};
   const Spread all = supporters.spread();
   if (all.count == 0) return peak;
 

@@ -12,6 +12,8 @@ namespace detpost::hough {
 
 struct Range {
   int32_t begin, end;
+
+  DETPOST_INLINE bool meets(Range other) const { return begin < other.end && other.begin < end; }
 };
 
 // Aligned, and grouped by use, so that a GPU loads only the 16-byte parts that it needs.
@@ -141,15 +143,16 @@ struct Voters {
   DETPOST_INLINE Range near(Range rows, int32_t margin) const {
     constexpr int32_t kWorthASearch = 4096;  // on a GPU, its steps wait for each other's loads
     if (count < kWorthASearch) return {0, count};
-    return {count_above(rows.begin - margin), count_above(rows.end + margin)};
-  }
-
-  DETPOST_INLINE int32_t count_above(int32_t y) const {
-    int32_t above = 0;
-    for (int32_t step = 1 << 30; step; step /= 2) {
-      if (step <= count - above && items[above + step - 1].place.y < float(y)) above += step;
+    const float top = float(rows.begin - margin), bottom = float(rows.end + margin);
+    Range range = {0, 0};
+    for (int32_t step = 1 << 30; step; step /= 2) {  // both searches at once
+      if (step > count) continue;
+      const int32_t begin = int32_t(lesser<uint32_t>(uint32_t(range.begin) + step, count));
+      const int32_t end = int32_t(lesser<uint32_t>(uint32_t(range.end) + step, count));
+      range = {items[begin - 1].place.y < top ? begin : range.begin,
+               items[end - 1].place.y < bottom ? end : range.end};
     }
-    return above;
+    return range;
   }
 };
 

@@ -19,8 +19,9 @@ struct Group {
 
 struct OneThread {
   template <class Total, class Add>
-  Total fold(Range range, Total total, Add add) const {
-    for (int32_t i = range.begin; i < range.end; ++i) add(total, i);
+  static Total fold(const Voter* voters, Range range, Add add) {
+    Total total;
+    for (int32_t i = range.begin; i < range.end; ++i) add(total, voters[i]);
     return total;
   }
 };
@@ -113,7 +114,7 @@ std::vector<Peak> window_peaks(const Job& job, const Subject& subject, const Vot
   std::vector<Peak> peaks(cells.size());
   const double nanoseconds = kNanosecondsPerVoter * voters.count * double(cells.size());
   parallel_for(cells.size(), threads_for(threads, cells.size(), nanoseconds), [&](int64_t i, int) {
-    peaks[i] = measure(OneThread{}, job, subject, voters, cells[i]);
+    peaks[i] = measure<OneThread>(job, subject, voters, cells[i]);
   });
   return peaks;
 }
@@ -127,7 +128,7 @@ std::vector<Peak> find_peaks(const Job& job, const Group& group, int threads) {
 
   std::vector<Peak> peaks;
   while (true) {
-    const Peak peak = measure(OneThread{}, job, group.subject, voters, map.best());
+    const Peak peak = measure<OneThread>(job, group.subject, voters, map.best());
     if (peak.votes) peaks.push_back(peak);
     if (!peak.votes || !job.several) return peaks;
     const Claim claim(job, voters, peak);

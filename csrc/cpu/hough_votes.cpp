@@ -72,7 +72,7 @@ void VoteMap::add_cones(const std::vector<Voter>& voters, int32_t weight) {
 void VoteMap::sweep(const std::vector<Voter>& voters, Range rows, int32_t weight) {
   const auto for_each_arrival = [&](auto visit) {
     for (const Voter& voter : voters) {
-      if (voter.rows.end <= rows.begin || voter.rows.begin >= rows.end) continue;
+      if (!voter.rows.meets(rows)) continue;
       visit(greater(voter.rows.begin - rows.begin, 0) / kBandRows, voter);
     }
   };

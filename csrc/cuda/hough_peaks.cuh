@@ -16,9 +16,9 @@ struct PeakList {
 __device__ inline Peak measure_best(const Job& job, const Poll& poll, int32_t index) {
   const Best* bests = poll.bests + int64_t(index) * poll.tiles;
   const Group group = poll.group(index);
-  const Best best = WholeBlock{}.fold({0, poll.tiles}, Best{},
-                                      [&](Best& best, int32_t tile) { best.merge(bests[tile]); });
-  return measure(WholeBlock{}, job, group.subject, poll.all.voters_of(group), best);
+  const Best best = WholeBlock::fold<Best>(bests, {0, poll.tiles},
+                                           [](Best& all, const Best& tile) { all.merge(tile); });
+  return measure<WholeBlock>(job, group.subject, poll.all.voters_of(group), best);
 }
 
 // Leaves one peak for each group, with or without votes.
@@ -39,15 +39,13 @@ static __global__ void __launch_bounds__(kPeakThreads)
     const Group& group = poll.group(blockIdx.x);
     const Voters voters = poll.all.voters_of(group);
     const Claim claim(job, voters, peak);
-    const Range range = claim.candidates;
-    for (int64_t i = range.begin + threadIdx.x; i < range.end; i += kPeakThreads) {
-      const Voter voter = voters.items[i];
-      if (!claim.takes(voter)) continue;
+    for_each_item<4>(voters.items, claim.candidates, [&](const Voter& voter, uint32_t i) {
+      if (!claim.takes(voter)) return;
       poll.left[group.first + atomicAdd(&leavers.count, 1)] = voter;
       atomicMin(&leavers.rows.begin, voter.rows.begin);
       atomicMax(&leavers.rows.end, voter.rows.end);
       voters.items[i].silence();
-    }
+    });
   }
   __syncthreads();
   if (threadIdx.x == 0) poll.leavers[blockIdx.x] = leavers;
@@ -76,7 +74,7 @@ static __global__ void __launch_bounds__(kCellThreads)
                         const WindowTop* tops, Peak* peaks) {
   const WindowTop top = tops[blockIdx.x];
   const Group group = poll.group(top.group);
-  const Peak peak = measure(WholeBlock{}, job, group.subject, poll.all.voters_of(group), top.best);
+  const Peak peak = measure<WholeBlock>(job, group.subject, poll.all.voters_of(group), top.best);
   if (threadIdx.x == 0) peaks[blockIdx.x] = peak;
 }
 

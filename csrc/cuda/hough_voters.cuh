@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/hough_voter.h"
-#include "cuda/block.cuh"
+#include "cuda/hough_team.cuh"
 #include "cuda/launch.cuh"
 
 namespace detpost::cuda::voting {
@@ -134,6 +134,12 @@ static __global__ void __launch_bounds__(1024)
   if (threadIdx.x == 0) mail[kGroupsWord] = group_count, mail[kVotersWord] = voter_count;
 }
 
+struct Radius {
+  int32_t most = 0;
+
+  __device__ void merge(Radius other) { most = greater(most, other.most); }
+};
+
 static __global__ void read_voters(const __grid_constant__ Job job, Census census, Electorate all) {
   __shared__ int32_t chosen_cells[kSegmentsPerBlock][kChunk];
   int32_t* chosen = chosen_cells[warp_index()];
@@ -146,10 +152,10 @@ static __global__ void read_voters(const __grid_constant__ Job job, Census censu
         if (lane_index() == 0) earlier = atomicAdd(census.pixels_of(pair) + segment.index, count);
         const int32_t index = census.group_of[pair];
         if (index < 0) return;
-        const Subject subject = all.groups[index].subject;
+        const Group group = all.groups[index];  // its radius only grows
         earlier = __shfl_sync(kAllLanes, earlier, 0);
         const int32_t first = job.voters_among(earlier), end = job.voters_among(earlier + count);
-        Voter* voters = all.voters + all.groups[index].first + first;
+        Voter* voters = all.voters + group.first + first;
 
         // Gathered first, so that the lanes make their voters side by side.
         for (int i = 0; i < kPixelsPerLane; ++i) {
@@ -160,13 +166,15 @@ static __global__ void read_voters(const __grid_constant__ Job job, Census censu
           earlier += __popc(members[i]);
         }
         __syncwarp();
-        int32_t radius = 0;
+        Radius radius;
         for (int32_t i = lane_index(); i < end - first; i += kWarp) {
-          const Voter voter = voter_at(job, subject, chosen[i]);
+          const Voter voter = voter_at(job, group.subject, chosen[i]);
           voters[i] = voter;
-          radius = greater(radius, voter.radius(job));
+          radius.merge({voter.radius(job)});
         }
-        if (radius > 0) atomicMax(&all.groups[index].radius, radius);
+        radius = merge_warp(radius);
+        if (lane_index() == 0 && radius.most > group.radius)
+          atomicMax(&all.groups[index].radius, radius.most);
         __syncwarp();
       });
 }

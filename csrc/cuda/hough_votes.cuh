@@ -7,44 +7,6 @@
 
 namespace detpost::cuda::voting {
 
-// The team of common/hough_peak.h. Every thread gets the total.
-struct WholeBlock {
-  template <class Total, class Add>
-  __device__ Total fold(Range range, Total empty, Add add) const {
-    __shared__ Words<Total> of_warp[kWarp];
-    Total total = empty;
-    for (int64_t i = range.begin + threadIdx.x; i < range.end; i += blockDim.x) add(total, i);
-    merge_lanes(total);
-    if (lane_index() == 0) of_warp[warp_index()] = bit_cast<Words<Total>>(total);
-    __syncthreads();
-    total = lane_index() < int(blockDim.x) / kWarp ? of_warp[lane_index()].value() : empty;
-    __syncthreads();
-    merge_lanes(total);
-    return total;
-  }
-
- private:
-  template <class Total>
-  struct Words {
-    uint32_t words[sizeof(Total) / 4];
-
-    __device__ Total value() const {
-      Total total;
-      memcpy(static_cast<void*>(&total), words, sizeof(Total));
-      return total;
-    }
-  };
-
-  template <class Total>
-  __device__ static void merge_lanes(Total& total) {
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      Words<Total> other = bit_cast<Words<Total>>(total);
-      for (uint32_t& word : other.words) word = __shfl_xor_sync(kAllLanes, word, distance);
-      total.merge(other.value());
-    }
-  }
-};
-
 // Few rows give a single image enough blocks to fill the GPU; wide rows cut few spans in two.
 constexpr int kTileRows = 4, kTileColumns = 2048, kTileThreads = 512;
 
@@ -79,16 +41,15 @@ enum class Tally {
 
 __device__ inline void mark_spans(const Voter* voters, Range candidates, Range rows, Range columns,
                                   int32_t (*steps)[kTileColumns]) {
-  for (int64_t i = candidates.begin + threadIdx.x; i < candidates.end; i += kTileThreads) {
-    const Voter voter = voters[i];
-    if (voter.rows.end <= rows.begin || voter.rows.begin >= rows.end) continue;
+  for_each_item<2>(voters, candidates, [&](const Voter& voter, uint32_t) {
+    if (!voter.rows.meets(rows)) return;
     for (int row = 0; row < kTileRows; ++row) {
       const Range span = span_in_row(voter, rows.begin + row, columns);
       if (span.begin == span.end) continue;
       atomicAdd(&steps[row][span.begin - columns.begin], 1);
       if (span.end < columns.end) atomicAdd(&steps[row][span.end - columns.begin], -1);
     }
-  }
+  });
 }
 
 static __global__ void __launch_bounds__(kTileThreads)
@@ -106,12 +67,13 @@ static __global__ void __launch_bounds__(kTileThreads)
   Range candidates = {0, 0};
   if (tally == Tally::kWithdraw) {
     const Leavers leavers = poll.leavers[index];
-    if (leavers.rows.end <= rows.begin || leavers.rows.begin >= rows.end) return;
+    if (!leavers.rows.meets(rows)) return;
     voters.items = poll.left + poll.group(index).first;
     candidates.end = leavers.count;
   } else if (tally == Tally::kCast) {
-    if (int32_t(voters.items[0].place.y) - voters.radius < rows.end &&
-        int32_t(voters.items[voters.count - 1].place.y) + voters.radius >= rows.begin) {
+    const Range reached = {int32_t(voters.items[0].place.y) - voters.radius,
+                           int32_t(voters.items[voters.count - 1].place.y) + voters.radius + 1};
+    if (reached.meets(rows)) {
       candidates = voters.near(rows, voters.radius);
     } else if (!poll.maps) {
       if (threadIdx.x == 0) result = {};
@@ -126,7 +88,7 @@ static __global__ void __launch_bounds__(kTileThreads)
   __syncthreads();
 
   // Each thread sums a stretch of its row. An odd length spreads the threads over the banks.
-  const int32_t length = int32_t(divide_up(width, kRowThreads)) | 1;
+  const int32_t length = (width + kRowThreads - 1) / kRowThreads | 1;
   const Range stretch = {lesser(in_row * length, width), lesser((in_row + 1) * length, width)};
   int32_t sum = 0;
   for (int32_t x = stretch.begin; x < stretch.end; ++x) sum += steps[row][x];
@@ -139,16 +101,16 @@ static __global__ void __launch_bounds__(kTileThreads)
   __syncthreads();
 
   const int32_t y = top + row;
-  const Best best = WholeBlock{}.fold({0, kTileThreads}, Best{}, [&](Best& best, int32_t) {
-    for (int32_t x = in_row; x < width && y < job.height; x += kRowThreads) {
-      int32_t votes = steps[row][x];
-      if (poll.maps) {
-        int32_t& stored = poll.map(job, index)[y * job.width + left + x];
-        stored = votes = tally == Tally::kCast ? votes : stored - votes;
-      }
-      best.merge(Best::of(job, votes, left + x, y));
+  Best best;
+  for (int32_t x = in_row; x < width && y < job.height; x += kRowThreads) {
+    int32_t votes = steps[row][x];
+    if (poll.maps) {
+      int32_t& stored = poll.map(job, index)[y * job.width + left + x];
+      stored = votes = tally == Tally::kCast ? votes : stored - votes;
     }
-  });
+    best.merge(Best::of(job, votes, left + x, y));
+  }
+  best = merge_block(best);
   if (threadIdx.x == 0) result = best;
 }
 
