@@ -103,6 +103,33 @@ def test_a_class_with_enough_voters_to_be_searched_by_row(device, mode):
         assert_array_equal(alone.boxes[same], whole.boxes[[row]])
 
 
+def test_the_votes_of_very_many_voters_are_those_of_their_halves(device):
+    scene, stage = paint(blank(190, 200), 1, (90.4, 120.7), 300, noise=0.3), Hough(**EVERY_PIXEL)
+    whole, upper = stage.vote_maps(scene, device), np.arange(190)[:, None] < 95
+    halves = [{**scene, "label_map": scene["label_map"] * rows} for rows in (upper, ~upper)]
+    assert_array_equal(whole, sum(stage.vote_maps(half, device) for half in halves))
+    found = stage.detect(scene, device)
+    assert (found.scores[0], found.source_index[0]) == (whole.max(), whole.argmax())
+
+
+def test_more_images_than_a_grid_has_rows(device):
+    scene, images = paint(blank(3, 3), 1, (1, 1), 2), 66000
+    scene.update({name: scene[name].repeat(images, axis=0) for name in ("label_map", "vertex_map")})
+    found = detpost.hough(**scene, **EVERY_PIXEL, refine=False, device=device)
+    assert_array_equal(found.image_index, np.arange(images))
+    assert (set(found.source_index), set(found.scores)) == ({4}, {8})
+
+
+@pytest.mark.parametrize("mode", ["several", "windows"])
+def test_more_vote_maps_than_the_gpu_holds_at_once(device, mode):
+    tile, scene = paint(blank(10, 10), 1, (5, 5), 3.5, depth=5), blank(1000, 1000, classes=71)
+    scene["label_map"][0, :10, :700] = np.kron(np.arange(1, 71), tile["label_map"][0])
+    scene["vertex_map"] = np.tile(tile["vertex_map"][..., 3:], (1, 100, 100, 1))
+    found = detpost.hough(**scene, **EVERY_PIXEL, **MODES[mode], device=device)
+    assert found.labels.tolist() == list(range(1, 71))
+    assert found.source_index.tolist() == list(range(5005, 5700, 10))
+
+
 def test_hundreds_of_classes(device):
     scene = blank(24, 40, classes=700)
     for index, label in enumerate([699, 1, 256, 257, 300, 512]):

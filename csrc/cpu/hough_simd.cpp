@@ -49,7 +49,6 @@ static void mark_spans(const Band& band, const hough::Voter* const* voters, size
     const size_t batch = lesser(kBatch, count - first);
     for (size_t i = 0; i < batch; ++i) {
       const hough::Voter& voter = *voters[first + i];
-      __builtin_prefetch(&voters[lesser(first + i + kBatch, count - 1)]->slopes);
 #pragma GCC unroll 1  // or it is unrolled before the vectoriser sees it
       for (int32_t row = 0; row < kBandRows; ++row) {
         const hough::Range span = hough::span_in_row(voter, top + row, columns);

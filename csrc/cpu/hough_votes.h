@@ -10,7 +10,7 @@ namespace detpost::cpu {
 
 class VoteMap {
  public:
-  // Casts the votes. Without `keep`, only `best` may be asked for, and the map is never stored.
+  // Casts the votes. Without `keep`, only `best` may be asked for.
   VoteMap(const hough::Job& job, const std::vector<hough::Voter>& voters, int threads, bool keep);
 
   // Takes back the votes of some of those voters.
@@ -35,7 +35,7 @@ class VoteMap {
   }
 
   void add_cones(const std::vector<hough::Voter>& voters, int32_t weight);
-  void sweep(const std::vector<hough::Voter>& voters, hough::Range rows, int32_t weight);
+  void sweep(const hough::Voter* voters, size_t count, hough::Range rows, int32_t weight);
   void note_best(const Band& band, const BandColumn& most);
   void add_rays(const std::vector<hough::Voter>& voters);
 
