@@ -105,7 +105,8 @@ def _lines(found: Detections) -> list[str]:
     upright = found.box_format == "xyxy"
     boxes = from_corners(found.boxes, "cxcywh") if upright else to_quads(found.boxes)
     if found.space != "unit":
-        boxes = boxes / np.tile(_sizes(found)[found.image_index, ::-1], boxes.shape[1] // 2)
+        with np.errstate(all="ignore"):
+            boxes = boxes / np.tile(_sizes(found)[found.image_index, ::-1], boxes.shape[1] // 2)
     columns = [found.labels.tolist(), *boxes.T.tolist(), float32_texts(found.scores).tolist()]
     tracks = found.row_extras.get("track_id")
     if tracks is not None and tracks.ndim == 1 and tracks.dtype.kind in "iu":
