@@ -16,10 +16,13 @@ set(simd_sources
   csrc/cpu/hough_simd.cpp
   csrc/cpu/engine.cpp
   csrc/cpu/resample.cpp
+  csrc/cpu/iou.cpp
+  csrc/cpu/select.cpp
 )
 set(cpu_sources
   csrc/cpu/hough.cpp
   csrc/cpu/hough_votes.cpp
+  csrc/cpu/rank.cpp
   csrc/cpu/target.cpp
 )
 set(cuda_sources
@@ -29,6 +32,8 @@ set(cuda_sources
 set(binding_sources
   csrc/bindings/device.cpp
   csrc/bindings/hough.cpp
+  csrc/bindings/engine.cpp
+  csrc/bindings/iou.cpp
   csrc/bindings/module.cpp
   csrc/bindings/resample.cpp
 )

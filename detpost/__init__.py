@@ -8,7 +8,17 @@ from detpost.errors import ConfigError, DetpostError, DetpostWarning, DeviceErro
 if TYPE_CHECKING:
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, load
+    from detpost.ops.box_head import box_head
+    from detpost.ops.detr import detr
+    from detpost.ops.fcos import fcos
+    from detpost.ops.filter import filter
     from detpost.ops.hough import hough
+    from detpost.ops.iou import iou
+    from detpost.ops.nms import nms, suppress
+    from detpost.ops.proposals import proposals
+    from detpost.ops.retinanet import retinanet
+    from detpost.ops.ssd import ssd
+    from detpost.ops.yolo import yolo
     from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -21,6 +31,17 @@ _HOMES = {
     "load": "detections",
     "hough": "ops.hough",
     "set_threads": "backend",
+    "nms": "ops.nms",
+    "suppress": "ops.nms",
+    "iou": "ops.iou",
+    "proposals": "ops.proposals",
+    "ssd": "ops.ssd",
+    "yolo": "ops.yolo",
+    "retinanet": "ops.retinanet",
+    "fcos": "ops.fcos",
+    "box_head": "ops.box_head",
+    "detr": "ops.detr",
+    "filter": "ops.filter",
 }
 
 __all__ = [
@@ -32,9 +53,20 @@ __all__ = [
     "InputError",
     "PaddedDetections",
     "Pipeline",
+    "box_head",
+    "detr",
+    "fcos",
+    "filter",
     "hough",
+    "iou",
     "load",
+    "nms",
+    "proposals",
+    "retinanet",
     "set_threads",
+    "ssd",
+    "suppress",
+    "yolo",
 ]
 
 

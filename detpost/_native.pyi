@@ -46,3 +46,67 @@ def allocate(device: int, size: int, /) -> tuple[object, int]: ...
 def reserve(context: Context, size: int, /) -> int: ...
 def upload(context: Context, to_device: int, from_host: int, size: int, /) -> None: ...
 def download(context: Context, to_host: int, from_device: int, size: int, /) -> None: ...
+
+class BoxSpec:
+    def __init__(
+        self, format: int, wide: bool, pixel_offset: bool, degrees_per_unit: float, measure: int, /
+    ) -> None: ...
+
+def iou(
+    context: Context,
+    spec: BoxSpec,
+    a: View,
+    rows_a: int,
+    b: View,
+    rows_b: int,
+    paired: bool,
+    out: int,
+    /,
+) -> None: ...
+
+class Job:
+    """A run of the engine. csrc/common/head.h and rule.h explain the fields."""
+
+    def __init__(self, images: int, spec: BoxSpec, /) -> None: ...
+    def set_scoring(
+        self,
+        classes: int,
+        first_class: int,
+        last_class: int,
+        label_shift: int,
+        multi_label: bool,
+        activation: int,
+        geometric_mean: bool,
+        /,
+    ) -> None: ...
+    def set_decoding(
+        self, decoder: int, max_log_scale: float, angle_column: int, class_columns: int, /
+    ) -> None: ...
+    def set_clipping(self, image_shape: View | None, to_unit: bool, min_size: float) -> None: ...
+    def set_variances(self, values: tuple[float, ...], /) -> None: ...
+    def set_labels(self, labels: View, /) -> None: ...
+    def add_level(
+        self,
+        cells: int,
+        coordinates: View,
+        scores: View | None,
+        anchors_per_cell: int = 1,
+        anchors: View | None = None,
+        variances: View | None = None,
+        objectness: View | None = None,
+        grid_width: int = 0,
+        step_x: float = 0.0,
+        step_y: float = 0.0,
+    ) -> None: ...
+    def set_ragged(self, row_starts: int, longest: int, /) -> None: ...
+    def set_per_level(self, suppress: bool, /) -> None: ...
+    def set_limits(self, score_threshold: float, top_n: int, cap: int, /) -> None: ...
+    def set_suppression(
+        self, iou_threshold: float, inclusive: bool, class_agnostic: bool, eta: float, /
+    ) -> None: ...
+    def set_class_thresholds(
+        self, labels: int, thresholds: int, count: int, lowest: float, /
+    ) -> None: ...
+    def run(
+        self, context: Context, padded: bool, make_output: Callable[[int], tuple[int, ...]], /
+    ) -> None: ...

@@ -5,6 +5,8 @@ namespace detpost {
 void bind_device(nb::module_& module);
 void bind_resample(nb::module_& module);
 void bind_hough(nb::module_& module);
+void bind_engine(nb::module_& module);
+void bind_iou(nb::module_& module);
 
 static void raise(const char* name, const std::exception& error) {
   PyErr_SetString(nb::module_::import_("detpost.errors").attr(name).ptr(), error.what());
@@ -30,4 +32,6 @@ NB_MODULE(_native, module) {
   detpost::bind_device(module);
   detpost::bind_resample(module);
   detpost::bind_hough(module);
+  detpost::bind_engine(module);
+  detpost::bind_iou(module);
 }

@@ -50,6 +50,16 @@ inline uint32_t lane_bits(Ints holds) {
 #endif
 }
 
+// The lanes hold no NaN.
+inline float highest_lane(Floats values) {
+  typedef float Four __attribute__((vector_size(16)));
+  Four parts[kLanes / 4];
+  memcpy(parts, &values, sizeof(values));
+  Four top = parts[0];
+  for (int i = 1; i < kLanes / 4; ++i) top = parts[i] > top ? parts[i] : top;
+  return greater(greater(top[0], top[1]), greater(top[2], top[3]));
+}
+
 // Clears the lowest set bit and returns its position.
 inline int pop_lowest(uint32_t& bits) {
   const int position = __builtin_ctz(bits);

@@ -29,6 +29,10 @@ def dtype_name(array: Array) -> str:
     return str(array.dtype).removeprefix("torch.") if is_tensor(array) else str(array.dtype.name)
 
 
+def is_floating(array: Array) -> bool:
+    return bool(array.dtype.is_floating_point if is_tensor(array) else array.dtype.kind == "f")
+
+
 def to_numpy(array: Array) -> Array:
     if not is_tensor(array):
         return np.asarray(array)

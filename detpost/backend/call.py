@@ -49,7 +49,11 @@ class Call:
 
     def dense(self, array: Array, dtype: str) -> int:
         """The address of the array's values in C order, converted to `dtype`."""
-        return self._locate(np.require(_real(array), dtype, "CA"), 0)[0]
+        return self._locate(np.require(_real(array), dtype, ["C", "A"]), 0)[0]
+
+    def constant(self, values: tuple[float, ...], dtype: str) -> int:
+        """The address of a few numbers that come from options, not from the input."""
+        return self.dense(np.array(values, dtype), dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
         """An output and the address to write it to. It holds its values after `finish`."""

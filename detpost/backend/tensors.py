@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import torch
 
 from detpost.backend.arrays import Array, like
@@ -32,14 +34,20 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
     return block, block.data_ptr()
 
 
+@cache
+def _lasting_constant(values: tuple[float, ...], dtype: str, device: torch.device) -> torch.Tensor:
+    """A graph cannot capture a copy from the host, so the call that warms it up makes this one."""
+    return torch.tensor(values, dtype=_TYPES[dtype], device=device)
+
+
 class TensorCall(Call):
     def __init__(self, leader: torch.Tensor, number: int, waits: bool) -> None:
         self._leader, self._number, self._device = leader, number, leader.device
-        self._held = []
+        self._waits, self._held = waits, []
         if number == CPU:
             self.context = native.Context(get_threads())
-        elif not waits and torch.cuda.is_current_stream_capturing():
-            # A graph replays at any time, so it needs memory of its own.
+        elif not waits:
+            # The call may become part of a graph, which replays at any time and owns its memory.
             self.context = Workspace(number, _current_stream(number), _allocate).context()
         else:
             self.context = workspace_for(number, _current_stream(number), _allocate).context()
@@ -54,6 +62,11 @@ class TensorCall(Call):
         tensor = self._beside_leader(array).to(_TYPES[dtype]).contiguous()
         self._held.append(tensor)
         return tensor.data_ptr()
+
+    def constant(self, values: tuple[float, ...], dtype: str) -> int:
+        if self._number != CPU and not self._waits:
+            return _lasting_constant(values, dtype, self._device).data_ptr()
+        return super().constant(values, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
         tensor = torch.empty(shape, dtype=_TYPES[dtype], device=self._device)

@@ -25,7 +25,7 @@ class Relabel(Step):
     """
 
     name = "relabel"
-    inputs = {  # noqa: RUF012
+    inputs = {
         "category_ids": "(C,) the id of each class, for `mapping: category_ids`",
         "truth_ids": "(K,) the ground truth's category ids, for `mapping: names`",
         "truth_names": "(K,) their names",

@@ -19,7 +19,7 @@ class Rescale(Step):
     """
 
     name = "rescale"
-    inputs = {  # noqa: RUF012
+    inputs = {
         "image_hw": "(B, 2) height and width of the photograph",
         "input_hw": "(2,) or (B, 2) height and width of the network's input, padding included",
         "ratio": "(B,) the letterbox scale, used only where `input_hw` is not known",

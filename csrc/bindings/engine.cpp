@@ -1,0 +1,129 @@
+#include <nanobind/stl/array.h>
+
+#include <array>
+
+#include "bindings/bindings.h"
+#include "cpu/kernels.h"
+
+namespace detpost {
+namespace {
+
+using namespace nb::literals;
+
+// A job with everything off. The add_* and set_* calls below fill it in.
+void create(Job* self, int64_t images, const BoxSpec& spec) {
+  Job* job = new (self) Job;
+  job->head.images = images;
+  job->head.spec = spec;
+}
+
+void set_scoring(Job& job, uint32_t classes, uint32_t first_class, uint32_t last_class,
+                 int64_t label_shift, bool multi_label, int activation, bool geometric_mean) {
+  Head& head = job.head;
+  head.classes = classes, head.first_class = first_class, head.last_class = last_class;
+  head.label_shift = label_shift, head.multi_label = multi_label;
+  head.activation = Activation(activation), head.geometric_mean = geometric_mean;
+}
+
+void set_decoding(Job& job, int decoder, float max_log_scale, int angle_column, int class_columns) {
+  Head& head = job.head;
+  head.decoder = Decoder(decoder), head.max_log_scale = max_log_scale;
+  head.angle_column = angle_column, head.class_columns = class_columns;
+}
+
+void set_clipping(Job& job, const View* image_shape, bool to_unit, float min_size) {
+  if (image_shape) job.head.image_shape = *image_shape;
+  job.head.clip_to_unit = to_unit, job.head.min_size = min_size;
+}
+
+void add_level(Job& job, int64_t cells, const View& coordinates, const View* scores,
+               int64_t anchors_per_cell, const View* anchors, const View* variances,
+               const View* objectness, uint32_t grid_width, float step_x, float step_y) {
+  Head& head = job.head;
+  if (head.level_count == kMaxLevels) {
+    throw InputError("a pyramid may have at most " + std::to_string(kMaxLevels) + " levels.");
+  }
+  if ((double(cells) * anchors_per_cell + head.rows) * head.classes >= 0x1p31) {
+    throw InputError("an image may have fewer than 2^31 scores (rows times classes). Split it.");
+  }
+  const auto or_none = [](const View* view) { return view ? *view : View{}; };
+  head.levels[head.level_count++] = {or_none(scores),
+                                     or_none(objectness),
+                                     coordinates,
+                                     or_none(anchors),
+                                     or_none(variances),
+                                     cells,
+                                     uint32_t(anchors_per_cell),
+                                     uint32_t(head.rows),
+                                     grid_width,
+                                     step_x,
+                                     step_y};
+  head.longest = head.rows += cells * anchors_per_cell;
+}
+
+void set_limits(Job& job, double score_threshold, int64_t top_n, int64_t cap) {
+  job.rule.score_threshold = float(score_threshold), job.rule.top_n = top_n, job.rule.cap = cap;
+}
+
+void set_suppression(Job& job, double iou_threshold, bool inclusive, bool class_agnostic,
+                     double eta) {
+  Rule& rule = job.rule;
+  rule.suppress = true, rule.inclusive = inclusive, rule.class_agnostic = class_agnostic;
+  rule.iou_threshold = iou_threshold, rule.eta = eta;
+  rule.lowest_threshold = eta < 1 ? lesser(iou_threshold, 0.5 * eta) : iou_threshold;
+}
+
+void set_class_thresholds(Job& job, uintptr_t labels, uintptr_t thresholds, int count,
+                          double lowest) {
+  Rule& rule = job.rule;
+  rule.threshold_labels = at<int64_t>(labels), rule.thresholds = at<double>(thresholds);
+  rule.threshold_count = count, rule.lowest_threshold = lesser(rule.lowest_threshold, lowest);
+}
+
+// `make_output(rows)` returns the addresses of the fields of Output, with 0 for unwanted ones.
+void run(Job& job, Context& context, bool padded, nb::handle make_output) {
+  job.padded = padded;
+  const MakeOutput make = [make_output](int64_t rows) {
+    nb::gil_scoped_acquire locked;
+    const auto to = nb::cast<std::array<uintptr_t, 6>>(make_output(rows));
+    return Output{at<void>(to[0]),    at<float>(to[1]),   at<int64_t>(to[2]),
+                  at<int64_t>(to[3]), at<int64_t>(to[4]), at<int64_t>(to[5])};
+  };
+  Running running(context);
+  if constexpr (kWithCuda) {
+    if (context.on_gpu()) return cuda::detect(job, context, make);
+  }
+  DETPOST_DISPATCH(detect)(job, context, make);
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  nb::class_<Job>(module, "Job")
+      .def("__init__", &create)
+      .def("set_scoring", &set_scoring)
+      .def("set_decoding", &set_decoding)
+      .def("set_clipping", &set_clipping, "image_shape"_a.none(), "to_unit"_a, "min_size"_a)
+      .def("set_variances",
+           [](Job& job, std::array<float, 5> values) {
+             std::copy(values.begin(), values.end(), job.head.variances);
+           })
+      .def("set_labels", [](Job& job, const View& labels) { job.head.labels = labels; })
+      .def("add_level", &add_level, "cells"_a, "coordinates"_a, "scores"_a.none(),
+           "anchors_per_cell"_a = 1, "anchors"_a = nb::none(), "variances"_a = nb::none(),
+           "objectness"_a = nb::none(), "grid_width"_a = 0, "step_x"_a = 0.0, "step_y"_a = 0.0)
+      .def("set_ragged",
+           [](Job& job, uintptr_t row_starts, int64_t longest) {
+             job.head.row_starts = at<int64_t>(row_starts), job.head.longest = longest;
+           })
+      .def("set_per_level",
+           [](Job& job, bool suppress) {
+             job.rule.top_n_per_level = true, job.rule.suppress_per_level = suppress;
+           })
+      .def("set_limits", &set_limits)
+      .def("set_suppression", &set_suppression)
+      .def("set_class_thresholds", &set_class_thresholds)
+      .def("run", &run);
+}
+
+}  // namespace detpost

@@ -1,0 +1,26 @@
+#include "bindings/bindings.h"
+#include "cpu/kernels.h"
+
+namespace detpost {
+
+void bind_iou(nb::module_& module) {
+  nb::class_<BoxSpec>(module, "BoxSpec")
+      .def("__init__", [](BoxSpec* self, int format, bool wide, bool pixel_offset,
+                          double degrees_per_unit, int measure) {
+        new (self) BoxSpec{BoxFormat(format), wide, float(pixel_offset), degrees_per_unit,
+                           Measure(measure)};
+      });
+
+  module.def("iou", [](Context& context, const BoxSpec& spec, const View& a, int64_t rows_a,
+                       const View& b, int64_t rows_b, bool paired, uintptr_t out) {
+    const IouJob job = {spec, a, b, rows_a, rows_b, paired, at<void>(out)};
+    if (rows_a == 0 || rows_b == 0) return;
+    Running running(context);
+    if constexpr (kWithCuda) {
+      if (context.on_gpu()) return cuda::iou(job, context);
+    }
+    DETPOST_DISPATCH(iou)(job, context);
+  });
+}
+
+}  // namespace detpost

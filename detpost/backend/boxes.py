@@ -1,0 +1,55 @@
+"""How rows of numbers are read as boxes, and the overlaps of two tables of them."""
+
+import math
+
+from detpost.backend import views
+from detpost.backend.arrays import Array, is_floating
+from detpost.backend.call import begin
+from detpost.backend.extension import native
+
+# The orders are those of BoxFormat and Measure in csrc/common/geometry.h.
+BOX_FORMATS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8}
+"""Each with its number of columns."""
+MEASURES = ("iou", "ios", "diou")
+ANGLES = {
+    "cw_degrees": 1.0,
+    "ccw_degrees": -1.0,
+    "cw_radians": 180 / math.pi,
+    "ccw_radians": -180 / math.pi,
+}
+"""Each with the factor that takes it to clockwise degrees."""
+
+_FORMAT_CODES = {name: code for code, name in enumerate(BOX_FORMATS)}
+
+
+class BoxSpec(native.BoxSpec):
+    """With `wide`, boxes and overlaps are float64; otherwise float32."""
+
+    __slots__ = ("columns", "dtype")
+
+    def __init__(
+        self,
+        box_format: str = "xyxy",
+        wide: bool = False,
+        pixel_offset: bool = False,
+        angle: str = "cw_degrees",
+        measure: str = "iou",
+    ) -> None:
+        code = _FORMAT_CODES[box_format]
+        super().__init__(code, wide, pixel_offset, ANGLES[angle], MEASURES.index(measure))
+        self.columns, self.dtype = BOX_FORMATS[box_format], "float64" if wide else "float32"
+
+
+def is_wide(boxes: Array) -> bool:
+    """Whether the boxes are float64, or wider."""
+    return boxes.dtype.itemsize >= 8 and is_floating(boxes)
+
+
+def overlaps(a: Array, b: Array, spec: BoxSpec, paired: bool, device: str | None) -> Array:
+    call = begin(a, device, waits=False)
+    rows_a, rows_b = a.shape[0], b.shape[0]
+    view_a, view_b = views.table(call.numbers(a)), views.table(call.numbers(b))
+    out, address = call.empty((rows_a,) if paired else (rows_a, rows_b), spec.dtype)
+    native.iou(call.context, spec, view_a, rows_a, view_b, rows_b, paired, address)
+    call.finish()
+    return out

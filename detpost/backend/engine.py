@@ -1,0 +1,127 @@
+"""One run of the compiled engine: a head describes its arrays, then collects the result."""
+
+import math
+from collections.abc import Mapping
+
+from detpost.backend.arrays import Array
+from detpost.backend.boxes import BoxSpec
+from detpost.backend.call import begin
+from detpost.backend.extension import native
+from detpost.errors import ConfigError
+
+# The orders are those of Decoder and Activation in csrc/common/head.h.
+DECODERS = ("boxes", "deltas", "grid", "distances")
+ACTIVATIONS = ("none", "sigmoid", "softmax")
+
+_NO_LIMIT = 2**63 - 1
+_MOST_PADDED_ROWS = 2**31
+
+
+class Engine:
+    """Add the levels to `job`, with views made through `call`; then ask for one kind of result."""
+
+    def __init__(
+        self, leader: Array, images: int, spec: BoxSpec, device: str | None, padded: bool
+    ) -> None:
+        self.call = begin(leader, device, waits=not padded)
+        self.job = native.Job(images, spec)
+        self.images, self.columns = images, spec.columns
+        self._spec = spec
+        self._cap: int | None = None
+
+    def score(
+        self,
+        classes: int,
+        activation: str,
+        *,
+        multi_label: bool = False,
+        skip_first: bool = False,
+        skip_last: bool = False,
+        label_shift: int = 0,
+        geometric_mean: bool = False,
+    ) -> None:
+        """Call before adding levels. A background class is skipped, but counts in a softmax."""
+        first, last, code = int(skip_first), classes - skip_last, ACTIVATIONS.index(activation)
+        self.job.set_scoring(classes, first, last, label_shift, multi_label, code, geometric_mean)
+
+    def decode(
+        self,
+        decoder: str,
+        *,
+        variances: tuple[float, ...] | None = None,
+        max_log_scale: float = math.inf,
+        angle_column: int = 4,
+        class_columns: int = 0,
+    ) -> None:
+        self.job.set_decoding(DECODERS.index(decoder), max_log_scale, angle_column, class_columns)
+        if variances is not None:
+            self.job.set_variances((*variances, 1.0)[:5])
+
+    def limit(self, score_threshold: float | None, top_n: int | None, cap: int | None) -> None:
+        self._cap = cap
+        self.job.set_limits(
+            -math.inf if score_threshold is None else score_threshold,
+            _NO_LIMIT if top_n is None else top_n,
+            _NO_LIMIT if cap is None else cap,
+        )
+
+    def class_thresholds(self, thresholds: Mapping[int, float]) -> None:
+        """Call after `job.set_suppression`."""
+        labels, values = zip(*sorted(thresholds.items()), strict=True)
+        addresses = self.call.constant(labels, "int64"), self.call.constant(values, "float64")
+        self.job.set_class_thresholds(*addresses, len(labels), min(values))
+
+    def source_index(self) -> Array:
+        """The rows that are kept, by image and then by rank."""
+        made = []
+
+        def make_output(rows: int) -> tuple[int, ...]:
+            array, address = self.call.empty((rows,), "int64")
+            made.append(array)
+            return 0, 0, 0, 0, address, 0
+
+        self.job.run(self.call.context, False, make_output)
+        self.call.finish()
+        return made[0]
+
+    def flat(self) -> tuple[Array, ...]:
+        """Boxes, scores, labels, image_index and source_index. Waits for the GPU to count them."""
+        made: list[tuple[Array, ...]] = []
+
+        def make_output(rows: int) -> tuple[int, ...]:
+            empty, shape = self.call.empty, (rows,)
+            arrays, addresses = zip(
+                empty((rows, self._spec.columns), self._spec.dtype),
+                empty(shape, "float32"),
+                empty(shape, "int64"),
+                empty(shape, "int64"),
+                empty(shape, "int64"),
+                strict=True,
+            )
+            made.append(arrays)
+            return (*addresses, 0)
+
+        self.job.run(self.call.context, False, make_output)
+        self.call.finish()
+        return made[0]
+
+    def padded(self) -> tuple[Array, ...]:
+        """Boxes, scores, labels and source_index of shape (B, cap, ...), and counts."""
+        if self._cap is None or self._cap * max(self.images, 1) > _MOST_PADDED_ROWS:
+            raise ConfigError(
+                "padded=True needs max_detections, the number of rows for each image (under 2^31 "
+                f"in all); got {self._cap}."
+            )
+        empty, shape = self.call.empty, (self.images, self._cap)
+        arrays, (boxes, scores, labels, source_index, counts) = zip(
+            empty((*shape, self._spec.columns), self._spec.dtype),
+            empty(shape, "float32"),
+            empty(shape, "int64"),
+            empty(shape, "int64"),
+            empty((self.images,), "int64"),
+            strict=True,
+        )
+        addresses = boxes, scores, labels, 0, source_index, counts
+        self.job.run(self.call.context, True, lambda _: addresses)
+        self.call.finish()
+        return arrays

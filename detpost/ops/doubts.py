@@ -1,0 +1,98 @@
+"""Signs that arrays are not what the options say. Each is a sentence naming the option to set."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+
+_ENOUGH = 8  # fewer boxes can look like anything
+_SAMPLE = 1 << 14
+
+
+def _sample(array: Array) -> Array:
+    """Finite values from all over the array: enough to tell its range, at a fixed cost."""
+    array = np.asarray(array)
+    values = array.flat[:: (array.size // _SAMPLE) | 1].astype(np.float32)
+    return values[np.isfinite(values)]
+
+
+def activation_doubts(stage: str, activation: str, scores: Sequence[Array]) -> list[str]:
+    with np.errstate(over="ignore"):
+        values = np.concatenate([np.zeros(0, np.float32), *map(_sample, scores)])
+    if values.size < _ENOUGH:
+        return []
+    low, high = values.min(), values.max()
+    if activation == "none" and low < -0.5:
+        return [
+            f"{stage}: the scores include negative values and look like logits. If they are, set "
+            "activation to sigmoid or softmax: thresholds apply to the values as they are."
+        ]
+    if activation != "none" and 0 <= low < high <= 1:
+        return [
+            f"{stage}: all scores lie in 0..1 and look like probabilities, yet activation is "
+            f"{activation}. If they are, set activation to none."
+        ]
+    return []
+
+
+def box_doubts(stage: str, boxes: Array, box_format: str, pixel_offset: bool) -> list[str]:
+    """For (N, 4) upright boxes."""
+    boxes = boxes[np.isfinite(boxes).all(axis=1) & boxes.any(axis=1)]  # zero rows are padding
+    if len(boxes) < 2:
+        return []
+    inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean()
+    found = []
+    if box_format == "xyxy" and inverted > 0.25:
+        found.append(
+            f"{stage}: many boxes have x2 < x1 or y2 < y1. If the last two columns are width and "
+            "height, set box_format to xywh or cxcywh."
+        )
+    if box_format != "xyxy" and inverted == 0 and len(boxes) >= _ENOUGH:
+        found.append(
+            f"{stage}: every width exceeds x and every height y, as corners would. If the columns "
+            "are x1, y1, x2, y2, set box_format to xyxy."
+        )
+    if pixel_offset and np.abs(boxes).max() <= 2:
+        found.append(
+            f"{stage}: the boxes look like fractions of the image, and pixel_offset adds a whole "
+            "image to each side. Set pixel_offset to false."
+        )
+    return found
+
+
+def angle_doubts(stage: str, angles: Array, given: str | None) -> list[str]:
+    """`given` is the `angle` option, or None if it was left out."""
+    largest = np.abs(_sample(angles)).max(initial=0)
+    if given is None and 0 < largest <= 2 * math.pi + 1e-3:
+        return [
+            f"{stage}: all angles are within one turn in radians, and are read as degrees. Set "
+            "angle to cw_radians or ccw_radians, or to cw_degrees if they are degrees."
+        ]
+    if given is not None and given.endswith("radians") and largest > 8 * math.pi:
+        return [
+            f"{stage}: angle is {given}, but some angles exceed four turns. If they are degrees, "
+            f"set angle to {given.replace('radians', 'degrees')}."
+        ]
+    return []
+
+
+def image_shape_doubts(stage: str, image_shape: Array, anchors: Array) -> list[str]:
+    """Anchors cover the padded image, so an image that sticks out of them is suspect."""
+    corners, sizes = anchors.reshape(-1, anchors.shape[-1]), image_shape.reshape(-1, 2)
+    if corners.shape[1] != 4 or len(corners) < _ENOUGH or not len(sizes):
+        return []
+    probes = np.concatenate([corners[:: (len(corners) // 256) | 1], corners[-1:]]).astype(float)
+    covered = ((probes[:, :2] + probes[:, 2:]) / 2).max(axis=0)[::-1]
+    if (covered <= 2).all() and (sizes > 16).all():
+        return [f"{stage}: anchors look like fractions of the image; they must be in pixels."]
+    if (covered > 16).all() and (sizes <= 2).all():
+        return [f"{stage}: image_shape must be a height and width in pixels, but is at most 2."]
+    reach = 1.15 * covered + 32
+    if (sizes > reach).any() and (sizes[:, ::-1] <= reach).all():
+        return [
+            f"{stage}: image_shape fits the anchors only with its columns swapped. It must be "
+            "height, then width."
+        ]
+    return []

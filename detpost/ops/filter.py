@@ -1,0 +1,103 @@
+"""Keeping detections by their own score, label, size or rank."""
+
+from typing import Any
+
+import numpy as np
+
+from detpost.backend.arrays import Array, arange, astype, like, namespace
+from detpost.detections import Detections
+from detpost.ops import vocabulary
+from detpost.ops.options import Either, Integer, ListOf, MapOf, Number, Text, option, suggest
+from detpost.ops.stage import Arrays, Step
+
+_LABEL = Either(Integer(), Text())
+
+
+class Filter(Step):
+    """Keep detections by score, label, size or rank.
+
+    A label is a number, or a name from the result's `class_names`. Sizes are in the units of the
+    boxes; a quad's sides are its edges. The cap applies last.
+    """
+
+    name = "filter"
+
+    score_threshold: float | None = vocabulary.score_threshold(None)
+    class_thresholds: dict[int | str, float] | None = option(
+        None, MapOf(_LABEL, Number()), "Labels with a score threshold of their own."
+    )
+    labels: tuple[int | str, ...] | None = option(None, ListOf(_LABEL), "Keep only these labels.")
+    exclude_labels: tuple[int | str, ...] | None = option(
+        None, ListOf(_LABEL), "Drop these labels."
+    )
+    min_size: float | None = vocabulary.min_size(None)
+    max_size: float | None = option(None, Number(0), "Drop boxes with a side over this.")
+    min_area: float | None = option(None, Number(0), "Drop boxes with an area under this.")
+    max_area: float | None = option(None, Number(0), "Drop boxes with an area over this.")
+    max_detections: int | None = vocabulary.max_detections(None)
+
+    def apply(self, found: Detections, arrays: Arrays, device: str | None = None) -> Detections:
+        scores, xp = found.scores, namespace(found.scores)
+        keep = scores >= _float32(-np.inf if self.score_threshold is None else self.score_threshold)
+        for label, threshold in (self.class_thresholds or {}).items():
+            keep = xp.where(self._among(found, [label]), scores >= _float32(threshold), keep)
+        if self.labels is not None:
+            keep &= self._among(found, self.labels)
+        if self.exclude_labels is not None:
+            keep &= ~self._among(found, self.exclude_labels)
+        if {self.min_size, self.max_size, self.min_area, self.max_area} != {None}:
+            keep &= self._sized(found)
+        found = found.take(keep)
+        if self.max_detections is None:
+            return found
+        image_starts = xp.searchsorted(found.image_index, found.image_index)
+        return found.take(arange(len(found), scores) - image_starts < self.max_detections)
+
+    def _among(self, found: Detections, labels: Any) -> Array:
+        names = [] if found.class_names is None else found.class_names.tolist()
+        for label in labels:
+            if isinstance(label, str) and label not in names:
+                hint = suggest(label, names) if names else "It has no class_names; give numbers."
+                raise self.reject(f"the result has no class '{label}'. {hint}")
+        numbers = [label for label in labels if isinstance(label, int)]
+        numbers += [number for number, name in enumerate(names) if name in labels]
+        return namespace(found.labels).isin(
+            found.labels, like(np.array(numbers, np.int64), found.labels)
+        )
+
+    def _sized(self, found: Detections) -> Array:
+        if found.boxes is None:
+            raise self.reject("this result holds poses and no boxes, so it has no sizes.")
+        sides, area = _sides_and_area(found.boxes)
+        fits = area == area
+        if self.min_size is not None:
+            fits &= (sides >= self.min_size).all(1)
+        if self.max_size is not None:
+            fits &= (sides <= self.max_size).all(1)
+        if self.min_area is not None:
+            fits &= area >= self.min_area
+        if self.max_area is not None:
+            fits &= area <= self.max_area
+        return fits
+
+
+def _float32(threshold: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(threshold))
+
+
+def _sides_and_area(boxes: Array) -> tuple[Array, Array]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if boxes.shape[1] != 8:
+            sides = boxes[:, 2:4] - boxes[:, :2] if boxes.shape[1] == 4 else boxes[:, 2:4]
+            return sides, sides[:, 0].clip(0) * sides[:, 1].clip(0)
+        corners = astype(boxes, "float64").reshape(-1, 4, 2)
+        edges = corners - corners[:, [1, 2, 3, 0]]
+        a, b = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
+        lengths = namespace(boxes).sqrt((edges * edges).sum(2))
+        return lengths, abs(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
+
+
+def filter(found: Detections, **options: Any) -> Detections:
+    """The `filter` stage. Rows keep their order, and every image stays listed."""
+    return Filter(**options).apply(found, {})

@@ -1,0 +1,42 @@
+"""Overlaps of two sets of boxes."""
+
+from typing import Any
+
+from detpost.backend.arrays import Array, as_array, astype
+from detpost.backend.boxes import is_wide, overlaps
+from detpost.errors import InputError
+from detpost.ops.box_input import BoxOptions
+
+
+class Iou(BoxOptions):
+    name = "iou"
+
+    def measure(self, a: Array, b: Array, paired: bool, device: str | None) -> Array:
+        for name, boxes in (("a", a), ("b", b)):
+            if boxes.ndim != 2:
+                raise InputError(
+                    f"iou: {name} must have shape (N, columns), got {tuple(boxes.shape)}."
+                )
+        box_format = self.format_of("a", a)
+        if self.format_of("b", b) != box_format or (paired and a.shape[0] != b.shape[0]):
+            need = "the same shape, to be paired" if paired else "the same columns"
+            raise InputError(
+                f"iou: a and b must have {need}; got {tuple(a.shape)} and {tuple(b.shape)}."
+            )
+        wide = is_wide(a) or is_wide(b)
+        if wide:  # integers would otherwise pass through float32
+            a, b = astype(a, "float64"), astype(b, "float64")
+        return overlaps(a, b, self.spec_of(box_format, wide), paired, device)
+
+
+def iou(
+    a: Array, b: Array, *, paired: bool = False, device: str | None = None, **options: Any
+) -> Array:
+    """The (N, M) overlaps of boxes `a` (N, k) and `b` (M, k); with `paired`, (N,) row by row.
+
+    Options: `box_format`, `angle`, `pixel_offset` and `overlap`, as in the `nms` stage. The result
+    is float64 if either input is, else float32. It is 0 for boxes that do not intersect, have a
+    side of zero or less, or are not finite. Rotated and quad IoU are symmetric, within 1e-4 of
+    the exact value, and exactly 1 for identical boxes.
+    """
+    return Iou(**options).measure(as_array(a), as_array(b), paired, device)

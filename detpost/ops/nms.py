@@ -1,0 +1,188 @@
+"""Greedy non-maximum suppression of boxes that are already decoded."""
+
+from typing import Any
+
+from detpost.backend import views
+from detpost.backend.arrays import Array, like
+from detpost.backend.boxes import BOX_FORMATS, is_wide
+from detpost.backend.engine import Engine
+from detpost.detections import Detections
+from detpost.ops import vocabulary
+from detpost.ops.box_input import BoxOptions
+from detpost.ops.doubts import angle_doubts, box_doubts
+from detpost.ops.options import Integer, MapOf, Number, option
+from detpost.ops.ragged import RaggedHead, ragged_rows, whole_numbers
+from detpost.ops.stage import Arrays, Step
+
+
+class Nms(RaggedHead, Step, BoxOptions):
+    """Remove boxes that overlap a better one.
+
+    Walks the candidates in rank order, and keeps one unless a kept box of the same image and
+    label suppresses it. A result says what its boxes are, so `box_format` and `angle` apply to
+    raw arrays only.
+    """
+
+    name = "nms"
+    space = "unknown"
+    inputs = {
+        "boxes": "(N, k) or (B, N, k). With box_format given and no scores, a further column is "
+        "the score and one more the label",
+        "scores": "(N,) or (B, N), or with a last axis of classes. Without it, the input order "
+        "is the rank and every score is 1",
+        "labels": "(N,) or (B, N), whole numbers",
+        "image_index": "(N,), the image of each row, in any order",
+    }
+    required = ("boxes",)
+    row_inputs = ("boxes", "scores", "labels")
+
+    iou_threshold: float | None = vocabulary.iou_threshold(0.5)
+    class_iou_thresholds: dict[int, float] | None = option(
+        None, MapOf(Integer(), Number(0, 1)), "Labels with an IoU threshold of their own."
+    )
+    score_threshold: float | None = vocabulary.score_threshold(None)
+    pre_nms_top_n: int | None = vocabulary.pre_nms_top_n(None)
+    max_detections: int | None = vocabulary.max_detections(None)
+    class_agnostic: bool = vocabulary.class_agnostic()
+    multi_label: bool = vocabulary.multi_label(True)
+    activation: str = vocabulary.activation("none")
+    inclusive: bool = vocabulary.inclusive()
+    eta: float = vocabulary.eta()
+
+    def check(self) -> None:
+        if self.class_iou_thresholds and (
+            self.class_agnostic or self.eta < 1 or self.iou_threshold is None
+        ):
+            raise self.refuse(
+                "class_iou_thresholds",
+                "class_iou_thresholds needs an iou_threshold for the other labels, and goes with "
+                "neither class_agnostic nor eta, which share one threshold among labels.",
+            )
+
+    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+        boxes, scores, labels, box_format = self.columns(arrays)
+        rows = boxes.shape[:-1]
+        ragged = None
+        if arrays.get("image_index") is not None:
+            if len(rows) != 1:
+                raise self.wrong_shape("boxes", boxes, "(N, k) to go with image_index")
+            ragged = ragged_rows(self, arrays, rows[0])
+        images = ragged.images if ragged else 1 if len(rows) == 1 else rows[0]
+        engine = Engine(boxes, images, self.spec_of(box_format, is_wide(boxes)), device, padded)
+        call, score_view, classes = engine.call, None, 1
+
+        if scores is not None:
+            if scores.shape == rows:
+                score_view = views.per_row(call.numbers(scores))
+            elif scores.shape[:-1] == rows and scores.shape[-1]:
+                score_view, classes = views.table(call.numbers(scores)), scores.shape[-1]
+            else:
+                expected = f"{tuple(rows)} to go with boxes, or that and a last axis of classes"
+                raise self.wrong_shape("scores", scores, expected)
+            if self.activation == "softmax" and classes == 1:
+                raise self.wrong_shape("scores", scores, "(..., classes) for a softmax")
+            if classes > 1 or self.activation != "none":
+                engine.score(classes, self.activation, multi_label=self.multi_label)
+        if labels is not None:
+            if classes > 1:
+                raise self.reject("scores has an axis of classes, so there cannot be labels too.")
+            if labels.shape != rows:
+                raise self.wrong_shape("labels", labels, f"{tuple(rows)} to go with boxes")
+            engine.job.set_labels(
+                views.per_row(call.integers(whole_numbers(self, "labels", labels)))
+            )
+
+        engine.job.add_level(rows[-1], views.table(call.numbers(boxes)), score_view)
+        if ragged:
+            ragged.declare(engine)
+        return engine
+
+    def prepare(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+        engine = super().prepare(arrays, device, padded)
+        if self.class_iou_thresholds:
+            engine.class_thresholds(self.class_iou_thresholds)
+        return engine
+
+    def columns(self, arrays: Arrays) -> tuple[Array, Array, Array, str]:
+        """Boxes, scores, labels and the box format. Scores and labels may be None."""
+        boxes = self.need(arrays, "boxes")
+        scores = None if arrays.get("scores") is None else self.need(arrays, "scores")
+        labels = None if arrays.get("labels") is None else self.need(arrays, "labels")
+        if boxes.ndim not in (2, 3):
+            if boxes.shape != (0,):
+                raise self.wrong_shape("boxes", boxes, "(N, k) or (B, N, k)")
+            boxes = boxes.reshape(0, BOX_FORMATS[self.box_format or "xyxy"])
+        spare = 0 if scores is not None else 2 if labels is None else 1
+        box_format = self.format_of("boxes", boxes, spare)
+        width = BOX_FORMATS[box_format]
+        if boxes.shape[-1] > width:
+            labels = boxes[..., width + 1] if boxes.shape[-1] == width + 2 else labels
+            boxes, scores = boxes[..., :width], boxes[..., width]
+        return boxes, scores, labels, box_format
+
+    def apply(self, found: Detections, arrays: Arrays, device: str | None = None) -> Detections:
+        if found.boxes is None:
+            raise self.reject("this result holds poses and no boxes, so nothing can overlap.")
+        stage = Nms(**{**self.given, "box_format": found.box_format, "angle": "cw_degrees"})
+        rows = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels}
+        if found.image_count != 1:
+            rows |= {"image_index": found.image_index, "image_ids": found.image_ids}
+        kept = stage.detect(rows, device)
+        return found.take(kept.source_index).replace(scores=like(kept.scores, found.scores))
+
+    def doubts(self, arrays: Arrays) -> list[str]:
+        boxes, scores, _, box_format = self.columns(arrays)
+        # Any scale of scores ranks alike, so logits matter only to a threshold or an activation.
+        matters = self.score_threshold is not None or self.activation != "none"
+        found = super().doubts({"scores": scores}) if matters and scores is not None else []
+        boxes = boxes.reshape(-1, boxes.shape[-1])
+        if box_format == "rotated":
+            return found + angle_doubts(self.name, boxes[:, 4], self.given.get("angle"))
+        if box_format == "quad":
+            return found
+        return found + box_doubts(self.name, boxes, box_format, self.pixel_offset)
+
+
+def nms(
+    boxes: Array,
+    scores: Array = None,
+    iou_threshold: float | None = 0.5,
+    *,
+    labels: Array = None,
+    device: str | None = None,
+    **options: Any,
+) -> Array:
+    """The int64 indices of the boxes that survive, by descending score and then by index.
+
+    `boxes` is (N, k); `scores` and `labels` are (N,). Only boxes of one label suppress each other,
+    at an IoU above the threshold. A NaN score or a box that is not finite is dropped; a box with
+    a side of zero or less is kept. Other options are those of the `nms` stage. For batches and
+    scores with an axis of classes, use `suppress`.
+    """
+    stage = Nms(iou_threshold=iou_threshold, **options)
+    boxes = stage.need({"boxes": boxes}, "boxes")
+    if boxes.ndim > 2 or getattr(scores, "ndim", 1) > 1:
+        name, array = ("boxes", boxes) if boxes.ndim > 2 else ("scores", scores)
+        hint = "detpost.suppress takes batches, and scores for each class."
+        raise stage.wrong_shape(name, array, "(N, k)" if name == "boxes" else "(N,)", hint)
+    arrays = {"boxes": boxes, "scores": scores, "labels": labels}
+    return stage.prepare(arrays, device, False).source_index()
+
+
+def suppress(
+    boxes: Array,
+    scores: Array = None,
+    *,
+    labels: Array = None,
+    image_index: Array = None,
+    padded: bool = False,
+    device: str | None = None,
+    **options: Any,
+) -> Any:
+    """The `nms` stage, on input of any of its shapes. Returns `Detections`.
+
+    With `padded` and `max_detections` it returns `PaddedDetections`, and does not wait for the
+    GPU unless there is an `image_index`.
+    """
+    arrays = {"boxes": boxes, "scores": scores, "labels": labels, "image_index": image_index}
+    return Nms.call(arrays, options, device, padded)

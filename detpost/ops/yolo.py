@@ -1,0 +1,169 @@
+"""The YOLO family's single output array."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detpost.backend import views
+from detpost.backend.arrays import Array
+from detpost.backend.boxes import BoxSpec
+from detpost.backend.engine import Engine
+from detpost.ops import vocabulary
+from detpost.ops.anchors import grid_size, input_size
+from detpost.ops.doubts import activation_doubts
+from detpost.ops.engine_head import EngineHead
+from detpost.ops.options import REQUIRED, Choice, Flag, Integer, ListOf, Number, option
+from detpost.ops.stage import Arrays
+
+
+class _Layout(NamedTuple):
+    channels_first: bool
+    objectness: bool
+    rotated: bool = False
+
+
+_LAYOUTS = {
+    "v5": _Layout(channels_first=False, objectness=True),
+    "v8": _Layout(channels_first=True, objectness=False),
+    "yolox": _Layout(channels_first=False, objectness=True),
+    "obb": _Layout(channels_first=True, objectness=False, rotated=True),
+}
+
+
+class Yolo(EngineHead):
+    """Detections from a YOLO export.
+
+    A row's channels are cx, cy, w, h, an objectness that multiplies the class scores (v5 and
+    yolox), the classes, and an angle in clockwise radians (obb). Rows of yolox are the cells of
+    its grids, not yet decoded. The label is the class index, and boxes are not clipped.
+    """
+
+    name = "yolo"
+    inputs = {
+        "pred": "(B, N, channels) for v5 and yolox; (B, channels, N) for v8 and obb",
+        "input_hw": "(2,), height and width of the network's input, for yolox",
+    }
+    required = ("pred",)
+    batch_ranks = {"pred": 3}
+
+    variant: str = option(
+        REQUIRED,
+        Choice(*_LAYOUTS),
+        "The export's layout: v5 (also v7), v8 (also later ones), yolox, or obb (oriented boxes).",
+    )
+    score_threshold: float | None = vocabulary.score_threshold(0.25)
+    iou_threshold: float | None = vocabulary.iou_threshold(0.45)
+    pre_nms_top_n: int | None = vocabulary.pre_nms_top_n(None)
+    max_detections: int | None = vocabulary.max_detections(300)
+    multi_label: bool = vocabulary.multi_label(False)
+    class_agnostic: bool = vocabulary.class_agnostic()
+    activation: str = vocabulary.activation("none")
+    inclusive: bool = vocabulary.inclusive()
+    class_count: int | None = option(
+        None, Integer(1), "The number of classes, if mask or keypoint channels follow them."
+    )
+    channels_first: bool | None = option(
+        None, Flag(), "Whether channels come before rows, if not as usual for the variant."
+    )
+    strides: tuple[float, ...] = option(
+        (8.0, 16.0, 32.0), ListOf(Number(1, 1e6)), "The steps of yolox's grids, in their order."
+    )
+    input_size: tuple[int, int] | None = option(
+        None,
+        ListOf(Integer(1), 2),
+        "Height and width of yolox's input. Without it, the array input_hw; else a square.",
+    )
+
+    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+        layout = _LAYOUTS[self.variant]
+        pred, rows, first_class, classes = self._measure(arrays)
+        spec = BoxSpec("rotated", angle="cw_radians") if layout.rotated else BoxSpec("cxcywh")
+        engine = Engine(pred, pred.shape[0], spec, device, padded)
+        engine.score(classes, self.activation, multi_label=self.multi_label)
+        located = engine.call.numbers(pred)
+        if self._channels_first():
+            located = views.transposed(located)
+
+        levels = [(rows, 0, 0.0)]
+        if self.variant == "yolox":
+            engine.decode("grid")
+            levels = self._grids(arrays, rows)
+        elif layout.rotated:
+            engine.decode("boxes", angle_column=first_class + classes)
+        first = 0
+        for cells, width, step in levels:
+            coordinates = views.table(located, 1, first)
+            scores = views.table(located, 1, first, first_class)
+            objectness = views.table(located, 1, first, 4) if layout.objectness else None
+            engine.job.add_level(
+                cells, coordinates, scores, 1, None, None, objectness, width, step, step
+            )
+            first += cells
+        return engine
+
+    def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
+        pred, rows, _, _ = self._measure(arrays)
+        return pred.shape[0], rows
+
+    def doubts(self, arrays: Arrays) -> list[str]:
+        pred, rows, first_class, classes = self._measure(arrays)
+        if classes > max(rows, 100) and rows > 4:
+            return [
+                f"yolo: pred is read as {rows} rows of {classes} classes. If it is the other way "
+                "round, check variant, or set channels_first."
+            ]
+        table = pred.swapaxes(1, 2) if self._channels_first() else pred
+        found = activation_doubts("yolo", self.activation, [table[..., 4 : first_class + classes]])
+        sizes = table[:1, :, 2:4].astype(np.float32)
+        if self.variant != "yolox" and sizes.size and (sizes < 0).mean() > 0.01:
+            found.append("yolo: many sizes are negative. If they are logs, set variant to yolox.")
+        elif self.variant == "yolox" and sizes.size and (sizes > 10).mean() > 0.25:
+            found.append("yolo: the sizes look decoded already. If they are, set variant to v5.")
+        return found
+
+    def _channels_first(self) -> bool:
+        usual = _LAYOUTS[self.variant].channels_first
+        return usual if self.channels_first is None else self.channels_first
+
+    def _measure(self, arrays: Arrays) -> tuple[Array, int, int, int]:
+        """The batch, its rows, the channel of the first class, and the number of classes."""
+        layout, channels_first = _LAYOUTS[self.variant], self._channels_first()
+        axes = "(B, channels, N)" if channels_first else "(B, N, channels)"
+        pred = self.batch(arrays, "pred", 3, axes)
+        _, rows, channels = pred.shape
+        if channels_first:
+            rows, channels = channels, rows
+        first_class = 4 + layout.objectness
+        room = channels - first_class - layout.rotated
+        classes = self.class_count or room
+        if not 1 <= classes <= room:
+            least = channels - room + max(classes, 1)
+            raise self.wrong_shape("pred", pred, f"{axes} with at least {least} channels")
+        return pred, rows, first_class, classes
+
+    def _grids(self, arrays: Arrays, rows: int) -> list[tuple[int, int, float]]:
+        """The cells, width and step of each grid."""
+        size = self.input_size or input_size(self, arrays)
+        if size is None and self.strides:
+            side = round(math.sqrt(rows / sum([step**-2 for step in self.strides])))
+            size = side, side
+        grids = []
+        for step in self.strides:
+            height, width = grid_size(size or (0, 0), (step, step))
+            grids.append((height * width, width, step))
+        if not grids or sum([cells for cells, _, _ in grids]) != rows:
+            raise self.reject(
+                f"pred has {rows} rows, which are not the cells of an input of size {size} at "
+                f"strides {list(self.strides)}. Set input_size, strides or channels_first."
+            )
+        return grids
+
+
+def yolo(pred: Array, *, padded: bool = False, device: str | None = None, **options: Any) -> Any:
+    """The `yolo` stage: `Detections`, or `PaddedDetections` with `padded`.
+
+    `variant` is required: "v5", "v8", "yolox" or "obb". Boxes are xyxy, or rotated for "obb", in
+    the pixels of the network's input.
+    """
+    return Yolo.call({"pred": pred}, options, device, padded)
