@@ -133,7 +133,9 @@ def test_lines_of_different_layouts_are_merged_in_ours(tmp_path):
 
 @pytest.mark.parametrize("name", ["b.json", "b.jsonl", "b.csv"])
 def test_no_extra_takes_the_place_of_a_field(tmp_path, name):
-    extras = {key: np.array(["true"] * 3) for key in ("score.json", " Score", "image id", "bbox")}
+    extras = {
+        key: np.array(["true"] * 3) for key in ("score.json", " Score", "Score", "image id", "bbox")
+    }
     found = sample(tmp_path, "a.json").replace(row_extras=extras)
     write_detections(found, tmp_path / name)
     back = read_detections(tmp_path / name)

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
@@ -12,7 +13,7 @@ from detpost import limits
 from detpost.detections import Detections
 from detpost.errors import InputError
 from detpost.formats import records
-from detpost.formats.field_names import field_key
+from detpost.formats.field_names import RESERVED, field_key
 from detpost.formats.numbers import Cells, NumberReader, shown
 from detpost.text import encode_text
 
@@ -60,11 +61,9 @@ def read_table(
     limits.ARRAY_COUNT.check(len(header), "it has {} columns")
     if not is_header(set(map(field_key, header))):
         raise InputError(f"the quotes in its header, on line {found[0] + 1}, are out of place.")
-    names = [name for name in header if name]
-    if len(set(map(field_key, names))) < len(names):
-        keys = list(map(field_key, names))
-        twice = next(name for name in names if keys.count(field_key(name)) > 1)
-        raise InputError(f"its header has the column {shown(twice)} twice.")
+    keys = Counter(field_key(n) if field_key(n) in RESERVED else n for n in header if n)
+    if twice := [key for key, count in keys.items() if count > 1]:
+        raise InputError(f"its header has the column {shown(twice[0])} twice.")
     limits.check_inflation(8 * len(header) * text.count("\n"), len(text))
     lines, texts, body = [], [], []
     for line, row_text, cells in rows:
