@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from detpost.batch.job import Outcome
@@ -50,6 +52,19 @@ class Progress:
         line += f"; {skipped:,} skipped as already done" if skipped else ""
         line += f"; {run.failed:,} failed" if run.failed else ""
         say(line + ".")
+
+
+@contextmanager
+def share_bar(quiet: bool) -> Iterator[Callable[[float], object]]:
+    """A bar for work that is not counted in inputs. Call it with each share that is done."""
+    if quiet or not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from tqdm import tqdm
+
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1, leave=False, delay=_BAR_AFTER_S, bar_format=layout) as bar:
+        yield lambda share: bar.update(min(share, 1 - bar.n))
 
 
 def counted(count: int, noun: str) -> str:

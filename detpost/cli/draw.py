@@ -1,0 +1,128 @@
+"""`detpost draw`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from detpost.batch.job import Job
+from detpost.batch.naming import Naming
+from detpost.batch.sources import expand_inputs, read_common
+from detpost.cli import options
+from detpost.cli import truth_options as shared
+from detpost.cli.faults import say
+from detpost.cli.options import PATH
+from detpost.cli.progress import counted, share_bar
+from detpost.evaluate.truth import read_classes
+from detpost.formats import match_images, pick_ids, read_images
+from detpost.formats.images import IMAGE_EXTENSIONS
+from detpost.plot import backdrops
+from detpost.plot.draw import Drawing
+from detpost.plot.gallery import Gallery, Votes, select
+
+
+@click.command()
+@click.argument("results", nargs=-1, required=True, type=PATH, metavar="RESULTS...")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=PATH,
+    metavar="OUT",
+    help="A FOLDER/ for a picture of each image, or one .png, .jpg or .webp FILE for them all.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["png", "jpg", "webp"]),
+    default="png",
+    help="Of the pictures in a folder.  [default: png]",
+)
+@click.option(
+    "--images",
+    type=PATH,
+    metavar="SOURCE",
+    help="A folder of photographs, or one. COCO JSON or CSV gives the sizes of blank sheets.",
+)
+@click.option(
+    "--image", "chosen", multiple=True, metavar="ID", help="Only this image. May be repeated."
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N images.")
+@click.option("--score-threshold", type=float, metavar="NUMBER", help="Leave out lower scores.")
+@click.option("--tags/--no-tags", default=True, help="Write the class and score beside each box.")
+@shared.truth_options(required=False)
+@click.option(
+    "--iou-threshold",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.5,
+    metavar="NUMBER",
+    help="The overlap that makes a hit.  [default: 0.5]",
+)
+@click.option("--class-agnostic", is_flag=True, help="A hit need not have the right label.")
+@click.option(
+    "--with",
+    "with_files",
+    multiple=True,
+    type=PATH,
+    metavar="FILE",
+    help="The arrays intrinsics and extents, to draw poses as 3D boxes. May be repeated.",
+)
+@click.option(
+    "--votes",
+    multiple=True,
+    type=PATH,
+    metavar="INPUT",
+    help="Inputs of `detpost poses`: draw their vote maps, by the options of --config and --set.",
+)
+@options.config_options()
+@options.id_pattern_option
+@click.option(
+    "--input-format", metavar="FORMAT", help="The results' format, if not their extension's."
+)
+@click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
+def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
+    """Draw results over their photographs, or on blank sheets.
+
+    With --gt, hits are green, false alarms red and missed objects yellow.
+
+    \b
+    Example:
+      detpost draw found.npz --gt sample_data/truth.json --score-threshold 0.3 -o pictures/
+    """
+    found = shared.load_results(results, flags["input_format"])
+    if flags["id_pattern"]:
+        found.image_ids = pick_ids(found.image_ids, flags["id_pattern"])
+    common = read_common(flags["with_files"])
+    if common and not flags["votes"]:
+        found = backdrops.with_cameras(found, common)
+    found = select(found, flags["chosen"], flags["limit"], flags["score_threshold"])
+
+    source = flags["images"] and Path(flags["images"])
+    is_photograph = source and source.suffix.lower() in IMAGE_EXTENSIONS
+    is_table = source and not is_photograph and not source.is_dir()
+    listed = (
+        read_images(source) if is_table or (source and source.is_dir() and flags["gt"]) else None
+    )
+    if listed and is_table and listed.sizes is not None:
+        found.image_extras["image_hw"] = listed.sizes[match_images(found.image_ids, listed)]
+    drawing = Drawing(
+        found,
+        flags["gt"] and shared.load_truth(flags, listed),
+        classes=flags["classes"] and read_classes(flags["classes"]),
+        tags=flags["tags"],
+        iou_threshold=flags["iou_threshold"],
+        class_agnostic=flags["class_agnostic"],
+    )
+    gallery = Gallery(drawing, output, flags["format"], None if is_table else source)
+    shared.check_outputs(gallery.paths, [*results, *flags["votes"]], flags)
+
+    votes: Votes = ()
+    if flags["votes"]:
+        pipeline = options.load_pipeline(flags["config"], flags["settings"], "hough")
+        job = Job(pipeline, common, Naming(None, flags["id_pattern"]))
+        sources = expand_inputs(flags["votes"], None, flags["with_files"])
+        votes = backdrops.vote_maps(job, sources, drawing.found.image_ids)
+    with share_bar(flags["quiet"]) as advance:
+        gallery.save(votes, advance)
+    if not flags["quiet"]:
+        images = counted(found.image_count, "image")
+        say(f"{counted(len(found), 'detection')} on {images}, drawn to {output}.")

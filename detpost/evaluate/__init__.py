@@ -1,0 +1,18 @@
+"""Scoring results against ground truth, comparing two results, and sweeping options."""
+
+from detpost.evaluate.difference import Difference, diff
+from detpost.evaluate.evaluation import evaluate
+from detpost.evaluate.models import read_models
+from detpost.evaluate.scoring import Score
+from detpost.evaluate.truth import Truth, read_classes, read_truth
+
+__all__ = [
+    "Difference",
+    "Score",
+    "Truth",
+    "diff",
+    "evaluate",
+    "read_classes",
+    "read_models",
+    "read_truth",
+]

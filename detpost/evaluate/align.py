@@ -1,0 +1,137 @@
+"""Bringing a result onto the images, labels and coordinates of its truth, or saying why not."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.detections import Detections
+from detpost.errors import DetpostWarning, InputError
+from detpost.evaluate.frames import check_distances, in_one_frame
+from detpost.evaluate.truth.truth import Truth, name_key, pick_images
+from detpost.formats import ImageMatcher, pick_ids
+
+OWN_LABEL = "own_label"
+"""The row extra of an aligned result that holds the labels it came with."""
+
+
+def align(
+    found: Detections,
+    truth: Truth,
+    *,
+    poses: bool,
+    listed_images_only: bool,
+    class_agnostic: bool,
+    id_pattern: str | None,
+) -> tuple[Detections, Truth]:
+    """Both with the same `image_ids`, and the result ranked and in the truth's labels."""
+    kind = "poses" if poses else "boxes"
+    found = found.numpy().replace(row_extras={OWN_LABEL: np.asarray(found.numpy().labels)})
+    if getattr(truth.objects, kind) is None:
+        raise InputError(f"this metric compares {kind}, and the ground truth has none.")
+    if getattr(found, kind) is None:
+        if len(found):
+            raise InputError(f"this metric compares {kind}, and the results have none.")
+        found = found.replace(**{kind: getattr(truth.objects, kind)[:0]})
+
+    ids = found.image_ids if id_pattern is None else pick_ids(found.image_ids, id_pattern)
+    if poses and truth.objects.image_ids.dtype.kind == "i":
+        ids = _without_scene(ids)
+    rows = ImageMatcher(truth.images).match(ids, "the ground truth")
+    if class_agnostic:
+        found = found.replace(labels=0 * found.labels)
+        objects = truth.objects.replace(labels=0 * truth.objects.labels)
+        truth = replace(truth, objects=objects, classes={0: "object"})
+    else:
+        found = found.replace(labels=_true_labels(found, truth))
+    if listed_images_only:
+        found, truth = pick_images(found, np.argsort(rows)), truth.only(np.sort(rows))
+        rows = np.arange(len(rows))
+    elif len(rows) < truth.objects.image_count:
+        _warn(
+            f"the results list {len(rows):,} of the {truth.objects.image_count:,} images of the "
+            "ground truth, and the objects of the others count as missed. To score only the "
+            "listed ones, pass --listed-images-only."
+        )
+
+    if poses:
+        check_distances(found, truth)
+    else:
+        found, truth = in_one_frame(found, truth, rows)
+    if np.isnan(found.scores).any():
+        _warn(f"{np.isnan(found.scores).sum():,} detections have a NaN score, and are left out.")
+        found = found.take(~np.isnan(found.scores))
+    found = found.replace(
+        image_index=rows[found.image_index],
+        image_ids=truth.objects.image_ids,
+        image_shape=found.image_shape if listed_images_only else None,
+        image_extras=found.image_extras if listed_images_only else {},
+    )
+    return found.ranked(), truth
+
+
+def _without_scene(ids: Array) -> Array:
+    """A lone scene_gt.json may not know its scene. Then results of one scene are taken for it."""
+    parts = [str(name).rpartition("/") for name in ids.tolist()]
+    scenes = {scene for scene, _, _ in parts}
+    return np.array([part[2] for part in parts]) if len(scenes) == 1 and "" not in scenes else ids
+
+
+def _true_labels(found: Detections, truth: Truth) -> Array:
+    """By name if both sides have names for all that is used, and otherwise by number."""
+    used, inverse = np.unique(found.labels, return_inverse=True)
+    names = found.replace(labels=used).label_names()
+    by_name = {name_key(name): label for label, name in truth.classes.items()}
+    named = [by_name.get(name_key(name)) if name else None for name in names]
+    agreeing = [
+        name_key(truth.classes.get(n, "")) == name_key(name)
+        for n, name in zip(used.tolist(), names, strict=True)
+    ]
+    if None not in named:
+        return np.where(agreeing, used, np.array(named, np.int64))[inverse]
+
+    listed = [f"{label} {name}" for label, name in truth.classes.items()]
+    contradicted = any(n is not None and not same for n, same in zip(named, agreeing, strict=True))
+    if any(names) and truth.classes and (contradicted or not truth.numbered):
+        strangers = [
+            name or n for n, name, true in zip(used, names, named, strict=True) if true is None
+        ]
+        raise InputError(
+            f"the results have classes that the ground truth lacks: {listing(strangers)}. Its "
+            f"classes are {listing(list(truth.classes.values()))}. Map them with a relabel stage, "
+            "or list all classes in --classes."
+        )
+    if not truth.numbered:
+        raise InputError(
+            f"the results have the labels {listing(used.tolist())} and no class names, and the "
+            f"ground truth has only names: {listing(list(truth.classes.values()))}. Pass "
+            "--classes FILE, with the names in the order of the labels."
+        )
+    known = sorted(truth.classes) or np.unique(truth.objects.labels).tolist()
+    if strangers := sorted(set(used.tolist()) - set(known)):
+        problem = (
+            f"the results have labels that the ground truth lacks: {listing(strangers)}. They use "
+            f"{listing(used.tolist())}, and its labels are {listing(listed or known)}."
+        )
+        # Files that only show the classes that occur cannot rule out others.
+        if not truth.classes and (len(strangers) < len(used) or not known):
+            _warn(f"{problem} Those are left out; --classes lists all classes of a data set.")
+        else:
+            raise InputError(
+                f"{problem} Map them with a relabel stage (such as mapping: coco80_to_91), or "
+                "ignore classes with --class-agnostic or --metric proposals."
+            )
+    return found.labels
+
+
+def listing(values: Sequence[Any], most: int = 6) -> str:
+    """The first few and the last."""
+    shown = values if len(values) <= most else [*values[: most - 2], "...", values[-1]]
+    return ", ".join(map(str, shown)) or "none"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DetpostWarning, stacklevel=4)

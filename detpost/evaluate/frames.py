@@ -1,0 +1,99 @@
+"""Whether a result and its truth measure in the same coordinates."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.detections import Detections
+from detpost.errors import DetpostWarning, InputError
+from detpost.evaluate.geometry import enclosing
+from detpost.evaluate.truth.truth import Truth
+from detpost.formats.geometry import to_quads
+from detpost.formats.yolo import LARGEST_UNIT
+
+_RESCALE = "Add a rescale stage to the config, or run one on the result."
+_CONVERT = " For YOLO text, `detpost convert --images` does that."
+
+
+def in_one_frame(found: Detections, truth: Truth, rows: Array) -> tuple[Detections, Truth]:
+    """Truth in 0..1 is scaled to meet results in pixels. `rows` are their images in the truth."""
+    objects = truth.objects
+    space = _space(found)
+    if objects.space == "unit" and space in ("image", "unknown"):
+        return found, _in_pixels(truth, found, rows) if len(found) else truth
+    if space in ("network", "unit") and space != _space(objects) and len(objects):
+        where = "the pixels of the network's input" if space == "network" else "0..1 (unit space)"
+        raise InputError(
+            f"the boxes are still in {where}, and the ground truth's are not. {_RESCALE}"
+            + _CONVERT * (space == "unit")
+        )
+    if _space(objects) == "unit":
+        return found, replace(truth, objects=objects.replace(space="unit"))
+    if objects.space == "network" and space == "image":
+        raise InputError(f"the ground truth is in the pixels of a network's input. {_RESCALE}")
+    if found.image_shape is not None and objects.image_shape is not None and len(rows):
+        _compare_sizes(found, objects.image_shape[rows])
+    for side, boxes in (("results", found.boxes), ("ground truth", objects.boxes)):
+        if boxes.shape[1] == 4 and 4 * (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > len(boxes):
+            message = (
+                f"many boxes of the {side} end before they begin. Are they xywh? See box_format."
+            )
+            warnings.warn(message, DetpostWarning, stacklevel=2)
+    return found, truth
+
+
+def _space(found: Detections) -> str:
+    if found.space != "unknown" or not len(found):
+        return found.space
+    reach = np.nan_to_num(np.abs(enclosing(found.boxes))).max(axis=1)
+    return "unit" if np.median(reach) <= 1.5 and reach.max() <= LARGEST_UNIT else "unknown"
+
+
+def _in_pixels(truth: Truth, found: Detections, rows: Array) -> Truth:
+    objects = truth.objects
+    sizes = objects.image_extras.get("image_hw", objects.image_shape)
+    if sizes is None:
+        sizes = np.zeros((objects.image_count, 2))
+        if (known := found.image_extras.get("image_hw", found.image_shape)) is not None:
+            sizes[rows] = known
+    scale = sizes[objects.image_index, ::-1]
+    if not (scale > 0).all():
+        raise InputError(
+            "the ground truth is in 0..1, and the size of image "
+            f"{objects.image_ids[objects.image_index[scale.min(axis=1).argmin()]]} is not known. "
+            "Pass --images with the folder of photographs, or a table of their sizes."
+        )
+    boxes = to_quads(objects.boxes) if objects.box_format == "rotated" else objects.boxes
+    boxes = boxes * np.tile(scale, boxes.shape[1] // 2)
+    return replace(truth, objects=objects.replace(boxes=boxes, image_shape=sizes, space="image"))
+
+
+def _compare_sizes(found: Detections, sizes: Array) -> None:
+    differing = (np.abs(found.image_shape - sizes) > 1).any(axis=1) & (sizes > 0).all(axis=1)
+    if differing.any():
+        row = differing.argmax()
+        own, true = found.image_shape[row], sizes[row]
+        hint = (
+            "Height and width are swapped in image_hw." if (own[::-1] == true).all() else _RESCALE
+        )
+        warnings.warn(
+            f"the results take image {found.image_ids[row]} to be {own[0]:g} high and {own[1]:g} "
+            f"wide, and the ground truth {true[0]:g} and {true[1]:g}. {hint}",
+            DetpostWarning,
+            stacklevel=2,
+        )
+
+
+def check_distances(found: Detections, truth: Truth) -> None:
+    distances = [np.linalg.norm(x.poses[:, 4:], axis=1) for x in (found, truth.objects)]
+    distances = [values[values > 0] for values in distances]
+    if all(map(len, distances)):
+        own, true = map(np.median, distances)
+        if max(own, true) > 100 * min(own, true):
+            raise InputError(
+                f"the results are about {own:.3g} m from the camera, and the truth {true:.3g} "
+                "m: millimetres against metres? Poses are in metres, but in BOP's files in "
+                "millimetres. --gt-unit sets the truth's unit."
+            )

@@ -1,0 +1,106 @@
+"""Scores and differences as text for a person."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from detpost.detections import Detections
+from detpost.evaluate.align import listing
+from detpost.evaluate.difference import Difference
+from detpost.evaluate.scoring import UNDEFINED, Score
+
+_EXAMPLES = 5
+
+
+def table(rows: Sequence[Sequence[str]], align: str) -> str:
+    """`align` has < or > for each column; its last one serves the rest."""
+    cells = [["".join(c if c.isprintable() else "?" for c in cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    sides = align.ljust(len(widths), align[-1])
+
+    def padded(column: int, cell: str) -> str:
+        space = " " * (widths[column] - _width(cell))
+        return cell + space if sides[column] == "<" else space + cell
+
+    return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in cells)
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def figure_text(value: float) -> str:
+    if value == UNDEFINED or np.isnan(value):
+        return "n/a"
+    return f"{value:.3f}" if value >= 10 else f"{value:.4f}"
+
+
+def score_report(score: Score) -> str:
+    """The classes first, so that the figures are still on the screen at the end."""
+    summary = score.to_dict()
+    parts = []
+    if score.class_figures and len(score.classes) > 1:
+        counts = ("label", "name", "objects", "detections")
+        rows = [
+            [
+                *(str(entry[key]) for key in counts),
+                *(figure_text(entry[f]) for f in score.class_figures),
+            ]
+            for entry in summary["per_class"]
+        ]
+        parts.append(table([[*counts, *score.class_figures], *rows], "><>"))
+    figures = [[name, figure_text(summary[name]), text] for name, text in score.figures.items()]
+    heading = (
+        f"metric: {score.metric}, images: {score.image_count:,}, objects: {score.positives.sum():,}"
+    )
+    return "\n\n".join([*parts, f"{heading}\n{table(figures, '<><')}"])
+
+
+def difference_report(difference: Difference) -> str:
+    summary = difference.to_dict()
+    parts = [
+        f"{summary['matched']:,} matched, {summary['only_a']:,} only in A, "
+        f"{summary['only_b']:,} only in B, on {difference.a.image_count:,} images"
+    ]
+    if summary["matched"]:
+        keys = ("median", "max", "tolerance")
+        rows = [
+            [name, *(f"{summary[name][key]:.3g}" for key in keys), f"{summary[name]['beyond']:,}"]
+            for name in difference.deviations
+        ]
+        parts.append(table([["difference", *keys, "beyond"], *rows], "<>"))
+    if examples := _examples(difference):
+        parts.append(table([["", "image", "label", "score", "box or pose"], *examples], "<<>><"))
+    notes = [
+        f"Only {side} lists the images {listing(ids)}."
+        for side, ids in zip("AB", difference.lone_images, strict=True)
+        if ids
+    ]
+    notes += [f"Systematic {cause}" for cause in difference.causes]
+    notes.append("The results agree." if difference.agree else "The results differ.")
+    return "\n\n".join([*parts, "\n".join(notes)])
+
+
+def _examples(difference: Difference) -> list[list[str]]:
+    """The worst pair of each kind, and the best scored of the detections without a partner."""
+    sides = {"A": difference.a, "B": difference.b}
+    rows = []
+    for name, deviation in difference.deviations.items():
+        if deviation.beyond:
+            for (side, found), partners in zip(sides.items(), difference.partners, strict=True):
+                rows.append(
+                    [f"worst {name}, {side}", *_row(found, partners[deviation.values.argmax()])]
+                )
+    for (side, found), lone in zip(sides.items(), difference.unmatched, strict=True):
+        best = lone[np.argsort(-found.scores[lone], kind="stable")[:_EXAMPLES]]
+        rows += [[f"only in {side}", *_row(found, row)] for row in best]
+    return rows
+
+
+def _row(found: Detections, row: Any) -> list[str]:
+    values = (found.poses if found.boxes is None else found.boxes)[row]
+    image = found.image_ids[found.image_index[row]]
+    shape = " ".join(f"{value:.6g}" for value in values)
+    return [str(image), str(found.labels[row]), f"{found.scores[row]:.4f}", shape]

@@ -1,0 +1,150 @@
+"""Many settings of one pipeline, scored on the same inputs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.batch.device_choice import DeviceChoice
+from detpost.batch.job import Job, Outcome
+from detpost.batch.runner import with_warnings
+from detpost.batch.sources import Source
+from detpost.detections import Detections, concatenate
+from detpost.errors import InputError
+from detpost.evaluate.bootstrap import draw_weights, margins
+from detpost.evaluate.evaluation import Criteria, evaluate
+from detpost.evaluate.grid import Setting, expand, identity
+from detpost.evaluate.scoring import Score
+from detpost.evaluate.truth import Truth
+from detpost.ops.options import Integer, Number, Text, option
+
+
+class SweepCriteria(Criteria):
+    name = "sweep"
+
+    figure: str | None = option(None, Text(), "The figure to rank by. Default: the metric's first.")
+    resamples: int = option(1000, Integer(20), "Data sets drawn for the intervals.")
+    confidence: float = option(
+        0.95, Number(0, 1, above=True, below=True), "The chance that all intervals hold at once."
+    )
+    seed: int = option(0, Integer(0), "Of the resampling.")
+
+
+class Trial(NamedTuple):
+    setting: Setting
+    value: float
+    """The figure."""
+    detections: int
+    difference: float
+    """From the best."""
+    margin: float
+    """Half the width of the difference's interval."""
+
+    @property
+    def worse(self) -> bool:
+        """Whether it is behind the best by more than the luck of the images explains."""
+        return abs(self.difference) > self.margin or bool(np.isnan(self.value))
+
+
+@dataclass(eq=False)
+class Sweep:
+    figure: str
+    trials: list[Trial]
+    """In the order of the grid."""
+    best: Trial
+    given: Trial
+    """The config as it was given. It is the best unless another setting is strictly better."""
+    score: Score
+    """Of the best."""
+    criteria: SweepCriteria
+
+
+def sweep(
+    job: Job,
+    sources: Sequence[Source],
+    grid: Mapping[str, Sequence[Any]],
+    truth: Truth,
+    *,
+    models: Mapping[int, Array] | None = None,
+    device: str = "auto",
+    advance: Callable[[float], object] = lambda share: None,
+    **options: Any,
+) -> Sweep:
+    """Score every combination of `grid`, which maps STAGE.OPTION to its values.
+
+    Each source is read once, and settings that agree on the first stage share its result.
+    `options` are those of `SweepCriteria`. `advance` is told of each share of the work done.
+    """
+    criteria = SweepCriteria(**options)
+    criteria.metric_for(truth)
+    scoring = {name: value for name, value in criteria.given.items() if name in Criteria.options}
+    settings = expand(job.pipeline, grid)
+    given = [identity(setting.pipeline) for setting in settings].index(identity(job.pipeline))
+    parts: list[list[Detections]] = [[] for _ in settings]
+    step = 0.5 / len(settings)
+    runs = _run(job, sources, settings, device, parts, lambda: advance(step / len(sources)))
+    for outcome in with_warnings(runs):
+        if outcome.error:
+            raise outcome.error
+
+    values, counts = np.empty(len(settings)), [0] * len(settings)
+    resampled = np.empty((len(settings), criteria.resamples))
+    leader, weights = given, None
+    for at in sorted(range(len(settings)), key=lambda at: at != given):
+        pipeline, results = settings[at].pipeline, parts[at]
+        joined = results if pipeline.gathers else [concatenate(results)]
+        found = pipeline.combine(joined, "cpu" if device == "auto" else device, job.common)
+        results.clear()
+        score = evaluate(found, truth, models=models, **scoring)
+        figure = score.figure_name(criteria.figure or next(iter(score.figures)))
+        if weights is None:
+            weights = draw_weights(score.image_count, criteria.resamples, criteria.seed)
+        values[at], counts[at] = score.overall(figure), len(found)
+        resampled[at] = score.resampled(figure, weights)
+        gain = (values[at] - values[leader]) * (-1 if figure in score.errors else 1)
+        # Sums in another order differ by rounding, which must not pick the winner.
+        if at == given or gain > 1e-12 or np.isnan(values[leader]):
+            leader, best = at, score
+        advance(step)
+    if np.isnan(values[leader]):
+        raise InputError(f"{figure} is undefined for every setting. Choose another with --figure.")
+
+    differences = np.round(values - values[leader], 12) + 0.0
+    widths = margins(resampled, leader, best.image_count, criteria.confidence)
+    columns = (settings, values.tolist(), counts, differences.tolist(), widths.tolist())
+    trials = [Trial(*row) for row in zip(*columns, strict=True)]
+    return Sweep(figure, trials, trials[leader], trials[given], best, criteria)
+
+
+def _run(
+    job: Job,
+    sources: Sequence[Source],
+    settings: Sequence[Setting],
+    device: str,
+    parts: list[list[Detections]],
+    advance: Callable[[], object],
+) -> Iterator[Outcome]:
+    """Adds the result of each source to the `parts` of each setting."""
+    by_head: dict[str, list[int]] = {}
+    for at, setting in enumerate(settings):
+        by_head.setdefault(identity(setting.pipeline, 1), []).append(at)
+    choice = DeviceChoice(device, len(sources) * len(by_head))
+    for source in sources:
+        outcome = Outcome(source)
+        with outcome.catching():
+            arrays = job.read(source)
+            as_given = job.pipeline.bind(arrays, job.common)
+            job.inspect(outcome, as_given)
+            for group in by_head.values():
+                decoded = None
+                for at in group:
+                    own = job._replace(pipeline=settings[at].pipeline)
+                    bound = own.pipeline.bind(arrays, job.common)
+                    if decoded is None:
+                        decoded = own.decode(outcome, bound, choice)
+                    parts[at].append(own.refine(decoded, bound, choice))
+                    advance()
+            job.doubt(outcome, as_given)
+        yield outcome

@@ -1,0 +1,76 @@
+"""Truth that is written as detections are: any result, YOLO labels, or PoseCNN's `gt` array."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from detpost.backend.arrays import Array
+from detpost.detections import Detections, concatenate, reading
+from detpost.errors import InputError
+from detpost.evaluate.truth.classes import read_classes
+from detpost.evaluate.truth.truth import Truth, true_objects
+from detpost.formats import name_images, read_arrays, read_detections
+
+_GT_COLUMNS = 13
+
+
+def read(files: Sequence[Path]) -> Truth:
+    """Scores are not looked at. The row extras iscrowd, difficult and area are."""
+    found = concatenate([_objects(file) for file in files])
+    names = [] if found.class_names is None else found.class_names.tolist()
+    classes = {label: name for label, name in enumerate(names) if name}
+    if classes:
+        classes = {label: str(label) for label in np.unique(found.labels).tolist()} | classes
+    if found.poses is not None:
+        return Truth(found, classes, "pose")
+    return Truth(found, classes, "coco" if found.box_format == "xyxy" else "dota")
+
+
+def read_yolo(files: Sequence[Path]) -> Truth:
+    found = concatenate([read_detections(file, "yolo") for file in files])
+    listed = files[0].with_name("classes.txt")
+    return Truth(found, read_classes(listed) if listed.exists() else {})
+
+
+def _objects(file: Path) -> Detections:
+    arrays = read_arrays(file)
+    with reading(file):
+        if "gt" in arrays:
+            found = _from_gt(arrays)
+        elif "boxes" in arrays or "poses" in arrays:
+            ranks = np.zeros(
+                arrays["boxes" if "boxes" in arrays else "poses"].shape[:1], np.float32
+            )
+            found = Detections.from_arrays({"scores": ranks, **arrays})
+        else:
+            raise InputError(
+                f"ground truth needs an array boxes, poses or gt; found {list(arrays)}."
+            )
+    return (
+        found
+        if "image_ids" in arrays
+        else found.replace(image_ids=name_images(file, found.image_count))
+    )
+
+
+def _from_gt(arrays: dict[str, Array]) -> Detections:
+    rows = arrays["gt"]
+    if rows.ndim != 2 or rows.shape[1] != _GT_COLUMNS or rows.dtype.kind not in "iuf":
+        raise InputError(
+            f"gt must have shape (N, {_GT_COLUMNS}): image, class, 4 unused, quaternion and "
+            f"translation; got {rows.shape}."
+        )
+    if not np.isfinite(rows[:, :2]).all() or (rows[:, :2] % 1).any():
+        raise InputError("the first two columns of gt, image and class, must be whole numbers.")
+    maps = arrays.get("label_map", arrays.get("label"))
+    count = min(int(rows[:, 0].max(initial=0)), 1 << 20) + 1
+    if maps is not None:
+        count = len(maps) if maps.ndim == 3 else 1
+    ids = np.ravel(arrays.get("image_ids", np.arange(count)))
+    if ((rows[:, 0] < 0) | (rows[:, 0] >= len(ids))).any():
+        raise InputError(f"the first column of gt must be an image from 0 to {len(ids) - 1}.")
+    found = true_objects(ids, rows[:, 0], rows[:, 1])
+    if "class_names" in arrays:
+        found.class_names = np.ravel(arrays["class_names"]).astype(str)
+    return found.replace(poses=rows[:, 6:].astype(float), has_rotation=True).ranked()

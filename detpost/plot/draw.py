@@ -1,0 +1,215 @@
+"""Detections as pictures. With ground truth, each is coloured by what became of it."""
+
+import colorsys
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from detpost.backend.arrays import Array
+from detpost.detections import Detections
+from detpost.errors import DetpostWarning, InputError
+from detpost.evaluate.geometry import corners, enclosing
+from detpost.evaluate.precision import FALSE_ALARM, HIT, IGNORED
+from detpost.evaluate.truth import Truth
+from detpost.evaluate.verdicts import MISS, judge
+from detpost.formats.rotations import rotation_matrices
+from detpost.plot.canvas import Canvas, Colour
+
+VERDICTS: dict[int, tuple[str, Colour]] = {
+    HIT: ("hits", (60, 220, 130)),
+    FALSE_ALARM: ("false alarms", (255, 85, 85)),
+    MISS: ("misses", (255, 215, 40)),
+    IGNORED: ("ignored", (165, 170, 180)),
+}
+
+_CUBE = np.array([[x, y, z] for x in (-0.5, 0.5) for y in (-0.5, 0.5) for z in (-0.5, 0.5)])
+_EDGES = np.array([(i, i | bit) for i in range(8) for bit in (1, 2, 4) if not i & bit])
+
+
+class Camera(NamedTuple):
+    """What it takes to project the 3D boxes of one image."""
+
+    intrinsics: Array
+    """(3, 3)."""
+    extents: Array
+    """(C, 3) the size of each label's object in metres, centred on its origin."""
+
+
+class _Shapes(NamedTuple):
+    found: Detections
+    verdicts: Array
+
+
+class Drawing:
+    """The pictures of a result. `ids[i]` is the image of `picture(i)`.
+
+    With `truth`, images and classes take the truth's ids and order, and `matching` are the
+    options of `detpost.evaluate.verdicts.judge`. `classes` gives names to labels that have none.
+    """
+
+    def __init__(
+        self,
+        found: Detections,
+        truth: Truth | None = None,
+        *,
+        classes: dict[int, str] | None = None,
+        tags: bool = True,
+        **matching: Any,
+    ) -> None:
+        found, self._tags = found.numpy().ranked(), tags
+        self._names = dict(classes or {})
+        if found.class_names is not None and (truth is None or not truth.classes):
+            self._names |= dict(enumerate(found.class_names.tolist()))
+        self._objects: _Shapes | None = None
+        verdicts = None
+        if truth is not None:
+            found, truth, verdicts, fates = judge(found, truth, **matching)
+            self._objects = _Shapes(truth.objects, fates)
+            self._names |= truth.classes
+            found.image_extras = truth.objects.image_extras | found.image_extras
+        self._detections = _Shapes(found, verdicts)
+        self.found, self.ids = found, found.image_ids.tolist()
+
+    def picture(
+        self,
+        image: int,
+        photograph: Image.Image | None = None,
+        camera: Camera | None = None,
+        votes: Array = None,
+    ) -> Image.Image:
+        """`votes` is an (H, W) map that covers the image. Poses are drawn only with `camera`."""
+        layers = [_of_image(self._detections, image)]
+        if self._objects is not None:
+            objects, fates = _of_image(self._objects, image)
+            layers.append(_Shapes(objects.take(fates != HIT), fates[fates != HIT]))
+        found = layers[0].found
+        if found.boxes is None and camera is None:
+            raise InputError("these poses have no boxes: give intrinsics and extents by --with.")
+        canvas = self._canvas([layer.found for layer in layers], photograph, camera, votes)
+        legend: list[tuple[str, Colour]] = []
+        if votes is not None:
+            canvas.heat(votes / max(votes.max(), 1))
+            legend.append((f"votes: 0 to {votes.max():g}", (252, 255, 164)))
+
+        # The best are drawn last, to lie on top, and tagged first, to get the free places.
+        shapes = [(layer, row) for layer in layers for row in range(len(layer.found))]
+        outlines = [_outline(canvas, *shape, camera) for shape in reversed(shapes)][::-1]
+        if self._objects is not None:
+            verdicts = np.concatenate([layers[0].verdicts, fates[fates == MISS]])
+            for verdict, (name, colour) in VERDICTS.items():
+                if (count := np.count_nonzero(verdicts == verdict)) or verdict != IGNORED:
+                    legend.append((f"{name}: {count}", colour))
+        if camera is not None and found.poses is not None and not found.has_rotation:
+            legend.append(("no rotation estimated", VERDICTS[IGNORED][1]))
+        canvas.legend(legend)
+        for (layer, row), points in zip(shapes, outlines, strict=True):
+            if self._tags and len(points):
+                label = int(layer.found.labels[row])
+                score = layer.found.scores[row]
+                text = self._names.get(label) or str(label)
+                if layer is layers[0]:
+                    text += ":" * text[-1].isdigit()
+                    text += f" {score:.0f}" if abs(score) >= 10 else f" {score:.2f}"
+                canvas.tag(points, text, _colour(layer, row))
+        return canvas.finished()
+
+    def _canvas(
+        self,
+        layers: list[Detections],
+        photograph: Image.Image | None,
+        camera: Camera | None,
+        votes: Array,
+    ) -> Canvas:
+        found = layers[0]
+        shapes = [layer.image_shape[0] for layer in layers if layer.image_shape is not None]
+        if found.space == "unit":
+            if photograph is None:
+                height, width = found.image_extras.get("image_hw", [(640, 640)])[0]
+                return Canvas(np.array([0, 0, 1.0, 1.0]), size=(width, height))
+            return Canvas(np.array([0, 0, 1.0, 1.0]), photograph)
+        if found.space != "network" and "image_hw" in found.image_extras:
+            shapes.append(found.image_extras["image_hw"][0])
+        if photograph is not None:
+            shapes.append(photograph.size[::-1])
+            _check_fit(found, shapes[0], photograph)
+        if votes is not None:
+            shapes.append(votes.shape)
+        if camera is not None:
+            shapes.append(2 * camera.intrinsics[[1, 0], 2])
+        if shapes and min(shapes[0]) > 0:
+            return Canvas(np.array([0, 0, shapes[0][1], shapes[0][0]], float), photograph)
+        return Canvas(_around([enclosing(x.boxes) for x in layers if x.boxes is not None]))
+
+
+def _of_image(shapes: _Shapes, image: int) -> _Shapes:
+    start, stop = np.searchsorted(shapes.found.image_index, [image, image + 1])
+    verdicts = None if shapes.verdicts is None else shapes.verdicts[start:stop]
+    return _Shapes(shapes.found.images(image, image + 1), verdicts)
+
+
+def _check_fit(found: Detections, shape: Array, photograph: Image.Image) -> None:
+    if found.space == "network":
+        raise InputError(
+            "the boxes are in the network's pixels, not the photograph's. Add a rescale stage, "
+            "or leave out --images to draw them on a blank sheet."
+        )
+    if abs(shape[0] * photograph.width - shape[1] * photograph.height) > 2 * max(
+        *shape, *photograph.size
+    ):
+        warnings.warn(
+            f"image {found.image_ids[0]}: the photograph is {photograph.width} wide and "
+            f"{photograph.height} high, but the boxes are for {shape[1]:g} and {shape[0]:g}. "
+            "Are height and width swapped in image_hw or --images?",
+            DetpostWarning,
+            stacklevel=2,
+        )
+
+
+def _around(boxes: list[Array]) -> Array:
+    """A frame with a margin around all boxes. It begins at 0 unless they are far from there."""
+    points = np.concatenate([np.zeros((0, 4)), *boxes]).reshape(-1, 2)
+    points = points[np.isfinite(points).all(axis=1)]
+    if not len(points):
+        return np.array([0, 0, 640.0, 480.0])
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = 0.04 * (high - low).max() or 1
+    start = np.where((low >= 0) & (low < 100 * margin), 0, low - margin)
+    return np.concatenate([start, high + margin])
+
+
+def _colour(shapes: _Shapes, row: int) -> Colour:
+    if shapes.verdicts is not None:
+        return VERDICTS[shapes.verdicts[row]][1]
+    # Steps of the golden ratio keep the hues of nearby labels apart.
+    hue = (0.46 + int(shapes.found.labels[row]) * 0.618034) % 1
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.62, 1))
+    return red, green, blue
+
+
+def _outline(canvas: Canvas, shapes: _Shapes, row: int, camera: Camera | None) -> Array:
+    """Draw one detection. Returns the points that its tag goes beside."""
+    found, colour = shapes.found, _colour(shapes, row)
+    solid = camera is not None and found.poses is not None
+    points = np.zeros((0, 2))
+    if found.boxes is not None:
+        points = corners(found.boxes[row : row + 1])[0]
+        canvas.line(points, colour, 1 if solid else 2, closed=True)
+    if camera is not None and solid:
+        projected = _project(found.poses[row], int(found.labels[row]), camera)
+        for edge in _EDGES:
+            canvas.line(projected[edge], colour)
+        canvas.dot(projected[-1], colour)
+        points = points if len(points) else projected
+    return points
+
+
+def _project(pose: Array, label: int, camera: Camera) -> Array:
+    """(9, 2) the corners of a 3D box and its centre. NaN for those behind the camera."""
+    if not 0 <= label < len(camera.extents):
+        raise InputError(f"extents has {len(camera.extents)} rows, and none for label {label}.")
+    turn = rotation_matrices(pose[None, :4])[0]
+    points = np.vstack([_CUBE * camera.extents[label], np.zeros(3)]) @ turn.T + pose[4:]
+    rays = points @ camera.intrinsics.T
+    return rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)
