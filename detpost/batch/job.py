@@ -14,6 +14,7 @@ from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.naming import Naming
 from detpost.batch.sources import Source
 from detpost.detections import Detections
+from detpost.detections.result_file import result_bytes
 from detpost.errors import ConfigError, DetpostError, DeviceError, InputError
 from detpost.formats import read_arrays, write_detections
 from detpost.ops.stage import Arrays
@@ -139,6 +140,8 @@ class Job(NamedTuple):
         outcome.image_ids, outcome.detections = [*map(str, found.image_ids.tolist())], len(found)
         if self.output_format is None:
             outcome.found = found
+        elif self.output_format == "npz":
+            outcome.content = result_bytes(found)
         else:
             file = BytesIO()
             write_detections(

@@ -21,6 +21,8 @@ from detpost.formats import open_writer, output_format
 from detpost.formats.catalog import input_files, named_format
 from detpost.pipeline.registry import stage_class
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
+
 run_options = options.together(
     options.output_options, options.reading_options, options.device_options, options.batch_options
 )
@@ -42,6 +44,8 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
         flags["device"], flags["threads"], flags["scheduler"], flags["keep_going"]
     )
 
+    if len(sources) > 1:
+        _keep_freed_memory()
     skipped = 0
     if output is not None and one_each:
         job = job._replace(
@@ -135,6 +139,15 @@ def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) ->
     if "-" in flags["inputs"] and (flags["scheduler"] or flags["resume"]):
         raise ConfigError("standard input cannot be used with --scheduler or --resume.")
     return one_each
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each input's arrays to the system, and fault their pages in again."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _still_to_do(

@@ -1,6 +1,8 @@
 """The result's .npz file."""
 
+import sys
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from typing import BinaryIO
 
 from detpost.backend.arrays import Array
@@ -8,10 +10,12 @@ from detpost.detections.files import FilePath, atomic_output, reading
 from detpost.detections.joining import Join, empty_result, image_arrays, row_arrays
 from detpost.detections.npy import is_plain
 from detpost.detections.npz_reader import read_npz
-from detpost.detections.npz_writer import write_npz
+from detpost.detections.npz_writer import small_npz, write_npz
 from detpost.detections.result import Detections
 from detpost.detections.schema import RECORD, from_arrays, to_arrays
 from detpost.errors import InputError
+
+_SMALL_BYTES = 2**24
 
 
 def load(path: FilePath) -> Detections:
@@ -28,6 +32,33 @@ def save(found: Detections, path: FilePath) -> None:
     part = join.note(found.numpy())
     with atomic_output(path) as file:
         write_result(file, join, [part])
+
+
+def result_bytes(found: Detections) -> bytes:
+    """The bytes that `save` writes, by a short way for a run's thousands of small results."""
+    arrays = to_arrays(found)
+    small = sum([array.nbytes for array in arrays.values()]) <= _SMALL_BYTES
+    ids = arrays["image_ids"].dtype
+    if small and (ids.kind == "U" or ids.str == "<i8") and all(map(_is_stored, arrays.values())):
+        return small_npz({name: arrays[name] for name in _in_order(arrays)})
+    join, file = Join(), BytesIO()
+    write_result(file, join, [join.note(found.numpy())])
+    return file.getvalue()
+
+
+def _is_stored(array: Array) -> bool:
+    """Whether joining would leave the array's type as it is."""
+    dtype = array.dtype
+    if not dtype.isnative or sys.byteorder != "little":
+        return False
+    if dtype.kind == "U":
+        return bool(max(map(len, array.ravel().tolist()), default=1) * 4 == dtype.itemsize)
+    return dtype.kind in "biuf"
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    """The main arrays first, then the extras by name."""
+    return sorted(names, key=lambda name: name if "." in name else "")
 
 
 def write_result(file: BinaryIO, join: Join, parts: Iterable[Detections]) -> None:
@@ -59,6 +90,4 @@ def write_result(file: BinaryIO, join: Join, parts: Iterable[Detections]) -> Non
             arrays = row_arrays(part) | image_arrays(part)
             yield {name: array for name, array in arrays.items() if name in layout}
 
-    # The main arrays first, then the extras by name.
-    order = sorted(layout, key=lambda name: name if "." in name else "")
-    write_npz(file, {name: layout[name] for name in order}, pieces())
+    write_npz(file, {name: layout[name] for name in _in_order(layout)}, pieces())
