@@ -17,7 +17,7 @@ from detpost.detections import atomic_output, is_result, reading
 from detpost.detections.npz_writer import write_npz
 from detpost.errors import ConfigError, InputError
 from detpost.formats import read_arrays
-from detpost.ops.nms import Nms
+from detpost.ops.doubts import angle_doubts
 
 _SHOWN_COLUMNS = 10
 _EXTENSIONS = (".npy", ".npz", ".csv", ".json", ".jsonl")
@@ -94,8 +94,8 @@ def _boxes(argument: str, options: dict[str, Any], strict: bool) -> Array:
         if strict:
             raise InputError(f"{argument}: {problem}, and --strict allows none.")
         warn(f"{problem}. Such boxes overlap nothing; --strict makes this an error.", argument)
-    if boxes.ndim == 2 and options["box_format"] == "rotated":
-        for doubt in Nms(box_format="rotated", angle=options["angle"]).doubts({"boxes": boxes}):
+    if boxes.shape[1:] == (5,) and options["box_format"] == "rotated":
+        for doubt in angle_doubts("iou", boxes[:, -1], options["angle"]):
             warn(doubt, argument)
     return boxes
 

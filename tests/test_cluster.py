@@ -1,0 +1,91 @@
+"""`--scheduler`, against a real scheduler and worker processes on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from commandline import invoke, start, write_crowds
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds a worker through /proc")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The scheduler's address, and two workers in a folder of their own."""
+    home = tmp_path_factory.mktemp("workers")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, local_directory=str(home), **local) as scheduler:
+        command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address]
+        command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        command += ["--no-nanny", "--nthreads", "1", "--local-directory", home]
+        workers = [subprocess.Popen(command, cwd=home, stderr=subprocess.DEVNULL) for _ in "ab"]
+        try:
+            scheduler.wait_for_workers(2, timeout=120)
+            yield scheduler.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = write_crowds(Path("in"), 40)
+    invoke("nms", "in", "-o", "expected.npz")
+    return paths
+
+
+def same_as_expected(path):
+    return Path(path).read_bytes() == Path("expected.npz").read_bytes()
+
+
+def test_a_bad_file_is_named_and_resume_finishes(cluster, inputs):
+    content, flags = inputs[5].read_bytes(), ["-o", "out/", "--scheduler", cluster[0]]
+    inputs[5].write_bytes(content[:100])
+    assert (
+        "error: in/005.npz: the file"
+        in invoke("nms", "in", *flags, "--keep-going", status=1).stderr
+    )
+    inputs[5].write_bytes(content)
+    assert "39 skipped" in invoke("nms", "in", *flags, "--resume").stderr
+    invoke("convert", "out", "-o", "merged.npz")
+    assert same_as_expected("merged.npz")
+
+
+def holds(worker, path):
+    links = Path(f"/proc/{worker.pid}/fd").iterdir()
+    return any(os.path.realpath(link) == str(path.resolve()) for link in links)
+
+
+def test_a_worker_killed_midway_changes_nothing(cluster, inputs):
+    address, workers = cluster
+    stalled = inputs[20]
+    stalled.rename("kept.npz")
+    os.mkfifo(stalled)
+    pipe = os.open(stalled, os.O_RDWR)  # Whoever reads this input waits for ever.
+    with start("nms", *inputs, "-o", "out.npz", "--scheduler", address) as run:
+        while not (stuck := [worker for worker in workers if holds(worker, stalled)]):
+            assert run.poll() is None, run.stderr.read()
+            time.sleep(0.02)
+        Path("kept.npz").replace(stalled)
+        stuck[0].kill()
+        errors = run.communicate(timeout=120)[1]
+    os.close(pipe)
+    assert run.returncode == 0, errors
+    assert same_as_expected("out.npz")
+
+
+def test_no_scheduler():
+    import dask
+
+    with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        done = invoke("nms", "in", "-o", "out.npz", "--scheduler", address, status=1)
+    assert done.stderr.startswith(f"error: no Dask scheduler answers at {address}")
