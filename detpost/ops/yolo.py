@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.backend import views
-from detpost.backend.arrays import Array
+from detpost.backend.arrays import Array, like
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.engine import Engine
+from detpost.detections import Detections
 from detpost.ops import vocabulary
 from detpost.ops.anchors import grid_size, input_size
 from detpost.ops.doubts import activation_doubts
@@ -102,6 +103,15 @@ class Yolo(EngineHead):
             first += cells
         return engine
 
+    def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
+        found = super().detect(arrays, device)
+        if self.variant == "yolox":  # Its grids tell the frame of the boxes, which rescale needs.
+            size = self._input_size(arrays, self._measure(arrays)[1])
+            found.image_shape = like(
+                np.full((found.image_count, 2), size, np.float32), found.scores
+            )
+        return found
+
     def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
         pred, rows, _, _ = self._measure(arrays)
         return pred.shape[0], rows
@@ -142,12 +152,16 @@ class Yolo(EngineHead):
             raise self.wrong_shape("pred", pred, f"{axes} with at least {least} channels")
         return pred, rows, first_class, classes
 
-    def _grids(self, arrays: Arrays, rows: int) -> list[tuple[int, int, float]]:
-        """The cells, width and step of each grid."""
+    def _input_size(self, arrays: Arrays, rows: int) -> Any:
         size = self.input_size or input_size(self, arrays)
         if size is None and self.strides:
             side = round(math.sqrt(rows / sum([step**-2 for step in self.strides])))
             size = side, side
+        return size
+
+    def _grids(self, arrays: Arrays, rows: int) -> list[tuple[int, int, float]]:
+        """The cells, width and step of each grid."""
+        size = self._input_size(arrays, rows)
         grids = []
         for step in self.strides:
             height, width = grid_size(size or (0, 0), (step, step))
