@@ -16,7 +16,7 @@ using Located = std::tuple<uintptr_t, int, std::vector<int64_t>>;
 using Inputs = std::array<Located, 5>;
 using Sizes = std::array<int32_t, 5>;
 using Rules = std::tuple<int32_t, int32_t, int32_t, float, bool, bool, bool>;
-using Addresses = std::array<uintptr_t, 7>;
+using Addresses = std::array<uintptr_t, 5>;
 
 hough::Strided strided(const Located& located) {
   const auto& [address, dtype, strides] = located;
@@ -42,8 +42,9 @@ int64_t find_centres(Context& context, const Inputs& inputs, const Sizes& sizes,
   const hough::Job job = job_of(inputs, sizes, rules);
   const hough::Allocate allocate = [&](int64_t count) {
     const Addresses to = outputs(count);
-    return hough::Rows{at<float>(to[0]),   at<float>(to[1]),   at<float>(to[2]), at<int64_t>(to[3]),
-                       at<int64_t>(to[4]), at<int64_t>(to[5]), at<float>(to[6])};
+    int64_t* indices = at<int64_t>(to[3]);
+    return hough::Rows{at<float>(to[0]), at<float>(to[1]),    at<float>(to[2]), indices,
+                       indices + count,  indices + 2 * count, at<float>(to[4])};
   };
   Running running(context);
   if constexpr (kWithCuda) {

@@ -30,40 +30,42 @@ int64_t write_bests(Context& context, const Job& job, const Electorate& all,
                     const Allocate& allocate) {
   Peak* peaks = context.take<Peak>(all.group_count);
   int64_t* found_before = context.take<int64_t>(all.group_count + 1);
-  for_each_poll(context, job, all, false, [&](const Poll& poll) {
-    launch(context, {uint32_t(poll.groups), kPeakThreads}, measure_bests, job, poll, peaks);
-  });
-  const Rows rows = allocate(all.group_count);
   int64_t* mail = mailbox();
-  launch(context, {1, kPeakThreads}, rank_and_write, job, peaks, all.group_count, found_before,
-         rows, mail);
-  wait(context);
-  return mail[kPeaksWord];
+  mail[kPeaksWord] = kNoMail;
+  for_each_poll(context, job, all, false, [&](const Poll& poll) {
+    launch(context, {uint32_t(poll.groups), kPeakThreads}, measure_bests, job, poll, peaks, mail);
+  });
+  try {
+    launch(context, {1, kPeakThreads}, rank_and_write, job, peaks, all.group_count, found_before,
+           allocate(all.group_count));
+  } catch (...) {
+    wait(context);  // or the mail would reach a later call
+    throw;
+  }
+  return await_mail(context, kPeaksWord);
 }
 
 // Each round takes the best peak of every group, and withdraws the votes that it claims.
 std::vector<Peak> claim_peaks(Context& context, const Job& job, const Electorate& all) {
   constexpr int kRoundsPerWait = 4;
   // A peak claims at least the voters of its cell.
-  const PeakList list = {context.take<Peak>(all.voter_count / job.min_votes),
-                         context.take<unsigned long long>(1)};
+  Peak* listed = context.take<Peak>(all.voter_count / job.min_votes);
   Leavers* leavers = context.take<Leavers>(all.group_count);
   Voter* left = context.take<Voter>(all.voter_count);
-  clear(context, list.count, sizeof(*list.count));
   int64_t count = 0;
   for_each_poll(context, job, all, true, [&](Poll poll) {
     poll.leavers = leavers, poll.left = left;
     int64_t before;
     do {
       for (int round = 0; round < kRoundsPerWait; ++round) {
-        launch(context, {uint32_t(poll.groups), kPeakThreads}, claim_bests, job, poll, list);
+        launch(context, {uint32_t(poll.groups), kPeakThreads}, claim_bests, job, poll, listed);
         launch_tally(context, job, poll, Tally::kWithdraw);
       }
-      before = count, count = read_count(context, list.count);
+      before = count, count = read_count(context, all.counter);
     } while (count - before >= kRoundsPerWait);  // with fewer, some round found nothing
   });
   std::vector<Peak> peaks;
-  append(context, peaks, list.peaks, count);
+  append(context, peaks, listed, count);
   return peaks;
 }
 

@@ -7,12 +7,6 @@ namespace detpost::cuda::voting {
 
 constexpr int kPeakThreads = 512, kCellThreads = 256;
 
-// Peaks in the order in which they were found. `count` starts at 0.
-struct PeakList {
-  Peak* peaks;
-  unsigned long long* count;
-};
-
 __device__ inline Peak measure_best(const Job& job, const Poll& poll, int32_t index) {
   const Best* bests = poll.bests + int64_t(index) * poll.tiles;
   const Group group = poll.group(index);
@@ -21,21 +15,26 @@ __device__ inline Peak measure_best(const Job& job, const Poll& poll, int32_t in
   return measure<WholeBlock>(job, group.subject, poll.all.voters_of(group), best);
 }
 
-// Leaves one peak for each group, with or without votes.
+// Leaves one peak for each group, with or without votes. The last block mails how many have some.
 static __global__ void __launch_bounds__(kPeakThreads)
-    measure_bests(const __grid_constant__ Job job, const __grid_constant__ Poll poll, Peak* peaks) {
+    measure_bests(const __grid_constant__ Job job, const __grid_constant__ Poll poll, Peak* peaks,
+                  int64_t* mail) {
   const Peak peak = measure_best(job, poll, blockIdx.x);
-  if (threadIdx.x == 0) peaks[poll.first_group + blockIdx.x] = peak;
+  if (threadIdx.x != 0) return;
+  peaks[poll.first_group + blockIdx.x] = peak;
+  const unsigned long long step = 1ull << 32 | (peak.votes > 0);  // two counts in one word
+  const unsigned long long counts = atomicAdd(poll.all.counter, step) + step;
+  if (int64_t(counts >> 32) == poll.all.group_count) mail[kPeaksWord] = uint32_t(counts);
 }
 
 // Lists each group's best peak, if it has one, and moves the voters that it claims to `poll.left`.
 static __global__ void __launch_bounds__(kPeakThreads)
-    claim_bests(const __grid_constant__ Job job, const __grid_constant__ Poll poll, PeakList list) {
+    claim_bests(const __grid_constant__ Job job, const __grid_constant__ Poll poll, Peak* peaks) {
   __shared__ Leavers leavers;
   if (threadIdx.x == 0) leavers = {0, {job.height, 0}};
   const Peak peak = measure_best(job, poll, blockIdx.x);
   if (peak.votes) {
-    if (threadIdx.x == 0) list.peaks[atomicAdd(list.count, 1ull)] = peak;
+    if (threadIdx.x == 0) peaks[atomicAdd(poll.all.counter, 1ull)] = peak;
     const Group& group = poll.group(blockIdx.x);
     const Voters voters = poll.all.voters_of(group);
     const Claim claim(job, voters, peak);
@@ -81,10 +80,8 @@ static __global__ void __launch_bounds__(kCellThreads)
 // One block ranks the peaks of `measure_bests`, which are ordered by image already.
 static __global__ void __launch_bounds__(kPeakThreads)
     rank_and_write(const __grid_constant__ Job job, const Peak* peaks, int64_t count,
-                   int64_t* found_before, Rows rows, int64_t* mail) {
-  const int64_t found =
-      running_sums(count, found_before, [&](int64_t i) { return peaks[i].votes > 0; });
-  if (threadIdx.x == 0) mail[kPeaksWord] = found;
+                   int64_t* found_before, Rows rows) {
+  running_sums(count, found_before, [&](int64_t i) { return peaks[i].votes > 0; });
   for (int64_t i = threadIdx.x; i < job.images; i += kPeakThreads) write_shape(job, rows, i);
   __syncthreads();
   for (int64_t i = threadIdx.x; i < count; i += kPeakThreads) {

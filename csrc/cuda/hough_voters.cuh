@@ -24,6 +24,7 @@ struct Electorate {
   Group* groups;  // ordered by image and class
   Voter* voters;
   int64_t group_count, voter_count;
+  unsigned long long* counter;  // starts at 0, for whoever looks for the peaks
 
   __device__ Voters voters_of(const Group& group) const {
     return {voters + group.first, group.count, group.radius};
@@ -34,7 +35,7 @@ constexpr int kPixelsPerLane = 8, kChunk = kPixelsPerLane * kWarp, kSegmentsPerB
 
 struct Census {
   // A segment has at least as many pixels as there are classes, so `pixels` is no larger than the
-  // label map.
+  // label map. The background is not counted: its place marks a label that is no class.
   int32_t chunks_per_segment, segments;
   int32_t* pixels;    // (image, class, segment + 1): counts, and then their running sums
   int32_t* group_of;  // (image, class), or -1
@@ -91,7 +92,7 @@ __device__ bool for_each_class(const Job& job, const Census& census, Segment seg
   return sound;
 }
 
-static __global__ void count_pixels(const __grid_constant__ Job job, Census census, int64_t* mail) {
+static __global__ void count_pixels(const __grid_constant__ Job job, Census census) {
   const Segment segment(census);
   if (segment.image >= job.images) return;
   if (blockIdx.x == 0 && threadIdx.x == 0) *census.arrivals = 0;
@@ -104,11 +105,11 @@ static __global__ void count_pixels(const __grid_constant__ Job job, Census cens
       for_each_class(job, census, segment, [&](int32_t label, int32_t, uint32_t*, int32_t count) {
         if (lane_index() == 0) atomicAdd(&pixels(label), count);
       });
-  if (!sound) mail[kRefusedWord] = 1;
+  if (__any_sync(kAllLanes, !sound) && lane_index() == 0) pixels(0) = 1;
 }
 
 static __global__ void __launch_bounds__(1024)
-    form_groups(const __grid_constant__ Job job, Census census, Group* groups, int64_t* mail) {
+    form_groups(const __grid_constant__ Job job, Census census, Electorate all, int64_t* mail) {
   const int64_t pairs = int64_t(job.images) * job.classes;
   for (int64_t pair = blockIdx.x; pair < pairs; pair += gridDim.x) {
     int32_t* pixels = census.pixels_of(pair);
@@ -117,21 +118,26 @@ static __global__ void __launch_bounds__(1024)
   if (!arrives_last(census.arrivals)) return;
 
   int64_t group_count = 0, voter_count = 0;
+  bool refused = false;
   for (int64_t first = 0; first < pairs; first += blockDim.x) {
     const int64_t pair = first + threadIdx.x;
     const int32_t pixels = pair < pairs ? census.pixels_of(pair)[census.segments] : 0;
+    refused |= pixels > 0 && pair % job.classes == 0;
     const int32_t voters = pixels > job.min_pixels ? job.voters_among(pixels) : 0;
     const Prefix<int32_t> group = block_prefix(int32_t(voters > 0));
     const Prefix<int64_t> voter = block_prefix(int64_t(voters));
     if (pair < pairs) census.group_of[pair] = voters ? int32_t(group_count + group.before) : -1;
     if (voters) {
       const Subject subject = subject_of(job, pair / job.classes, pair % job.classes);
-      if (!subject.usable()) mail[kRefusedWord] = 1;
-      groups[group_count + group.before] = {subject, voters, 0, voter_count + voter.before};
+      refused |= !subject.usable();
+      all.groups[group_count + group.before] = {subject, voters, 0, voter_count + voter.before};
     }
     group_count += group.total, voter_count += voter.total;
   }
-  if (threadIdx.x == 0) mail[kGroupsWord] = group_count, mail[kVotersWord] = voter_count;
+  refused = __syncthreads_or(refused);
+  if (threadIdx.x != 0) return;
+  *all.counter = 0;
+  mail[kGroupsWord] = group_count, mail[kVotersWord] = voter_count, mail[kRefusedWord] = refused;
 }
 
 struct Radius {
@@ -191,6 +197,7 @@ inline bool find_voters(Context& context, const Job& job, Electorate& all) {
   census.pixels = context.take<int32_t>(pairs * (census.segments + 1));
   census.group_of = context.take<int32_t>(pairs);
   census.arrivals = context.take<uint32_t>(1);
+  all.counter = context.take<unsigned long long>(1);
   all.groups = context.take<Group>(job.images * int64_t(lesser(job.classes, job.cells())));
 
   const Grid by_segment = {
@@ -198,12 +205,12 @@ inline bool find_voters(Context& context, const Job& job, Electorate& all) {
       kSegmentsPerBlock * kWarp};
   const Grid by_pair = {uint32_t(lesser(pairs, kMostBlocks)), census.segments > 256 ? 1024 : 256};
   int64_t* mail = mailbox();
-  mail[kRefusedWord] = 0;
-  launch(context, by_segment, count_pixels, job, census, mail);
-  launch(context, by_pair, form_groups, job, census, all.groups, mail);
-  wait(context);
-  if (mail[kRefusedWord]) return false;
-  all.group_count = mail[kGroupsWord], all.voter_count = mail[kVotersWord];
+  mail[kGroupsWord] = mail[kVotersWord] = mail[kRefusedWord] = kNoMail;
+  launch(context, by_segment, count_pixels, job, census);
+  launch(context, by_pair, form_groups, job, census, all, mail);
+  all.group_count = await_mail(context, kGroupsWord);
+  all.voter_count = await_mail(context, kVotersWord);
+  if (await_mail(context, kRefusedWord)) return false;
   if (all.group_count == 0) return true;
   all.voters = context.take<Voter>(all.voter_count);
   launch(context, by_segment, read_voters, job, census, all);

@@ -1,3 +1,4 @@
+#include <chrono>
 #include <memory>
 
 #include "cuda/launch.cuh"
@@ -82,6 +83,18 @@ int64_t* mailbox() {
     words.reset(memory);
   }
   return static_cast<int64_t*>(words.get());
+}
+
+int64_t await_mail(const Context& context, int word) {
+  constexpr auto kPatience = std::chrono::microseconds(200);
+  const int64_t* mail = mailbox() + word;
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (__atomic_load_n(mail, __ATOMIC_ACQUIRE) == kNoMail) {
+    if (std::chrono::steady_clock::now() < deadline) continue;
+    wait(context);  // which also reports a kernel that failed
+    break;
+  }
+  return *mail;
 }
 
 int multiprocessors(const Context& context) {

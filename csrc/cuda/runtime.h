@@ -27,6 +27,11 @@ void wait(const Context& context);
 constexpr int kMailboxWords = 8;
 int64_t* mailbox();
 
+// Waits until a kernel on the context's stream replaces kNoMail in a word of the mailbox. That is
+// some microseconds sooner than the end of the kernel can be seen.
+constexpr int64_t kNoMail = -1;
+int64_t await_mail(const Context& context, int word);
+
 int multiprocessors(const Context& context);
 
 }  // namespace detpost::cuda

@@ -47,17 +47,15 @@ def find_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] 
     arrays: list[Array] = []
 
     def allocate(rows: int) -> list[int]:
-        outputs = [
-            call.empty((rows, 4), "float32"),
-            call.empty((rows,), "float32"),
-            call.empty((rows, 7), "float32"),
-            call.empty((rows,), "int64"),
-            call.empty((rows,), "int64"),
-            call.empty((rows,), "int64"),
-            call.empty((scene.images, 2), "float32"),
-        ]
-        arrays.extend([array for array, _ in outputs])
-        return [address for _, address in outputs]
+        # Each allocation takes as long as a kernel launch, so the three indices share one.
+        boxes, to_boxes = call.empty((rows, 4), "float32")
+        scores, to_scores = call.empty((rows,), "float32")
+        poses, to_poses = call.empty((rows, 7), "float32")
+        indices, to_indices = call.empty((3, rows), "int64")
+        shapes, to_shapes = call.empty((scene.images, 2), "float32")
+        indices = indices.unbind() if is_tensor(indices) else indices
+        arrays.extend((boxes, scores, poses, *indices, shapes))
+        return [to_boxes, to_scores, to_poses, to_indices, to_shapes]
 
     count = native.find_centres(call.context, inputs, sizes, rules, allocate)
     if count < 0:

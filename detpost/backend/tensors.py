@@ -69,7 +69,8 @@ class TensorCall(Call):
         return super().constant(values, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
-        tensor = torch.empty(shape, dtype=_TYPES[dtype], device=self._device)
+        # Torch parses a shape faster by keyword.
+        tensor = torch.empty(size=shape, dtype=_TYPES[dtype], device=self._device)
         return tensor, tensor.data_ptr()
 
     def _read(self, array: Array, codes: dict[torch.dtype, int], other: torch.dtype) -> Located:
