@@ -25,7 +25,7 @@ class Hough(Head):
     """
 
     name = "hough"
-    inputs = {  # noqa: RUF012
+    inputs = {
         "label_map": "(B, H, W) the class of each pixel; 0 is the background",
         "vertex_map": "(B, H, W, 3C) u, v and log depth in metres for each class; or channels "
         "first; or 3 channels that all classes share",
