@@ -15,6 +15,16 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_traced(value: object) -> bool:
+    """Whether torch is recording this call into a graph, so that addresses would mean nothing."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    if isinstance(value, torch.Tensor):
+        return bool(torch.compiler.is_compiling() or torch._C._is_tracing())
+    return bool(torch.compiler.is_dynamo_compiling())
+
+
 def as_array(value: Any) -> Array:
     """Arrays and tensors as they are; anything else through NumPy."""
     return value if type(value) is np.ndarray or is_tensor(value) else np.asarray(value)

@@ -17,6 +17,15 @@ _NO_LIMIT = 2**63 - 1
 _MOST_PADDED_ROWS = 2**31
 
 
+def padded_shape(images: int, cap: int | None) -> tuple[int, int]:
+    if cap is None or cap * max(images, 1) > _MOST_PADDED_ROWS:
+        raise ConfigError(
+            "padded=True needs max_detections, the number of rows for each image (under 2^31 "
+            f"in all); got {cap}."
+        )
+    return images, cap
+
+
 class Engine:
     """Add the levels to `job`, with views made through `call`; then ask for one kind of result."""
 
@@ -107,12 +116,7 @@ class Engine:
 
     def padded(self) -> tuple[Array, ...]:
         """Boxes, scores, labels and source_index of shape (B, cap, ...), and counts."""
-        if self._cap is None or self._cap * max(self.images, 1) > _MOST_PADDED_ROWS:
-            raise ConfigError(
-                "padded=True needs max_detections, the number of rows for each image (under 2^31 "
-                f"in all); got {self._cap}."
-            )
-        empty, shape = self.call.empty, (self.images, self._cap)
+        empty, shape = self.call.empty, padded_shape(self.images, self._cap)
         arrays, (boxes, scores, labels, source_index, counts) = zip(
             empty((*shape, self._spec.columns), self._spec.dtype),
             empty(shape, "float32"),

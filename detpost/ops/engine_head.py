@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from detpost.backend import views
-from detpost.backend.arrays import Array, as_array, namespace
+from detpost.backend.arrays import Array, as_array, is_traced, namespace
 from detpost.backend.engine import Engine
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.doubts import activation_doubts
@@ -42,7 +42,11 @@ class EngineHead(Head):
     def call(
         cls, arrays: Arrays, options: Mapping[str, Any], device: str | None, padded: bool
     ) -> Any:
-        """The body of the stage's public function."""
+        """The body of the stage's public function. The first of `arrays` is the main one."""
+        if is_traced(next(iter(arrays.values()), None)):
+            from detpost.torch import traced
+
+            return traced.head(cls, arrays, options, device, padded)
         stage = cls(**options)
         return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from detpost.backend.arrays import Array, as_array, astype
+from detpost.backend.arrays import Array, as_array, astype, is_traced
 from detpost.backend.boxes import is_wide, overlaps
 from detpost.errors import InputError
 from detpost.ops.box_input import BoxOptions
@@ -39,4 +39,8 @@ def iou(
     side of zero or less, or are not finite. Rotated and quad IoU are symmetric, within 1e-4 of
     the exact value, and exactly 1 for identical boxes.
     """
+    if is_traced(a):
+        from detpost.torch import traced
+
+        return traced.iou(a, b, paired, options, device)
     return Iou(**options).measure(as_array(a), as_array(b), paired, device)

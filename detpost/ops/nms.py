@@ -3,7 +3,7 @@
 from typing import Any
 
 from detpost.backend import views
-from detpost.backend.arrays import Array, like
+from detpost.backend.arrays import Array, is_traced, like
 from detpost.backend.boxes import BOX_FORMATS, is_wide
 from detpost.backend.engine import Engine
 from detpost.detections import Detections
@@ -103,6 +103,16 @@ class Nms(RaggedHead, Step, BoxOptions):
             engine.class_thresholds(self.class_iou_thresholds)
         return engine
 
+    def kept_rows(self, boxes: Array, scores: Array, labels: Array, device: str | None) -> Array:
+        """The indices that survive in one image."""
+        boxes = self.need({"boxes": boxes}, "boxes")
+        if boxes.ndim > 2 or getattr(scores, "ndim", 1) > 1:
+            name, array = ("boxes", boxes) if boxes.ndim > 2 else ("scores", scores)
+            hint = "detpost.suppress takes batches, and scores for each class."
+            raise self.wrong_shape(name, array, "(N, k)" if name == "boxes" else "(N,)", hint)
+        arrays = {"boxes": boxes, "scores": scores, "labels": labels}
+        return self.prepare(arrays, device, False).source_index()
+
     def columns(self, arrays: Arrays) -> tuple[Array, Array, Array, str]:
         """Boxes, scores, labels and the box format. Scores and labels may be None."""
         boxes = self.need(arrays, "boxes")
@@ -159,14 +169,12 @@ def nms(
     a side of zero or less is kept. Other options are those of the `nms` stage. For batches and
     scores with an axis of classes, use `suppress`.
     """
-    stage = Nms(iou_threshold=iou_threshold, **options)
-    boxes = stage.need({"boxes": boxes}, "boxes")
-    if boxes.ndim > 2 or getattr(scores, "ndim", 1) > 1:
-        name, array = ("boxes", boxes) if boxes.ndim > 2 else ("scores", scores)
-        hint = "detpost.suppress takes batches, and scores for each class."
-        raise stage.wrong_shape(name, array, "(N, k)" if name == "boxes" else "(N,)", hint)
-    arrays = {"boxes": boxes, "scores": scores, "labels": labels}
-    return stage.prepare(arrays, device, False).source_index()
+    options["iou_threshold"] = iou_threshold
+    if is_traced(boxes):
+        from detpost.torch import traced
+
+        return traced.nms(boxes, scores, labels, options, device)
+    return Nms(**options).kept_rows(boxes, scores, labels, device)
 
 
 def suppress(

@@ -98,6 +98,9 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             )
             before += level.rows
 
+    def box_columns(self, arrays: Arrays) -> int:
+        return self._columns(arrays, self._suffixes(arrays)[0])
+
     def score_view(self, engine: Engine, level: Level) -> View:
         return self._view(engine, level, level.scores, level.classes)
 
