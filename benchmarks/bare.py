@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import deflate
-
 import detpost
 from detpost import backend
+from detpost.detections.codec import crc32, inflate
 
 
 def kernel(rpn: dict) -> detpost.Detections:
@@ -21,15 +20,19 @@ def seconds(paths: list[Path], rpn: dict, result: bytes, output: Path) -> dict[s
     """`paths` go round the images of `rpn`. `result` is written once for each."""
     images, threads = len(rpn["scores"]), backend.get_threads()
     members = [_members(path) for path in paths[:images]]
+    largest = max(path.stat().st_size for path in paths[:images])
+    buffers = [memoryview(bytearray(largest)) for _ in range(threads)]
     output.mkdir()
 
     def read(number: int) -> None:
-        content = memoryview(paths[number].read_bytes())
+        content = buffers[number % threads]
+        with paths[number].open("rb", buffering=0) as file:
+            file.readinto(content)
         for start, member in members[number % images]:
             data = content[start : start + member.compress_size]
             if member.compress_type:
-                data = deflate.deflate_decompress(data, member.file_size)
-            assert deflate.crc32(data) == member.CRC
+                data = inflate(data, member.file_size)
+            assert crc32(data) == member.CRC
 
     def write(number: int) -> None:
         (output / paths[number].name).write_bytes(result)

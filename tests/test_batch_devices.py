@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commandline import invoke
-from detpost.ops.proposals import Proposals
 
 from detpost.batch import detector, device_choice
 from detpost.batch.device_choice import CROSSOVER, DeviceChoice
 from detpost.cli import running
 from detpost.errors import DeviceError, DeviceMemoryError
+from detpost.ops.proposals import Proposals
 
 
 class StandIn:

@@ -125,6 +125,11 @@ def test_unusable_values_are_counted(dtype):
     assert "b.npz: boxes has 3" in invoke("nms", "b.npz", "--strict", status=1).stderr
 
 
+def test_huge_finite_values_are_usable():
+    np.savez("b", boxes=np.float32([[0, 0, 3e38, 1e-40]]), scores=np.float32([3e38]))
+    assert not invoke("nms", "b.npz", "--strict", "-q").stderr
+
+
 def test_each_kind_of_doubt_is_printed_once():
     for number in range(3):
         boxes = [[5.0, 5, 40, 20, 0.5 + number / 7], [50, 50, 40, 20, -1.2]]

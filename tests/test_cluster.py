@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from commandline import invoke, start, write_crowds
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds a worker through /proc")
 
@@ -19,11 +20,18 @@ def cluster(tmp_path_factory):
     """The scheduler's address, and two workers in a folder of their own."""
     home = tmp_path_factory.mktemp("workers")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=0, local_directory=str(home), **local) as scheduler:
+    # Dask would go on calling a dead worker for 30 s.
+    env = {**os.environ, "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        distributed.LocalCluster(n_workers=0, local_directory=str(home), **local) as scheduler,
+    ):
         command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address]
         command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
         command += ["--no-nanny", "--nthreads", "1", "--local-directory", home]
-        workers = [subprocess.Popen(command, cwd=home, stderr=subprocess.DEVNULL) for _ in "ab"]
+        workers = [
+            subprocess.Popen(command, cwd=home, env=env, stderr=subprocess.DEVNULL) for _ in "ab"
+        ]
         try:
             scheduler.wait_for_workers(2, timeout=120)
             yield scheduler.scheduler_address, workers
@@ -82,8 +90,6 @@ def test_a_worker_killed_midway_changes_nothing(cluster, inputs):
 
 
 def test_no_scheduler():
-    import dask
-
     with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

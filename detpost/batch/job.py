@@ -104,47 +104,49 @@ class Job(NamedTuple):
             outcome.doubts += bound.head.doubts(bound.arrays)
 
     def process(self, sources: Sequence[Source], choice: DeviceChoice) -> list[Outcome]:
-        """Read and run these inputs. For the GPU, they wait until they fill a batch."""
+        """Read and run these inputs. For the GPU, they wait until they fill a batch.
+
+        The small chores before and after go in loops of their own, where their code stays cached.
+        """
         outcomes = [Outcome(source) for source in sources]
+        if self.output_format:
+            from detpost.batch.ledger import fingerprint
+
+            # Before reading: a file that changes in between is done again, not skipped.
+            for outcome in outcomes:
+                outcome.fingerprint = fingerprint(outcome.source.path)
         waiting: list[tuple[Outcome, Bound]] = []
         size = 0
         for outcome in outcomes:
             with outcome.catching():
-                waiting.append((outcome, self._prepare(outcome)))
-                size += sum(array.nbytes for array in waiting[-1][1].arrays.values())
+                bound = self.pipeline.bind(self.read(outcome.source), self.common)
+                self.inspect(outcome, bound)
+                waiting.append((outcome, bound))
+                size += sum([array.nbytes for array in bound.arrays.values()])
+                del bound
             if choice.device == "cpu" or size >= _GPU_BATCH_BYTES or outcome is outcomes[-1]:
-                self._finish_all(waiting, choice)
+                self._compute(waiting, choice)
                 waiting, size = [], 0
+        for outcome in outcomes:
+            if outcome.found is not None:
+                with outcome.catching():
+                    self._deliver(outcome, outcome.found)
         return outcomes
 
-    def _prepare(self, outcome: Outcome) -> Bound:
-        if self.output_format:
-            from detpost.batch.ledger import fingerprint
-
-            # Before reading: if the file changes in between, it is done again, not skipped.
-            outcome.fingerprint = fingerprint(outcome.source.path)
-        bound = self.pipeline.bind(self.read(outcome.source), self.common)
-        self.inspect(outcome, bound)
-        return bound
-
-    def _finish_all(self, waiting: list[tuple[Outcome, Bound]], choice: DeviceChoice) -> None:
+    def _compute(self, waiting: list[tuple[Outcome, Bound]], choice: DeviceChoice) -> None:
         inputs = [bound for _, bound in waiting]
         joined = detect_together(inputs, choice.device) if len(inputs) > 1 else {}
         for at, (outcome, bound) in enumerate(waiting):
             with outcome.catching():
                 found = self.decode(outcome, bound, choice, joined.get(at))
                 self.doubt(outcome, bound)
-                self._deliver(outcome, self.refine(found, bound, choice))
+                outcome.found = self.refine(found, bound, choice)
 
     def _deliver(self, outcome: Outcome, found: Detections) -> None:
         outcome.image_ids, outcome.detections = [*map(str, found.image_ids.tolist())], len(found)
-        if self.output_format is None:
-            outcome.found = found
-        elif self.output_format == "npz":
-            outcome.content = result_bytes(found)
-        else:
-            file = BytesIO()
-            write_detections(
-                found, file, self.output_format, identity_rotations=self.identity_rotations
-            )
-            outcome.content = file.getvalue()
+        if self.output_format == "npz":
+            outcome.found, outcome.content = None, result_bytes(found)
+        elif self.output_format:
+            file, identity = BytesIO(), self.identity_rotations
+            write_detections(found, file, self.output_format, identity_rotations=identity)
+            outcome.found, outcome.content = None, file.getvalue()

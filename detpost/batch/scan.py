@@ -1,5 +1,7 @@
 """Counting the NaN and infinite values that the stages would pass over in silence."""
 
+import math
+
 import numpy as np
 
 from detpost.backend.arrays import Array
@@ -36,12 +38,14 @@ def _count(array: Array, infinite: bool) -> int:
     flat, count = array.ravel(order="K"), 0
     for start in range(0, flat.size, _BLOCK):
         block = flat[start : start + _BLOCK]
-        if not _all_finite(block):
+        if not _surely_finite(block):
             count += int(np.count_nonzero(~np.isfinite(block) if infinite else np.isnan(block)))
     return count
 
 
-def _all_finite(block: Array) -> bool:
+def _surely_finite(block: Array) -> bool:
     if block.dtype == np.float16:  # NumPy tests these one by one, but integers as vectors.
         return bool((block.view(np.uint16) & 0x7FFF).max() < 0x7C00)
-    return bool(np.isfinite(block).all())
+    # One pass with no temporary. A sum that merely overflows costs only the exact count.
+    with np.errstate(all="ignore"):
+        return math.isfinite(block.dot(block))

@@ -86,8 +86,10 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
 
 
 def small_npz(arrays: Mapping[str, Array]) -> bytes:
-    """What `write_npz` writes for whole arrays of under 2 GB in all, in a third of its time."""
-    body, directory, offset = [], [], 0
+    """What `write_npz` writes for whole arrays of under 2 GB in all, without its seeking."""
+    body: list[bytes] = []
+    directory: list[bytes] = []
+    offset = 0
     for key, array in arrays.items():
         name = f"{key}.npy".encode(errors="replace")
         data = npy_header(array.dtype, array.shape) + array.tobytes()
