@@ -13,7 +13,7 @@ void bind_resample(nb::module_& module) {
         const cpu::Resampling job{at<int8_t>(outcomes),
                                   at<int64_t>(images),
                                   at<int64_t>(offsets),
-                                  at<float>(weights),
+                                  at<int32_t>(weights),
                                   at<float>(positives),
                                   thresholds,
                                   classes,

@@ -12,30 +12,32 @@ inline Floats larger(Floats a, Floats b) {
   return Floats((Ints(a) & (a > b)) | (Ints(b) & ~(a > b)));
 }
 
+inline Floats as_floats(Ints counts) { return __builtin_convertvector(counts, Floats); }
+
 // How far along the recall axis `hits` reach, in units of which the axis has `steps`, or 1.
 inline Floats reach(Floats hits, Floats positives, int steps) {
   if (steps == 0) return hits / positives;
   // The half keeps a recall that lies exactly on a level from being rounded below it.
   const Floats level = (hits * float(steps) + 0.5f) / positives;
-  return __builtin_convertvector(__builtin_convertvector(level, Ints), Floats);
+  return as_floats(__builtin_convertvector(level, Ints));
 }
 
 // One curve for each lane, from its hits and false alarms. A lane's sums are its own and in a
 // fixed order, so the result does not depend on the vector width.
 Floats average_precision(const std::vector<int64_t>& counted, const std::vector<int64_t>& hits,
-                         const float* weights, Floats positives, int steps) {
-  Floats seen{}, found{};
-  for (const int64_t image : counted) seen += load<Floats>(weights + image);
-  for (const int64_t place : hits) found += load<Floats>(weights + counted[place]);
+                         const int32_t* weights, Floats positives, int steps) {
+  Ints seen{}, found{};
+  for (const int64_t image : counted) seen += load<Ints>(weights + image);
+  for (const int64_t place : hits) found += load<Ints>(weights + counted[place]);
 
   // Backwards, the best precision so far is the best at this recall or beyond.
-  Floats best{}, area{}, right = reach(found, positives, steps);
+  Floats best{}, area{}, right = reach(as_floats(found), positives, steps);
   int64_t row = int64_t(counted.size()) - 1;
   for (auto place = hits.rbegin(); place != hits.rend(); ++place) {
-    for (; row > *place; --row) seen -= load<Floats>(weights + counted[row]);
-    best = larger(best, found / larger(seen, splat(1.0f)));
-    found -= load<Floats>(weights + counted[row]);
-    const Floats left = reach(found, positives, steps);
+    for (; row > *place; --row) seen -= load<Ints>(weights + counted[row]);
+    best = larger(best, as_floats(found) / larger(as_floats(seen), splat(1.0f)));
+    found -= load<Ints>(weights + counted[row]);
+    const Floats left = reach(as_floats(found), positives, steps);
     area += best * (right - left);
     right = left;
   }

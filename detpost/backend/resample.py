@@ -14,7 +14,7 @@ def resampled_precision(
 ) -> Array:
     """(C, R) AP, as the mean over the thresholds. csrc/cpu/resample.h describes the arrays."""
     resamples = weights.shape[1]
-    weights, positives = _whole_vectors(weights), _whole_vectors(positives)
+    weights, positives = _whole_vectors(weights, "int32"), _whole_vectors(positives, "float32")
     sums = np.zeros_like(positives)
     arrays = (
         np.ascontiguousarray(outcomes, np.int8),
@@ -29,6 +29,6 @@ def resampled_precision(
     return sums[:, :resamples].astype(np.float64) / len(outcomes)
 
 
-def _whole_vectors(array: Array) -> Array:
+def _whole_vectors(array: Array, dtype: str) -> Array:
     spare = -array.shape[1] % _WIDEST_VECTOR
-    return np.ascontiguousarray(np.pad(array, ((0, 0), (0, spare))) if spare else array, np.float32)
+    return np.ascontiguousarray(np.pad(array, ((0, 0), (0, spare))) if spare else array, dtype)

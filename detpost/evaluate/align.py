@@ -12,7 +12,7 @@ from detpost.detections import Detections
 from detpost.errors import DetpostWarning, InputError
 from detpost.evaluate.frames import check_distances, in_one_frame
 from detpost.evaluate.truth.truth import Truth, name_key, pick_images
-from detpost.formats import ImageMatcher, pick_ids
+from detpost.formats import pick_ids
 
 OWN_LABEL = "own_label"
 """The row extra of an aligned result that holds the labels it came with."""
@@ -40,7 +40,7 @@ def align(
     ids = found.image_ids if id_pattern is None else pick_ids(found.image_ids, id_pattern)
     if poses and truth.objects.image_ids.dtype.kind == "i":
         ids = _without_scene(ids)
-    rows = ImageMatcher(truth.images).match(ids, "the ground truth")
+    rows = truth.matcher.match(ids, "the ground truth")
     if class_agnostic:
         found = found.replace(labels=0 * found.labels)
         objects = truth.objects.replace(labels=0 * truth.objects.labels)
@@ -70,7 +70,14 @@ def align(
         image_shape=found.image_shape if listed_images_only else None,
         image_extras=found.image_extras if listed_images_only else {},
     )
-    return found.ranked(), truth
+    return _ranked(found), truth
+
+
+def _ranked(found: Detections) -> Detections:
+    """Each image's rows are in rank order as a rule, and then the scores need no sorting."""
+    found = found.take(np.argsort(found.image_index, kind="stable"))
+    rising = (found.scores[1:] > found.scores[:-1]) & (np.diff(found.image_index) == 0)
+    return found.ranked() if rising.any() else found
 
 
 def _without_scene(ids: Array) -> Array:

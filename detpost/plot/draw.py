@@ -184,7 +184,7 @@ def _colour(shapes: _Shapes, row: int) -> Colour:
         return VERDICTS[shapes.verdicts[row]][1]
     # Steps of the golden ratio keep the hues of nearby labels apart.
     hue = (0.46 + int(shapes.found.labels[row]) * 0.618034) % 1
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.62, 1))
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.52, 1))
     return red, green, blue
 
 

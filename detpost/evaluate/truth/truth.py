@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -35,11 +36,11 @@ class Truth:
         if len(repeated := ids[1:][ids[1:] == ids[:-1]]):
             raise InputError(f"the ground truth has the image {repeated[0]} twice.")
 
-    @property
-    def images(self) -> Images:
+    @cached_property
+    def matcher(self) -> ImageMatcher:
         names = self.objects.image_extras.get("file_name")
         names = None if names is None else list(map(str, names.tolist()))
-        return Images(self.objects.image_ids, names, self.objects.image_shape)
+        return ImageMatcher(Images(self.objects.image_ids, names))
 
     def described_by(self, images: Images, add: bool) -> Truth:
         """With the sizes that `images` knows, and with `add` also its further images, as empty."""
@@ -91,6 +92,7 @@ def true_objects(
     )
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What counts in a class name: `Small vehicle` is `small-vehicle`."""
     return re.sub(r"[-_\s]+", "", name).casefold()
