@@ -71,6 +71,12 @@ def test_a_result_file_is_truth(tmp_path):
     )
 
 
+def test_a_raw_result_as_truth_is_questioned(tmp_path):
+    perfect().replace(scores=np.array([0.9, 0.01], "f4")).save(tmp_path / "truth.npz")
+    with pytest.warns(DetpostWarning, match="swapped"):
+        read_truth(tmp_path / "truth.npz")
+
+
 def test_coco_numbers_in_quotes(tmp_path):
     document = instances([("7", 1, SHIP, {"iscrowd": "0", "area": "5"})], [7], ["1"])
     document["annotations"][0] |= {"bbox": ["40", "30", "80", "60"], "category_id": "1"}

@@ -60,6 +60,8 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
           -o best.yaml --thresholds f1.yaml --plot sweep.png
     """
     criteria, grid = shared.given_options(SweepCriteria, flags), parse_grid(flags["grid"])
+    if not (flags["config"] or grid or flags["thresholds"]):
+        raise ConfigError("give a --config, a --grid of values to try, or both.")
     pipeline = options.load_pipeline(flags["config"], flags["settings"], _lone_stage(grid))
     if flags["plot"]:
         from detpost.plot.figures import chart_format

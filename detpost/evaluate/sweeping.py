@@ -1,21 +1,20 @@
 """Many settings of one pipeline, scored on the same inputs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detpost.backend.arrays import Array
-from detpost.batch.device_choice import DeviceChoice
-from detpost.batch.job import Job, Outcome
-from detpost.batch.runner import with_warnings
+from detpost.batch.job import Job
 from detpost.batch.sources import Source
-from detpost.detections import Detections, concatenate
+from detpost.detections import concatenate
 from detpost.errors import InputError
 from detpost.evaluate.bootstrap import draw_weights, margins
 from detpost.evaluate.evaluation import Criteria, evaluate
 from detpost.evaluate.grid import Setting, expand, identity
+from detpost.evaluate.running import run_all
 from detpost.evaluate.scoring import Score
 from detpost.evaluate.truth import Truth
 from detpost.ops.options import Integer, Number, Text, option
@@ -82,18 +81,14 @@ def sweep(
     scoring = {name: value for name, value in criteria.given.items() if name in Criteria.options}
     settings = expand(job.pipeline, grid)
     given = [identity(setting.pipeline) for setting in settings].index(identity(job.pipeline))
-    parts: list[list[Detections]] = [[] for _ in settings]
-    step = 0.5 / len(settings)
-    runs = _run(job, sources, settings, device, parts, lambda: advance(step / len(sources)))
-    for outcome in with_warnings(runs):
-        if outcome.error:
-            raise outcome.error
+    pipelines = [setting.pipeline for setting in settings]
+    parts = run_all(job, sources, pipelines, device, lambda share: advance(share / 2))
 
     values, counts = np.empty(len(settings)), [0] * len(settings)
     resampled = np.empty((len(settings), criteria.resamples))
     leader, weights = given, None
     for at in sorted(range(len(settings)), key=lambda at: at != given):
-        pipeline, results = settings[at].pipeline, parts[at]
+        pipeline, results = pipelines[at], parts[at]
         joined = results if pipeline.gathers else [concatenate(results)]
         found = pipeline.combine(joined, "cpu" if device == "auto" else device, job.common)
         results.clear()
@@ -107,7 +102,7 @@ def sweep(
         # Sums in another order differ by rounding, which must not pick the winner.
         if at == given or gain > 1e-12 or np.isnan(values[leader]):
             leader, best = at, score
-        advance(step)
+        advance(0.5 / len(settings))
     if np.isnan(values[leader]):
         raise InputError(f"{figure} is undefined for every setting. Choose another with --figure.")
 
@@ -116,35 +111,3 @@ def sweep(
     columns = (settings, values.tolist(), counts, differences.tolist(), widths.tolist())
     trials = [Trial(*row) for row in zip(*columns, strict=True)]
     return Sweep(figure, trials, trials[leader], trials[given], best, criteria)
-
-
-def _run(
-    job: Job,
-    sources: Sequence[Source],
-    settings: Sequence[Setting],
-    device: str,
-    parts: list[list[Detections]],
-    advance: Callable[[], object],
-) -> Iterator[Outcome]:
-    """Adds the result of each source to the `parts` of each setting."""
-    by_head: dict[str, list[int]] = {}
-    for at, setting in enumerate(settings):
-        by_head.setdefault(identity(setting.pipeline, 1), []).append(at)
-    choice = DeviceChoice(device, len(sources) * len(by_head))
-    for source in sources:
-        outcome = Outcome(source)
-        with outcome.catching():
-            arrays = job.read(source)
-            as_given = job.pipeline.bind(arrays, job.common)
-            job.inspect(outcome, as_given)
-            for group in by_head.values():
-                decoded = None
-                for at in group:
-                    own = job._replace(pipeline=settings[at].pipeline)
-                    bound = own.pipeline.bind(arrays, job.common)
-                    if decoded is None:
-                        decoded = own.decode(outcome, bound, choice)
-                    parts[at].append(own.refine(decoded, bound, choice))
-                    advance()
-            job.doubt(outcome, as_given)
-        yield outcome
