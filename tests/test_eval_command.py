@@ -1,0 +1,86 @@
+"""`detpost eval` and `detpost diff` as a script meets them."""
+
+import json
+import runpy
+
+import numpy as np
+import pytest
+from commandline import invoke
+from labelled import detections, instances, posed
+
+BOX = [10, 10, 60, 60]
+
+
+@pytest.fixture
+def half_found(tmp_path):
+    (tmp_path / "gt.json").write_text(
+        json.dumps(instances([(1, n, BOX, {}) for n in (1, 2)], [1], [1, 2]))
+    )
+    detections([(1, 1, 0.9, BOX)]).save(tmp_path / "found.npz")
+    return ["eval", tmp_path / "found.npz", "--gt", tmp_path / "gt.json"]
+
+
+def test_table_and_json(half_found):
+    lines = [line.split() for line in invoke(*half_found).stdout.splitlines()]
+    assert ["2", "class", "2", "1", "0", *["0.0000"] * 4] in lines
+    assert [line[1] for line in lines if line[:1] in (["AP"], ["APs"])] == ["0.5000", "n/a"]
+    summary = json.loads(invoke(*half_found, "--json").stdout)
+    assert " ".join(list(summary)[:12]) == "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl"
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [("AP=0.5", 0), ("ap=0,4", 0), ("AP=0.51", 1), ("APs=-5", 1), ("mAP=0.1", 2), ("0.3", 2)],
+)
+def test_fail_under(half_found, gate, status):
+    done = invoke(*half_found, "--fail-under", gate, status=status)
+    assert ("AR100" in done.stdout, "failed" in done.stderr) == (status < 2, status == 1)
+
+
+def test_fail_over(half_found):
+    assert "over 0.4" in invoke(*half_found, "--fail-over", "AP=0.4", status=1).stderr
+
+
+@pytest.mark.parametrize("metric", ["coco", "voc", "proposals"])
+def test_curves(half_found, metric, tmp_path):
+    invoke(*half_found, "--metric", metric, "--plot", tmp_path / "curves.svg")
+    assert "recall" in (tmp_path / "curves.svg").read_text()
+
+
+def test_a_chart_of_an_unknown_kind_is_refused(half_found, tmp_path):
+    assert ".png" in invoke(*half_found, "--plot", tmp_path / "curves.txt", status=2).stderr
+
+
+def test_poses_from_bop_csv(tmp_path):
+    posed([("48/1", 1, 1, [1, 0, 0, 0, 0, 0, 1])]).save(tmp_path / "truth.npz")
+    (tmp_path / "found.csv").write_text(
+        "scene_id,im_id,obj_id,score,R,t,time\n48,1,1,0.9,1 0 0 0 1 0 0 0 1,0 20 1000,-1\n"
+    )
+    np.savetxt(tmp_path / "1.xyz", np.eye(3) / 10)
+    flags = [
+        "--gt",
+        tmp_path / "truth.npz",
+        "--models",
+        tmp_path / "1.xyz",
+        "--plot",
+        tmp_path / "a.svg",
+    ]
+    summary = json.loads(invoke("eval", tmp_path / "found.csv", *flags, "--json").stdout)
+    assert (summary["ADD"], summary["ADDS"]) == pytest.approx((0.02, 0.02))
+    assert "ADD-S" in (tmp_path / "a.svg").read_text()
+
+
+def test_diff_across_formats(tmp_path):
+    found = detections([(1, 1, 0.9, BOX), (2, 3, 0.8, [5, 20, 90, 40])])
+    found.save(tmp_path / "a.npz")
+    found.replace(boxes=found.boxes * 2).save(tmp_path / "twice.npz")
+    invoke("convert", tmp_path / "a.npz", "-o", tmp_path / "b.json")
+    assert "agree" in invoke("diff", tmp_path / "a.npz", tmp_path / "b.json").stdout
+    assert (
+        "times 2 in" in invoke("diff", tmp_path / "b.json", tmp_path / "twice.npz", status=1).stdout
+    )
+
+
+def test_the_samples_truth_is_what_its_script_makes(sample_data):
+    made = runpy.run_path(sample_data / "make_truth.py")["document"]()
+    assert made == json.loads((sample_data / "truth.json").read_text())
