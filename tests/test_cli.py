@@ -140,6 +140,12 @@ def test_each_kind_of_doubt_is_printed_once():
     assert "radians" in lines[1]
 
 
+def test_an_angle_option_that_a_result_overrides_is_reported():
+    detpost.suppress([[5.0, 5, 4, 2, 30]], box_format="rotated").save("r.npz")
+    assert "angle has no effect" in invoke("nms", "r.npz", "--angle", "ccw_degrees").stderr
+    assert not invoke("nms", "r.npz", "--config", "nms_rotated", "-q").stderr
+
+
 def test_iou():
     np.savez("b.npz", arr_0=np.array([[0, 0, 10, 10], [5, 0, 15, 10]], np.float32))
     assert invoke("iou", "b.npz", "0,0,10,5").stdout == "[0.5]\n[0.2]\n"

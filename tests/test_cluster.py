@@ -89,6 +89,11 @@ def test_a_worker_killed_midway_changes_nothing(cluster, inputs):
     assert same_as_expected("out.npz")
 
 
+@pytest.mark.parametrize("address", ["foo://127.0.0.1:1", "127.0.0.1", "127.0.0.1:port"])
+def test_a_malformed_address(address):
+    assert "is not an address" in invoke("nms", "in", "--scheduler", address, status=2).stderr
+
+
 def test_no_scheduler():
     with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         unused.bind(("127.0.0.1", 0))

@@ -143,6 +143,7 @@ def test_a_list_as_a_flag(text):
         ("nms.eta=0.9", "--set nms.eta: the pipeline has 2 'nms' stages"),
         ("relabel.ofset=1", "--set relabel.ofset: .*Did you mean 'offset'"),
         ("relabel.offset=x", "--set relabel.offset: .*whole number"),
+        ("relabel.offset=", "the value is empty"),
         ("offset=1", "must be STAGE.OPTION"),
         ("relabel.offset", "write it as in"),
     ],

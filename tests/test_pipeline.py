@@ -44,6 +44,15 @@ def test_the_only_array_is_taken_whatever_its_name():
             NMS(arrays)
 
 
+def test_plain_boxes_may_state_their_format():
+    arrays = {"boxes": BOXES[2:], "box_format": np.array("xywh")}
+    assert NMS(arrays).boxes.tolist() == [[50, 50, 110, 110]]
+    assert not NMS(arrays).image_extras
+    assert NMS.with_options({"nms.box_format": "xyxy"})(arrays).boxes.tolist() == [[50, 50, 60, 60]]
+    with pytest.raises(InputError, match="the array box_format is wrong"):
+        NMS({**arrays, "box_format": np.array("corners")})
+
+
 def test_meta_data_begins_with_the_camera_matrix():
     meta_data = np.arange(96.0).reshape(2, 1, 1, 48)
     assert_array_equal(camera_matrices(meta_data)[1], np.arange(48, 57).reshape(3, 3))

@@ -15,6 +15,7 @@ from detpost.backend import set_threads
 from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.executors import in_order
 from detpost.batch.job import Job, Outcome
+from detpost.batch.notes import warn
 from detpost.batch.sources import Source
 from detpost.errors import ConfigError, DetpostError
 
@@ -31,6 +32,8 @@ def run_on_cluster(
         raise ConfigError("--scheduler needs Dask: install detpost's extra [cluster].") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
+        # A client that is given a malformed address takes a minute to close.
+        distributed.comm.addressing.resolve_address(address)
         client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except ValueError as error:
         raise ConfigError(f"--scheduler {address} is not an address: {error}.") from None
@@ -41,8 +44,6 @@ def run_on_cluster(
     with client:
         workers = client.nthreads()
         if not workers:
-            from detpost.batch.notes import warn
-
             warn(f"the scheduler at {address} has no workers; waiting for `dask worker {address}`.")
         share = max(1, len(sources) // max(1, len(workers)))
         choice = DeviceChoice(device, share, max(workers.values(), default=1))

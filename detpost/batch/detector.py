@@ -42,7 +42,8 @@ def detect_together(inputs: Sequence[Bound], device: str) -> dict[int, Detection
         except (InputError, ConfigError):
             continue
         if head is not None and batch is not None:
-            fitting = (group for _, group in groups if batch.fits(next(iter(group.values()))))
+            candidates = (group for its_head, group in groups if its_head is head)
+            fitting = (group for group in candidates if batch.fits(next(iter(group.values()))))
             if (group := next(fitting, None)) is None:
                 groups.append((head, group := {}))
             group[position] = batch

@@ -38,6 +38,8 @@ def printable(text: str) -> str:
 @contextmanager
 def reported_faults() -> Iterator[None]:
     """Turn errors and signals into a line on standard error and an exit status."""
+    if sys.stdout is None:  # Started with standard output closed.
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     try:
         with _signals_raised(), _warnings_printed():
             yield

@@ -12,7 +12,9 @@ from detpost import __version__, backend
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(as_json: bool) -> None:
-    """Show the version, the SIMD level, and the GPU or why there is none.
+    """Show the version, the SIMD level and the GPU.
+
+    Where there is no usable GPU, it says why.
 
     \b
     Example:

@@ -43,10 +43,10 @@ _EXTENSIONS = (".npy", ".npz", ".csv", ".json", ".jsonl")
 @click.option("--strict", is_flag=True, help="Fail on NaN and infinite coordinates.")
 @device_options
 def command(a: str, b: str | None, output: str | None, strict: bool, **options: Any) -> None:
-    """Compute the IoU of each box of A with each box of B, or of A with itself.
+    """Compute the IoU of each box of A with each box of B.
 
-    A and B are results, files with an array of boxes, or single boxes such as 0,0,10,10. Images
-    and labels play no part.
+    Without B, A is compared with itself. A and B are results, files with an array of boxes, or
+    single boxes such as 0,0,10,10. Images and labels play no part.
 
     \b
     Example:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from detpost.backend.arrays import Array, as_array
-from detpost.errors import InputError
+from detpost.backend.arrays import Array, as_array, to_numpy
+from detpost.errors import ConfigError, InputError
 from detpost.ops.options import suggest
 from detpost.ops.stage import Head, Stage
 
@@ -26,6 +26,7 @@ DESCRIPTIONS = (
     "ratio",
     "class_names",
     "space",
+    "box_format",
 )
 """Arrays that describe the input, and that the pipeline reads whatever its stages are."""
 
@@ -41,6 +42,17 @@ def first_reader(first: Stage) -> Head:
 
     shared = {key: value for key, value in first.given.items() if key in ("box_format", "angle")}
     return Nms(iou_threshold=None, **shared)
+
+
+def with_stated_format(head: Head, stated: Array) -> Head:
+    """Plain boxes may come with a `box_format` of their own. The stage's option wins."""
+    if "box_format" not in head.options or head.given.get("box_format") is not None:
+        return head
+    word = " ".join(map(str, to_numpy(stated).astype(str).flat))
+    try:
+        return type(head)(**{**head.given, "box_format": word})
+    except ConfigError as error:
+        raise InputError(f"the array box_format is wrong: {error}") from None
 
 
 def stage_names(

@@ -18,6 +18,12 @@ from detpost.pipeline.names import (
     camera_matrices,
     first_reader,
     stage_names,
+    with_stated_format,
+)
+
+_ANGLE_IGNORED = (
+    "this input is a result, whose angles are clockwise degrees, so the option angle has no "
+    "effect on it. Give other angles as plain arrays, boxes and scores."
 )
 
 
@@ -127,12 +133,17 @@ class Pipeline:
         bound = {new: arrays[old] if old in arrays else common[old] for new, old in names.items()}
         if names.get("intrinsics") == "meta_data":
             bound["intrinsics"] = camera_matrices(bound["intrinsics"])
+        if "box_format" in bound:
+            head = with_stated_format(head, bound["box_format"])
         return Bound(bound, head, spare)
 
     def annotate(self, found: Detections, bound: Bound) -> list[str]:
-        """Add ids and extras to the head's result. Returns doubts about the extras."""
+        """Add ids and extras to the head's result. Returns likely mix-ups."""
         describe(found, bound.arrays)
-        if bound.head is None or not bound.spare:
+        if bound.head is None:
+            angle = self.stages[0].given.get("angle", "cw_degrees")
+            return [_ANGLE_IGNORED] * (found.box_format == "rotated" and angle != "cw_degrees")
+        if not bound.spare:
             return []
         rows = bound.head.row_shape(bound.arrays)
         return carry_extras(found, bound.arrays, bound.spare, rows, self.extras)

@@ -33,6 +33,8 @@ def parse_yaml(text: str, source: str, *, lines: bool = True) -> Any:
 
 def parse_value(text: str, origin: str) -> Any:
     """The value of a flag: one word or number, or a YAML [list], {mapping} or quoted string."""
+    if not text.strip():  # As from a shell variable that is not set.
+        raise ConfigError(f"{origin}: the value is empty. To switch an option off, write null.")
     if text.lstrip().startswith(("[", "{", '"', "'")):
         return parse_yaml(text, origin, lines=False)
     return Written(text.strip(), origin)
