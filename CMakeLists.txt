@@ -27,7 +27,12 @@ set(cpu_sources
 )
 set(cuda_sources
   csrc/cuda/hough.cu
+  csrc/cuda/engine.cu
+  csrc/cuda/graph.cu
+  csrc/cuda/iou.cu
   csrc/cuda/runtime.cu
+  csrc/cuda/select.cu
+  csrc/cuda/walk.cu
 )
 set(binding_sources
   csrc/bindings/device.cpp

@@ -32,13 +32,14 @@ class Level(NamedTuple):
     rows: int
     classes: int
     grid: tuple[int, int] | None
+    anchors: int = 1
+    """For each cell of the grid."""
     first_row: int = 0
     """In a table that holds several levels."""
 
-    @property
-    def anchors(self) -> int:
-        """For each cell."""
-        return max(1, self.rows // max(1, math.prod(self.grid))) if self.grid else 1
+    def on(self, grid: tuple[int, int] | None) -> "Level":
+        """A table's level, once its grid is known."""
+        return self._replace(grid=grid, anchors=max(1, self.rows // math.prod(grid)) if grid else 1)
 
 
 class PyramidHead(EngineHead, GeneratesAnchors):
@@ -193,7 +194,14 @@ class PyramidHead(EngineHead, GeneratesAnchors):
                     )
             rows = height * width * anchors
             level = Level(
-                suffix, scores, deltas, centerness, rows, channels // anchors, (height, width)
+                suffix,
+                scores,
+                deltas,
+                centerness,
+                rows,
+                channels // anchors,
+                (height, width),
+                anchors,
             )
         self.check_classes(level)
         return level
@@ -230,9 +238,9 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         if not (sizes and whole) or found not in (sizes, [sum(sizes)]):
             raise self.reject(f"the levels should have {sizes} rows, but the arrays have {found}.")
         if len(tables) > 1:
-            return [table._replace(grid=grid) for table, grid in zip(tables, grids, strict=True)]
+            return [table.on(grid) for table, grid in zip(tables, grids, strict=True)]
         return [
-            tables[0]._replace(rows=size, grid=grids[i], first_row=sum(sizes[:i]))
+            tables[0]._replace(rows=size, first_row=sum(sizes[:i])).on(grids[i])
             for i, size in enumerate(sizes)
         ]
 
@@ -281,7 +289,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         else:
             raise self.reject("generated anchors need strides, or the array input_hw.")
         anchors = self.cell_anchors(index, len(levels), steps)
-        if len(anchors) != level.anchors and level.rows:
+        if len(anchors) != level.anchors:
             raise self.reject(
                 f"deltas{level.suffix} has {level.anchors} anchors in each cell, but anchor_sizes "
                 f"and anchor_ratios make {len(anchors)}."
@@ -295,7 +303,8 @@ def by_level(**arrays: Array) -> dict[str, Array]:
     named = {}
     for name, value in arrays.items():
         if isinstance(value, list | tuple) and value and hasattr(value[0], "ndim"):
-            named.update({f"{name}_{level}": array for level, array in enumerate(value)})
+            several = len(value) > 1
+            named.update({name + f"_{level}" * several: array for level, array in enumerate(value)})
         elif value is not None:
             named[name] = value
     return named

@@ -1,0 +1,133 @@
+// The engine on the GPU: three launches for a whole batch, whatever its size.
+#include <algorithm>
+#include <vector>
+
+#include "cuda/segments.cuh"
+
+namespace detpost::cuda {
+namespace {
+
+// Where the walk, a block for each segment, gives way to the graph, which has the whole GPU.
+// `python -m benchmarks.scaling --device cuda` times both sides of these.
+struct Crossover {
+  static constexpr int64_t kShortSegment = 1024;      // one chunk of the walk
+  static constexpr int64_t kSmallCap = 2048;          // a walk that may stop this early
+  static constexpr int64_t kLongestWalk = 1 << 15;    // rows, beyond which it cannot risk not to
+  static constexpr int64_t kManySegments = 32;        // enough to fill the GPU by walking,
+  static constexpr int64_t kMediumSegment = 4096;     // if they are no longer than this
+  static constexpr int64_t kWorthCounting = 1 << 21;  // possible candidates; see count_candidates
+};
+
+bool walking_is_better(const Job& job, const Candidates& candidates) {
+  const Rule& rule = job.rule;
+  const int64_t examined = lesser(candidates.longest, rule.top_n);
+  if (job.padded || rule.eta < 1 || examined <= Crossover::kShortSegment) return true;
+  if (rule.cap <= Crossover::kSmallCap &&
+      (!rule.suppress || lesser(job.head.longest, rule.top_n) <= Crossover::kLongestWalk)) {
+    return true;
+  }
+  return candidates.segments(job.head) >= Crossover::kManySegments &&
+         examined <= Crossover::kMediumSegment;
+}
+
+// A threshold usually leaves a small part of the possible candidates. Where memory for all of them
+// would be large, the host waits once to learn how many there are.
+void count_candidates(const Job& job, Context& context, Candidates& candidates) {
+  std::vector<uint32_t> counts(candidates.segments(job.head));
+  download(context, counts.data(), candidates.counts, counts.size() * sizeof(uint32_t));
+  candidates.longest = *std::max_element(counts.begin(), counts.end());
+  candidates.total = 0;
+  for (const uint32_t count : counts) candidates.total += count;
+}
+
+constexpr int kGatherThreads = 128;
+
+// Writes the result. The levels of an image are merged by counting the better keys of the others.
+template <class G>
+__global__ void __launch_bounds__(kGatherThreads)
+    gather(const __grid_constant__ Job job, const Survivors survivors, const Output out) {
+  const int64_t cap = job.rule.cap;
+  const uint32_t segment = blockIdx.x, image = segment / survivors.per_image;
+  const int64_t first_row = job.padded ? image * cap : survivors.output_starts[image];
+  const int64_t first = blockIdx.y * kGatherThreads + threadIdx.x,
+                step = gridDim.y * kGatherThreads;
+  const Key* keys = survivors.keys + survivors.starts[segment];
+  for (int64_t i = first; i < lesser<int64_t>(survivors.counts[segment], cap); i += step) {
+    int64_t rank = i;
+    for (uint32_t other = image * survivors.per_image, n = 0; n < survivors.per_image;
+         ++other, ++n) {
+      if (other == segment) continue;
+      rank +=
+          count_below(survivors.keys + survivors.starts[other], survivors.counts[other], keys[i]);
+    }
+    if (rank < cap) write_row<G>(job.head, out, first_row + rank, image, keys[i]);
+  }
+  if (!job.padded || segment % survivors.per_image != 0) return;
+  const int64_t rows = survivors.rows_of(image, cap);
+  for (int64_t i = rows + first; i < cap; i += step)
+    write_row<G>(job.head, out, first_row + i, image, kNoKey);
+  if (first == 0) out.counts[image] = rows;
+}
+
+}  // namespace
+
+void detect(const Job& given, Context& context, const MakeOutput& make_output) {
+  Job job = given;
+  const Head& head = job.head;
+  Rule& rule = job.rule;
+  if (head.images == 0) {
+    make_output(0);
+    return;
+  }
+
+  const int per_image = rule.top_n_per_level ? head.level_count : 1;
+  const int64_t per_row = head.candidates_per_row(), segments = head.images * per_image;
+  if (segments >= INT32_MAX) throw DeviceMemoryError("the batch is too large for the GPU");
+  int64_t longest = per_image == 1 ? head.longest : 0;
+  for (int level = 0; level < per_image && per_image > 1; ++level) {
+    longest = greater(longest, head.levels[level].rows());
+  }
+  const int64_t total = (head.row_starts ? 1 : head.images) * head.rows * per_row;
+  uint32_t* counters = context.take<uint32_t>(segments + 1);
+  Candidates candidates = {context.take<Key>(total), counters + 1,      per_image,
+                           head.rows * per_row,      longest * per_row, total};
+  clear(context, counters, (segments + 1) * sizeof(uint32_t));
+  select(job, context, candidates);
+  if (per_image > 1 && !rule.suppress_per_level) {
+    candidates = join_levels(job, context, candidates);
+    rule.top_n = kNoLimit;
+  }
+
+  Survivors survivors = {nullptr,
+                         context.take<int64_t>(segments),
+                         context.take<uint32_t>(segments),
+                         candidates.per_image,
+                         counters,
+                         nullptr,
+                         nullptr};
+  if (!job.padded) {
+    survivors.output_starts = context.take<int64_t>(head.images + 1);
+    survivors.mailbox = mailbox();
+    const bool needs_little =
+        walking_is_better(job, candidates) && rule.cap <= Crossover::kSmallCap;
+    if (!needs_little && rule.score_threshold > -kInfinity &&
+        candidates.total > Crossover::kWorthCounting) {
+      count_candidates(job, context, candidates);
+    }
+  }
+  (walking_is_better(job, candidates) ? walk : solve_graph)(job, context, candidates, survivors);
+
+  if (!job.padded) wait(context);
+  const int64_t rows = job.padded ? head.images * rule.cap : *survivors.mailbox;
+  const Output out = make_output(rows);
+  if (rows == 0 && !job.padded) return;
+  const int64_t lists = candidates.segments(head);
+  const int64_t most = job.padded ? rule.cap : lesser(lesser(rows, rule.cap), candidates.longest);
+  const int64_t blocks = clamp<int64_t>(divide_up(most, kGatherThreads), 1, divide_up(8192, lists));
+  with_geometry(head.spec, [&](auto geometry) {
+    launch(context, {dim3(lists, blocks), kGatherThreads}, gather<decltype(geometry)>, job,
+           survivors, out);
+  });
+}
+
+}  // namespace detpost::cuda

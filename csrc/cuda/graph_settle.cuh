@@ -1,0 +1,106 @@
+// Deciding the graph's nodes: in parallel rounds, or in rank order where those do not end soon.
+#pragma once
+
+#include "cuda/graph.cuh"
+
+namespace detpost::cuda {
+
+constexpr int32_t kAllSettled = kSuppressed;
+constexpr int32_t kKeptInOrder = -1;  // a state below every round
+
+// A node that did not wait in the last round is kept, since all its better neighbours are
+// suppressed: exactly greedy suppression. Returns the lowest state of an unsettled node.
+template <class G>
+__device__ int32_t settle_in_rounds(const Graph<G>& graph, uint32_t edge_count) {
+  constexpr int32_t kLastRound = 40;
+  const Edge* edges = graph.edges + int64_t(blockIdx.x) * graph.edges_per_block;
+  for (int32_t round = 2;; ++round) {
+    bool waiting = false;
+    for (uint32_t i = threadIdx.x; i < edge_count; i += blockDim.x) {
+      const Edge edge = edges[i];
+      const int32_t from = graph.states[edge.from], to = graph.states[edge.to];
+      if (from == kSuppressed || to == kSuppressed) continue;
+      const bool kept = from < round - 1;
+      if (kept || to < round) atomicMax(&graph.states[edge.to], kept ? kSuppressed : round);
+      waiting |= !kept;
+    }
+    if (__syncthreads_or(waiting) && threadIdx.x == 0) atomicMax(&graph.signals->waiting, round);
+    grid_barrier();
+    if (graph.signals->waiting < round) return kAllSettled;
+    if (round == kLastRound) return round - 1;
+  }
+}
+
+// Settles the next chunk of a segment's unsettled nodes, and lists those that it keeps.
+template <class G>
+__device__ void settle_next_chunk(const Job& job, const Graph<G>& graph, uint32_t segment,
+                                  int32_t unsettled, int32_t pass, ChunkMemory<G>& memory) {
+  constexpr uint32_t kThreads = kChunk<G>;
+  __shared__ uint32_t members[kThreads], resume;
+  const uint32_t start = graph.starts[segment], end = graph.starts[segment + 1];
+  uint32_t* cursor = graph.cursors + 2 * segment;
+  uint32_t next = pass == 1 ? start : cursor[0], count = 0;
+  while (next < end && count < kThreads) {
+    const uint32_t index = next + threadIdx.x;
+    const int32_t state = index < end ? graph.states[index] : kSuppressed;
+    const bool open = state >= unsettled && state != kSuppressed;
+    const Prefix<uint32_t> prefix = block_prefix(uint32_t(open));
+    if (open && count + prefix.before < kThreads) members[count + prefix.before] = index;
+    if (open && count + prefix.before == kThreads) resume = index;
+    __syncthreads();
+    next = count + prefix.total > kThreads ? resume : next + kThreads;
+    count = lesser(count + prefix.total, kThreads);
+  }
+
+  Contender<G> me;
+  me.alive = threadIdx.x < count;
+  const uint32_t index = me.alive ? members[threadIdx.x] : 0;
+  me.candidate = {Bounds::nowhere(), {}, 0};
+  if (me.alive) me.candidate = {graph.nodes[index].core, graph.shapes[index], graph.groups[index]};
+  me.threshold = job.rule.threshold_of<typename G::Real>(job.head.spec, me.candidate.group);
+  const Prefix<int> place = settle_chunk(job.head.spec, job.rule, count, kNoLimit, memory, me);
+  if (threadIdx.x < count) graph.states[index] = place.before < 0 ? kSuppressed : kKeptInOrder;
+  if (place.before >= 0) graph.scratch[start + place.before] = index;
+  if (threadIdx.x == 0) {
+    cursor[0] = next, cursor[1] = place.total;
+    if (next < end) graph.signals->unfinished = pass;
+  }
+}
+
+// For long chains and dense heaps. Each pass settles one chunk of every segment, and then the whole
+// GPU tests the remaining nodes against the boxes that it kept.
+template <class G>
+__device__ void settle_in_order(const Job& job, const Graph<G>& graph, uint32_t segments,
+                                int32_t unsettled, ChunkMemory<G>& memory) {
+  for (int32_t pass = 1;; ++pass) {
+    for (uint32_t segment = blockIdx.x; segment < segments; segment += gridDim.x) {
+      settle_next_chunk(job, graph, segment, unsettled, pass, memory);
+    }
+    grid_barrier();
+    if (graph.signals->unfinished < pass) return;
+    for_each_in_grid(graph.starts[segments], [&](uint32_t index) {
+      const int32_t state = graph.states[index];
+      if (state < unsettled || state == kSuppressed) return;
+      const uint32_t segment = graph.segments[index], count = graph.cursors[2 * segment + 1];
+      const uint32_t* kept = graph.scratch + graph.starts[segment];
+      const Bounds core = graph.nodes[index].core;
+      constexpr int kInFlight = 8;
+      for (uint32_t first = 0; first < count; first += kInFlight) {
+        uint32_t near = 0;
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          near |= uint32_t(core.touches(graph.nodes[kept[lesser(first + i, count - 1)]].core)) << i;
+        }
+        while (near) {
+          if (graph.suppresses(job, kept[lesser(first + pop_lowest(near), count - 1)], index)) {
+            graph.states[index] = kSuppressed;
+            return;
+          }
+        }
+      }
+    });
+    grid_barrier();
+  }
+}
+
+}  // namespace detpost::cuda

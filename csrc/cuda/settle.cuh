@@ -1,0 +1,147 @@
+// Greedy suppression of one chunk of candidates, a thread for each, in rank order.
+#pragma once
+
+#include "common/rule.h"
+#include "cuda/block.cuh"
+
+namespace detpost::cuda {
+
+// The threads of a block, and so the candidates of a chunk: as many as shared memory holds.
+template <class G>
+constexpr int kChunk = sizeof(typename G::Shape) <= 16   ? 1024
+                       : sizeof(typename G::Shape) <= 64 ? 512
+                                                         : 256;
+
+template <class G>
+struct ChunkMemory {
+  Bounds cores[kChunk<G>];
+  typename G::Shape shapes[kChunk<G>];
+  int64_t groups[kChunk<G>];
+  uint32_t kept[kChunk<G> / kWarp];
+  typename G::Real thresholds[kChunk<G> / kWarp];  // where eta has taken it after each warp
+
+  __device__ void put(const Candidate<G>& candidate) {
+    cores[threadIdx.x] = candidate.core;
+    shapes[threadIdx.x] = candidate.shape;
+    groups[threadIdx.x] = candidate.group;
+  }
+
+  // Bit i is set if `core` touches that of candidate `first + i`.
+  __device__ uint32_t touching(int first, const Bounds& core) const {
+    uint32_t bits = 0;
+#pragma unroll
+    for (int i = 0; i < kWarp; ++i) {
+      if (core.touches(cores[first + i])) bits |= 1u << i;
+    }
+    return bits;
+  }
+
+  __device__ typename G::Real overlap_with(const BoxSpec& spec, int index,
+                                           const Candidate<G>& candidate) const {
+    return groups[index] == candidate.group ? overlap<G>(spec, shapes[index], candidate.shape)
+                                            : kApart;
+  }
+};
+
+// One thread's candidate, and how it has fared so far.
+template <class G>
+struct Contender {
+  using Real = typename G::Real;
+  Candidate<G> candidate;
+  bool alive;
+  Real threshold;       // only eta changes it, and only downwards
+  Real worst = kApart;  // its largest overlap with a kept box
+
+  __device__ void meet(const Rule& rule, Real overlap) {
+    worst = greater(worst, overlap);
+    alive = alive && !rule.suppresses(worst, threshold);
+  }
+
+  // Meets the kept candidates `first + i` of `memory`, for the set bits i.
+  __device__ void meet(const BoxSpec& spec, const Rule& rule, const ChunkMemory<G>& memory,
+                       int first, uint32_t bits) {
+    while (bits && alive)
+      meet(rule, memory.overlap_with(spec, first + pop_lowest(bits), candidate));
+  }
+};
+
+// Which lanes of this warp are kept, given who would suppress whom. A lane is kept once no lane
+// that could suppress it is left, which takes as many rounds as the longest chain.
+__device__ inline uint32_t settle_warp(bool alive, uint32_t suppressors) {
+  uint32_t standing = __ballot_sync(kAllLanes, alive);
+  while (true) {
+    const uint32_t kept = __ballot_sync(kAllLanes, alive && !(suppressors & standing));
+    if (kept == standing) return kept;
+    alive = alive && !(suppressors & kept);
+    standing = __ballot_sync(kAllLanes, alive);
+  }
+}
+
+// With eta every kept box changes the threshold, so the lanes take turns.
+template <class G>
+__device__ uint32_t settle_warp_in_turns(const BoxSpec& spec, const Rule& rule,
+                                         const ChunkMemory<G>& memory, uint32_t touching,
+                                         Contender<G>& me) {
+  uint32_t kept = 0;
+  for (uint32_t turns = kAllLanes; (turns &= __ballot_sync(kAllLanes, me.alive));) {
+    const int lane = pop_lowest(turns);
+    kept |= 1u << lane;
+    me.threshold = rule.adapted(spec, me.threshold);
+    if (lane_index() <= lane || !me.alive) continue;
+    const bool near = touching >> lane & 1;
+    me.meet(rule,
+            near ? memory.overlap_with(spec, warp_index() * kWarp + lane, me.candidate) : kApart);
+  }
+  return kept;
+}
+
+// Settles the first `count` threads' candidates against each other, a warp at a time, until `room`
+// are kept. Returns the thread's place among the kept, or -1, and how many were kept in all.
+template <class G>
+__device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int count, int64_t room,
+                                    ChunkMemory<G>& memory, Contender<G>& me) {
+  memory.put(me.candidate);
+  __syncthreads();
+  const int own = warp_index() * kWarp;
+  const bool in_turns = rule.eta < 1;
+
+  // What does not depend on earlier warps, all warps do at once.
+  uint32_t rivals = __ballot_sync(kAllLanes, me.alive);
+  rivals = rivals ? rivals & lanes_before() & memory.touching(own, me.candidate.core) : 0;
+  for (uint32_t bits = me.alive && !in_turns ? rivals : 0; bits;) {
+    const int lane = pop_lowest(bits);
+    if (!rule.suppresses(memory.overlap_with(spec, own + lane, me.candidate), me.threshold)) {
+      rivals &= ~(1u << lane);
+    }
+  }
+
+  Prefix<int> place = {-1, 0};
+  for (int first = 0; first < count && place.total < room; first += kWarp) {
+    uint32_t near = 0;
+    if (own == first) {
+      const uint32_t kept = in_turns ? settle_warp_in_turns(spec, rule, memory, rivals, me)
+                                     : settle_warp(me.alive, rivals);
+      if (kept >> lane_index() & 1) place.before = place.total + __popc(kept & lanes_before());
+      if (lane_index() == 0) {
+        memory.kept[first / kWarp] = kept;
+        memory.thresholds[first / kWarp] = me.threshold;
+      }
+    } else if (own > first && me.alive) {
+      near = memory.touching(first, me.candidate.core);
+    }
+    __syncthreads();
+    const uint32_t kept = memory.kept[first / kWarp];
+    place.total += __popc(kept);
+    if (in_turns) {
+      me.threshold = memory.thresholds[first / kWarp];
+      me.meet(rule, kApart);
+    }
+    me.meet(spec, rule, memory, first, near & kept);
+  }
+  if (place.before >= room) place.before = -1;
+  place.total = int(lesser<int64_t>(place.total, room));
+  __syncthreads();
+  return place;
+}
+
+}  // namespace detpost::cuda
