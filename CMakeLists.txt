@@ -18,6 +18,7 @@ set(simd_sources
   csrc/cpu/resample.cpp
   csrc/cpu/iou.cpp
   csrc/cpu/select.cpp
+  csrc/cpu/thinning.cpp
 )
 set(cpu_sources
   csrc/cpu/hough.cpp
@@ -33,6 +34,7 @@ set(cuda_sources
   csrc/cuda/runtime.cu
   csrc/cuda/select.cu
   csrc/cuda/walk.cu
+  csrc/cuda/thinning.cu
 )
 set(binding_sources
   csrc/bindings/device.cpp
@@ -41,6 +43,7 @@ set(binding_sources
   csrc/bindings/iou.cpp
   csrc/bindings/module.cpp
   csrc/bindings/resample.cpp
+  csrc/bindings/thinning.cpp
 )
 
 # Without fused multiply-add, every backend rounds alike. The two -fno-*-math flags change no

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from detpost.ops.filter import filter
     from detpost.ops.hough import hough
     from detpost.ops.iou import iou
+    from detpost.ops.matrix_nms import matrix_nms
     from detpost.ops.nms import nms, suppress
     from detpost.ops.proposals import proposals
     from detpost.ops.retinanet import retinanet
+    from detpost.ops.soft_nms import soft_nms
     from detpost.ops.ssd import ssd
     from detpost.ops.yolo import yolo
     from detpost.pipeline import Pipeline
@@ -33,6 +35,8 @@ _HOMES = {
     "set_threads": "backend",
     "nms": "ops.nms",
     "suppress": "ops.nms",
+    "soft_nms": "ops.soft_nms",
+    "matrix_nms": "ops.matrix_nms",
     "iou": "ops.iou",
     "proposals": "ops.proposals",
     "ssd": "ops.ssd",
@@ -60,10 +64,12 @@ __all__ = [
     "hough",
     "iou",
     "load",
+    "matrix_nms",
     "nms",
     "proposals",
     "retinanet",
     "set_threads",
+    "soft_nms",
     "ssd",
     "suppress",
     "yolo",

@@ -110,3 +110,28 @@ class Job:
     def run(
         self, context: Context, padded: bool, make_output: Callable[[int], tuple[int, ...]], /
     ) -> None: ...
+
+class RankedRows:
+    def __init__(
+        self,
+        spec: BoxSpec,
+        images: int,
+        count: int,
+        boxes: View,
+        scores: int,
+        labels: int,
+        image_index: int,
+        counts: int,
+        /,
+    ) -> None: ...
+    def set_matching(
+        self, iou_threshold: float, inclusive: bool, class_agnostic: bool, /
+    ) -> None: ...
+
+class NewScores:
+    def __init__(self, places: int, values: int, count: int, /) -> None: ...
+
+def soft_nms(context: Context, rows: RankedRows, out: NewScores, /, *decay: float) -> None: ...
+def matrix_nms(context: Context, rows: RankedRows, out: NewScores, /, *decay: float) -> None: ...
+def fuse(context: Context, rows: RankedRows, out: NewScores, /, *fusion: float) -> None: ...
+def blame(context: Context, rows: RankedRows, /, *addresses: int) -> None: ...

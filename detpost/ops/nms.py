@@ -12,7 +12,7 @@ from detpost.ops.box_input import BoxOptions
 from detpost.ops.doubts import angle_doubts, box_doubts
 from detpost.ops.options import Integer, MapOf, Number, option
 from detpost.ops.ragged import RaggedHead, ragged_rows, whole_numbers
-from detpost.ops.stage import Arrays, Step
+from detpost.ops.stage import Arrays, Head, Stage, Step
 
 
 class Nms(RaggedHead, Step, BoxOptions):
@@ -48,6 +48,13 @@ class Nms(RaggedHead, Step, BoxOptions):
     activation: str = vocabulary.activation("none")
     inclusive: bool = vocabulary.inclusive()
     eta: float = vocabulary.eta()
+
+    @classmethod
+    def ranker(cls, owner: Stage, **options: Any) -> "Nms":
+        """Reads and ranks boxes for another stage, and gives that stage's name in its errors."""
+        stage = cls(**{"iou_threshold": None, **options})
+        vars(stage)["name"] = owner.name
+        return stage
 
     def check(self) -> None:
         if self.class_iou_thresholds and (
@@ -131,14 +138,7 @@ class Nms(RaggedHead, Step, BoxOptions):
         return boxes, scores, labels, box_format
 
     def apply(self, found: Detections, arrays: Arrays, device: str | None = None) -> Detections:
-        if found.boxes is None:
-            raise self.reject("this result holds poses and no boxes, so nothing can overlap.")
-        stage = Nms(**{**self.given, "box_format": found.box_format, "angle": "cw_degrees"})
-        rows = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels}
-        if found.image_count != 1:
-            rows |= {"image_index": found.image_index, "image_ids": found.image_ids}
-        kept = stage.detect(rows, device)
-        return found.take(kept.source_index).replace(scores=like(kept.scores, found.scores))
+        return thin_result(self, found, device)
 
     def doubts(self, arrays: Arrays) -> list[str]:
         boxes, scores, _, box_format = self.columns(arrays)
@@ -151,6 +151,24 @@ class Nms(RaggedHead, Step, BoxOptions):
         if box_format == "quad":
             return found
         return found + box_doubts(self.name, boxes, box_format, self.pixel_offset)
+
+
+def result_rows(stage: Stage, found: Detections) -> Arrays:
+    """A result as the flat input of `nms`."""
+    if found.boxes is None:
+        raise stage.reject("this result holds poses and no boxes, so nothing can overlap.")
+    rows = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels}
+    if found.image_count != 1:
+        rows |= {"image_index": found.image_index, "image_ids": found.image_ids}
+    return rows
+
+
+def thin_result(stage: Head, found: Detections, device: str | None) -> Detections:
+    """Runs a stage that reads plain boxes on a result, whose other arrays follow their rows."""
+    rows = result_rows(stage, found)
+    stage = type(stage)(**{**stage.given, "box_format": found.box_format, "angle": "cw_degrees"})
+    kept = stage.detect(rows, device)
+    return found.take(kept.source_index).replace(scores=like(kept.scores, found.scores))
 
 
 def nms(

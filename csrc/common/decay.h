@@ -1,0 +1,44 @@
+// Soft NMS and matrix NMS: how much an overlap lowers a score.
+#pragma once
+
+#include "common/thinning.h"
+
+namespace detpost {
+
+struct DecayJob {
+  RankedRows rows;
+  NewScores out;
+  bool gaussian;  // else linear
+  float sigma;
+
+  // What a box that has had its turn multiplies the score of another by.
+  DETPOST_INLINE float soft_factor(double overlap) const {
+    if (!(overlap > 0)) return 1;
+    if (gaussian) return exponential(-(float(overlap) * float(overlap)) / sigma);
+    return rows.exceeds(overlap) ? float(1 - overlap) : 1;
+  }
+
+  // `excuse` is the better box's own largest overlap with a still better one. At most 1.
+  DETPOST_INLINE float matrix_factor(float overlap, float excuse) const {
+    if (!(overlap > excuse)) return 1;
+    return gaussian ? exponential((excuse * excuse - overlap * overlap) / sigma)
+                    : (1 - overlap) / (1 - excuse);
+  }
+
+  // Orders the turns of soft NMS. The lowest bit is left free.
+  DETPOST_INLINE Key key(int64_t row, float score) const {
+    return make_key(score, uint32_t(out.places[row]) << 1);
+  }
+};
+
+// Never raises a score, as a product would a negative one, and never makes NaN of an infinite one.
+DETPOST_INLINE float decayed(float score, float factor) {
+  return score > 0 ? (factor > 0 ? score * factor : 0) : score;
+}
+
+namespace cuda {
+void soft_nms(const DecayJob& job, Context& context);
+void matrix_nms(const DecayJob& job, Context& context);
+}  // namespace cuda
+
+}  // namespace detpost

@@ -1,0 +1,115 @@
+// Weighted boxes fusion on the GPU: a block for each image, 32 rows at a time.
+//
+// Each warp finds its row's cluster as if the rows just before it were not there, and works out the
+// new fused box. The rows up to the first for which those would have mattered then take effect.
+#pragma once
+
+#include "common/fuse.h"
+#include "cuda/pairs.cuh"
+
+namespace detpost::cuda::thinning {
+
+constexpr int kFuseWarps = kWarp;
+
+// An image's clusters are listed from the index of its first row. A cluster's shape is in its
+// leader's slot.
+struct Clusters {
+  Cluster* sums;
+  Bounds* cores;
+  uint32_t* leaders;
+};
+
+// The cluster that the row overlaps most, the earliest on a tie; kNoRow if none does enough.
+__device__ inline uint32_t best_cluster(const Prepared& all, const Clusters& clusters,
+                                        uint32_t first, uint32_t end, uint32_t row) {
+  constexpr int kAtOnce = 4;  // loads in flight
+  const Bounds core = all.cores[row];
+  uint32_t best = kNoRow;
+  double most = kApart;
+  for (uint32_t start = first + lane_index(); start < end; start += kAtOnce * kWarp) {
+    uint32_t touching = 0;
+    for (int i = 0; i < kAtOnce; ++i) {
+      const uint32_t at = start + i * kWarp;
+      const Bounds other = clusters.cores[at < end ? at : start];
+      touching |= uint32_t((at < end) & core.touches(other)) << i;
+    }
+    while (touching) {
+      const uint32_t at = start + pop_lowest(touching) * kWarp, leader = clusters.leaders[at];
+      if (all.rows.group(leader) != all.rows.group(row)) continue;
+      const double overlap = all.shapes.overlap(leader, row);
+      if (overlap > most && all.rows.exceeds(overlap)) best = at, most = overlap;
+    }
+  }
+  uint32_t found = __ballot_sync(kAllLanes, best != kNoRow), winner = kNoRow;
+  for (double winning = kApart; found;) {
+    const int lane = pop_lowest(found);
+    const double overlap = __shfl_sync(kAllLanes, most, lane);
+    const uint32_t at = __shfl_sync(kAllLanes, best, lane);
+    if (overlap > winning || (overlap == winning && at < winner)) winner = at, winning = overlap;
+  }
+  return winner;
+}
+
+static __global__ void __launch_bounds__(kFuseWarps* kWarp)
+    fuse_images(FuseJob job, Prepared all, Clusters clusters) {
+  __shared__ uint32_t targets[kFuseWarps];
+  __shared__ Bounds new_cores[kFuseWarps];
+  __shared__ Cluster proposals[kFuseWarps];
+  __shared__ double fused[kFuseWarps][kMostColumns];
+  __shared__ bool spoiled[kFuseWarps];
+  const RankedRows& rows = job.rows;
+  const int warp = warp_index(), lane = lane_index();
+  const int64_t spare_slots = rows.count + int64_t(blockIdx.x) * kFuseWarps;
+  const uint32_t first = uint32_t(rows.first(blockIdx.x)), end = uint32_t(rows.end(blockIdx.x));
+  uint32_t listed = first;
+  for (uint32_t next = first; next < end;) {
+    const uint32_t row = next + warp;
+    const uint32_t best = row < end ? best_cluster(all, clusters, first, listed, row) : kNoRow;
+    if (lane == 0) targets[warp] = best;
+    __syncthreads();
+
+    // The arithmetic of all 32 rows is one warp's work, a lane for each.
+    if (warp == 0 && next + lane < end) {
+      if (targets[lane] == kNoRow) {
+        proposals[lane] = Cluster::of(job, next + lane);
+        new_cores[lane] = all.cores[next + lane];
+      } else {
+        proposals[lane] = clusters.sums[targets[lane]];
+        proposals[lane].add(job, next + lane, fused[lane]);
+        new_cores[lane] = all.shapes.set(spare_slots + lane, fused[lane]);
+      }
+    }
+    __syncthreads();
+
+    const uint32_t target = targets[lane];
+    bool matters = row >= end;
+    if (!matters && lane < warp) {
+      const int64_t slot = target == kNoRow ? next + lane : spare_slots + lane;
+      matters =
+          (target != kNoRow && target == best) ||
+          (new_cores[lane].touches(all.cores[row]) && rows.group(next + lane) == rows.group(row) &&
+           rows.exceeds(all.shapes.overlap(slot, row)));
+    }
+    matters = __any_sync(kAllLanes, matters);
+    if (lane == 0) spoiled[warp] = matters;
+    __syncthreads();
+
+    const uint32_t stops = __ballot_sync(kAllLanes, spoiled[lane]);
+    const int taken = stops ? __ffs(stops) - 1 : kFuseWarps;
+    const uint32_t founders = __ballot_sync(kAllLanes, lane < taken && target == kNoRow);
+    if (warp == 0 && lane < taken) {
+      const uint32_t at = target == kNoRow ? listed + __popc(founders & lanes_before()) : target;
+      clusters.sums[at] = proposals[lane];
+      clusters.cores[at] = new_cores[lane];
+      clusters.leaders[at] = proposals[lane].leader;
+      if (target != kNoRow) all.shapes.set(proposals[lane].leader, fused[lane]);
+    }
+    next += taken, listed += __popc(founders);
+    __syncthreads();
+  }
+  for (uint32_t at = first + threadIdx.x; at < listed; at += blockDim.x) {
+    clusters.sums[at].write(job);
+  }
+}
+
+}  // namespace detpost::cuda::thinning

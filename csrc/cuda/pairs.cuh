@@ -1,0 +1,175 @@
+// Every pair of ranked rows whose cores touch, each met once, in memory linear in the rows.
+//
+// A core lies in one cell of a hashed grid, on the level whose cells are just larger than it. It
+// looks for partners on its own level and on coarser ones, where at most 3 x 3 cells can hold one.
+#pragma once
+
+#include "common/thinning.h"
+#include "cuda/block.cuh"
+#include "cuda/launch.cuh"
+
+namespace detpost::cuda::thinning {
+
+constexpr int kRowThreads = 128;
+constexpr int kLevels = 256;  // one for each exponent of a float32
+
+inline Grid by_row(int64_t rows) { return {uint32_t(divide_up(rows, kRowThreads)), kRowThreads}; }
+__device__ inline int64_t thread_row() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+template <class T>
+T* take_zeros(Context& context, int64_t count) {
+  T* values = context.take<T>(count);
+  clear(context, values, count * sizeof(T));
+  return values;
+}
+
+template <class T>
+T* take_ones(Context& context, int64_t count) {  // every bit set
+  T* values = context.take<T>(count);
+  check(cudaMemsetAsync(values, 0xff, count * sizeof(T), cudaStream_t(context.stream)));
+  return values;
+}
+
+// The rows with their shapes, and spare slots after those.
+struct Prepared {
+  RankedRows rows;
+  Shapes shapes;
+  Bounds* cores;
+};
+
+static __global__ void read_shapes(Prepared all) {
+  const int64_t row = thread_row();
+  if (row >= all.rows.count) return;
+  const Bounds core = all.shapes.read(row, all.rows.boxes, row);
+  all.cores[row] = all.rows.is_padding(row) ? Bounds::nowhere() : core;
+}
+
+inline Prepared prepare(Context& context, const RankedRows& rows, int64_t spare_slots = 0) {
+  const int64_t units = Shapes::units_for(rows.spec, rows.count + spare_slots);
+  const Prepared all = {rows, rows.shapes(context.take<Shapes::Unit>(units)),
+                        context.take<Bounds>(rows.count)};
+  launch(context, by_row(rows.count), read_shapes, all);
+  return all;
+}
+
+// Gives each thread of a warp `size` adjacent places after `*used`. Their order is arbitrary.
+template <class T>
+__device__ T claim(T* used, T size) {
+  const Prefix<T> prefix = warp_prefix(size);
+  const T start = lane_index() == 0 && prefix.total ? atomicAdd(used, prefix.total) : 0;
+  return __shfl_sync(kAllLanes, start, 0) + prefix.before;
+}
+
+struct PairGrid {
+  struct Entry {
+    Bounds core;
+    uint32_t row;
+    int32_t x, y, level;
+  };
+
+  Prepared all;
+  const uint8_t* sides;  // optional, 0 or 1: only rows of different sides are then partners
+  int hash_bits;
+  uint32_t* ends;   // of each bucket's entries; then the entries used, and the bits of the levels
+  uint32_t* sizes;  // of each bucket
+  Entry* entries;
+
+  __host__ __device__ int64_t buckets() const { return int64_t(1) << hash_bits; }
+  __device__ uint32_t* levels() const { return ends + buckets() + 1; }
+
+  __device__ static int level_of(const Bounds& core) { return biased_exponent(core.size()) + 1; }
+  __device__ static int32_t cell_of(float position, int level) {
+    return int32_t(floorf(position * bit_cast<float>(uint32_t(254 - level) << 23)));
+  }
+
+  __device__ uint32_t tag(int64_t row, bool opposite) const {
+    const uint32_t side = sides ? sides[row] != opposite : 0;
+    return group_tag(all.rows.group(row), uint32_t(all.rows.image_of(row)) * 2 + side);
+  }
+  __device__ uint32_t bucket(int32_t x, int32_t y, int level, uint32_t tag) const {
+    return cell_hash(x, y, level, tag) >> (32 - hash_bits);
+  }
+};
+
+template <bool kFill>
+__global__ void enter_cores(PairGrid grid) {
+  const int64_t row = thread_row();
+  if (row >= grid.all.rows.count || grid.all.cores[row].empty()) return;
+  const Bounds core = grid.all.cores[row];
+  const int level = grid.level_of(core);
+  const int32_t x = grid.cell_of(core.x1, level), y = grid.cell_of(core.y1, level);
+  const uint32_t bucket = grid.bucket(x, y, level, grid.tag(row, false));
+  if (kFill) {
+    grid.entries[atomicAdd(grid.ends + bucket, 1u)] = {core, uint32_t(row), x, y, level};
+  } else {
+    atomicAdd(grid.sizes + bucket, 1u);
+    uint32_t* levels = grid.levels() + level / 32;
+    if (!(__ldcg(levels) >> level % 32 & 1)) atomicOr(levels, 1u << level % 32);
+  }
+}
+
+static __global__ void place_buckets(PairGrid grid) {
+  grid.ends[thread_row()] = claim(grid.ends + grid.buckets(), grid.sizes[thread_row()]);
+}
+
+inline PairGrid pair_grid(Context& context, const Prepared& all, const uint8_t* sides = nullptr) {
+  PairGrid grid = {all, sides, 8, nullptr, nullptr, context.take<PairGrid::Entry>(all.rows.count)};
+  while (grid.buckets() < 2 * all.rows.count) ++grid.hash_bits;
+  grid.sizes = take_zeros<uint32_t>(context, 2 * grid.buckets() + 1 + kLevels / 32);
+  grid.ends = grid.sizes + grid.buckets();
+  launch(context, by_row(all.rows.count), enter_cores<false>, grid);
+  launch(context, by_row(grid.buckets()), place_buckets, grid);
+  launch(context, by_row(all.rows.count), enter_cores<true>, grid);
+  return grid;
+}
+
+constexpr int kCellsSearched = 9;  // on each level; a row has a thread for each
+
+// Calls `visit(better, worse, overlap)` for the rows of one image and group that intersect.
+template <class Visit>
+__global__ void __launch_bounds__(kRowThreads, 8) visit_pairs(PairGrid grid, Visit visit) {
+  const RankedRows& rows = grid.all.rows;
+  const int cell = int(thread_row() / rows.count);
+  const int64_t at = thread_row() % rows.count;
+  if (cell >= kCellsSearched || at >= grid.ends[grid.buckets()]) return;
+  const PairGrid::Entry own = grid.entries[at];  // in this order, a warp's rows share their cells
+  const int64_t image = rows.image_of(own.row), group = rows.group(own.row);
+  const uint32_t tag = grid.tag(own.row, true);
+  for (int word = own.level / 32; word < kLevels / 32; ++word) {
+    for (uint32_t bits = grid.levels()[word]; bits;) {
+      const int level = word * 32 + pop_lowest(bits);
+      if (level < own.level) continue;
+      const int32_t x = grid.cell_of(own.core.x1, level) - 1 + cell % 3;
+      const int32_t y = grid.cell_of(own.core.y1, level) - 1 + cell / 3;
+      if (x > grid.cell_of(own.core.x2, level) || y > grid.cell_of(own.core.y2, level)) continue;
+      const uint32_t bucket = grid.bucket(x, y, level, tag), end = grid.ends[bucket];
+      for (uint32_t i = end - grid.sizes[bucket]; i < end; ++i) {
+        const PairGrid::Entry other = grid.entries[i];
+        if (!own.core.touches(other.core) || other.x != x || other.y != y || other.level != level ||
+            (level == own.level && other.row >= own.row) || rows.image_of(other.row) != image ||
+            rows.group(other.row) != group ||
+            (grid.sides && grid.sides[other.row] == grid.sides[own.row])) {
+          continue;
+        }
+        const uint32_t better = lesser(own.row, other.row), worse = greater(own.row, other.row);
+        const double overlap = grid.all.shapes.overlap(better, worse);
+        if (overlap > kApart) visit(better, worse, overlap);
+      }
+    }
+  }
+}
+
+template <class Visit>
+void for_each_pair(const Context& context, const PairGrid& grid, const Visit& visit) {
+  launch(context, by_row(grid.all.rows.count * kCellsSearched), visit_pairs<Visit>, grid, visit);
+}
+
+// The smallest key of the warp, in every lane.
+__device__ inline Key warp_least(Key key) {
+  for (int distance = kWarp / 2; distance; distance /= 2) {
+    key = lesser(key, Key(__shfl_xor_sync(kAllLanes, key, distance)));
+  }
+  return key;
+}
+
+}  // namespace detpost::cuda::thinning
