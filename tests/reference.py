@@ -1,5 +1,7 @@
 """The box stages in plain NumPy, written to read like their definitions."""
 
+from itertools import pairwise
+
 import exact_geometry
 import numpy as np
 
@@ -111,7 +113,7 @@ def fit(boxes, image_shape, min_size=None, offset=0):
 
 
 def detect(boxes, scores, score_threshold=None, pre_nms_top_n=None, level_sizes=None, **options):
-    """Boxes, scores, classes and rows, from (rows, classes) scores and a box for each or each row."""
+    """Boxes, scores, classes and rows, from (rows, classes) scores and boxes for rows or both."""
     rows, classes = scores.shape
     boxes = np.broadcast_to(
         boxes if boxes.ndim == 3 else boxes[:, None], (rows, classes, boxes.shape[-1])
@@ -124,7 +126,7 @@ def detect(boxes, scores, score_threshold=None, pre_nms_top_n=None, level_sizes=
     starts = np.cumsum([0, *(level_sizes or [rows])]) * classes
     levels = [
         start + rank(scores[start:stop], score_threshold, pre_nms_top_n)
-        for start, stop in zip(starts[:-1], starts[1:], strict=True)
+        for start, stop in pairwise(starts)
     ]
     if options.pop("suppress_per_level", False):
         levels = [walk(order, boxes, labels, **options) for order in levels]

@@ -8,7 +8,7 @@ namespace detpost::cuda {
 namespace {
 
 // Where the walk, a block for each segment, gives way to the graph, which has the whole GPU.
-// `python -m benchmarks.scaling --device cuda` times both sides of these.
+// The benchmark's nms and scaling rows lie on both sides of these.
 struct Crossover {
   static constexpr int64_t kShortSegment = 1024;      // one chunk of the walk
   static constexpr int64_t kSmallCap = 2048;          // a walk that may stop this early

@@ -1,0 +1,156 @@
+"""Checks each operator workload, then times it beside the installed peers."""
+
+import os
+import subprocess
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+
+import detpost
+from benchmarks.timing import milliseconds, placed
+from benchmarks.workloads import WORKLOADS
+from detpost import backend
+from detpost.backend.arrays import to_numpy
+
+# torchvision's NMS on the CPU is quadratic: minutes for each call beyond this.
+MOST_BOXES_FOR_TORCHVISION = 100_000
+
+
+def arrays_of(result):
+    if isinstance(result, detpost.Detections):
+        return [
+            to_numpy(a) for a in (result.boxes, result.scores, result.labels, result.source_index)
+        ]
+    return [to_numpy(result)]
+
+
+def check_one_answer(workload, arrays, result):
+    """The result has the bytes that the plainest CPU path gives."""
+    level = backend.simd_level()
+    backend.set_simd_level("baseline")
+    try:
+        expected = workload.call(arrays)
+    finally:
+        backend.set_simd_level(level)
+    for ours, plain in zip(arrays_of(result), arrays_of(expected), strict=True):
+        assert ours.tobytes() == plain.tobytes(), "the devices or SIMD levels disagree"
+
+
+def check_agreement(result, theirs, peer):
+    """Peers break ties and round in their own ways, which may change a few rows."""
+    if isinstance(result, detpost.Detections):
+        result, theirs = result.scores, np.concatenate([to_numpy(image[1]) for image in theirs])
+    ours, theirs = (Counter(to_numpy(rows).ravel().tolist()) for rows in (result, theirs))
+    assert (ours & theirs).total() >= 0.99 * (ours | theirs).total(), f"{peer} disagrees"
+
+
+def time_elsewhere(python, peer, arrays):
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "input.npz"), **arrays)
+        command = [python, "-m", "benchmarks.other_environment", peer, Path(folder, "input.npz")]
+        printed = subprocess.check_output(
+            command,
+            cwd=Path(__file__).parents[1],
+            env={**os.environ, "OMP_NUM_THREADS": "1"},
+            stderr=subprocess.DEVNULL,
+        )
+    return float(printed.split()[-1])
+
+
+def time_peers(workload, arrays, result, device, pythons):
+    times = {}
+    for peer, prepare in workload.peers.items():
+        if device != "cpu" and peer != "torchvision":
+            continue
+        if (
+            device == "cpu"
+            and peer == "torchvision"
+            and len(arrays.get("boxes", ())) > MOST_BOXES_FOR_TORCHVISION
+        ):
+            continue
+        try:
+            call = prepare(arrays, device)
+        except ImportError:
+            continue
+        if workload.check is None:
+            check_agreement(result, call(), peer)
+        times[peer] = milliseconds(call, device)
+    if device == "cpu" and workload.elsewhere in pythons:
+        times[workload.elsewhere] = time_elsewhere(
+            pythons[workload.elsewhere], workload.elsewhere, arrays
+        )
+    return times
+
+
+def peak_megabytes(call):
+    """GPU memory for workspace and result. A new stream starts without a workspace."""
+    import torch
+
+    torch.cuda.synchronize()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        call()
+        call()
+    torch.cuda.synchronize()
+    return (torch.cuda.max_memory_allocated() - before) / 1e6
+
+
+def measure(name, data, device, pythons, with_peers):
+    workload = WORKLOADS[name]
+    arrays = workload.load(data)
+    call = partial(workload.call, placed(arrays, device))
+    detpost.set_threads(1)
+    result = call()
+    check_one_answer(workload, arrays, result)
+    if workload.check:
+        workload.check(result, arrays)
+    row = {"name": name, "device": device, "ms": milliseconds(call, device)}
+    row["peers"] = time_peers(workload, arrays, result, device, pythons) if with_peers else {}
+    batch = isinstance(result, detpost.Detections) and not name.startswith("hough")
+    if device == "cpu" and batch and result.image_count > 1:
+        detpost.set_threads(2)
+        row["note"] = f"{row['ms'] / milliseconds(call):.2f}× with two threads"
+    elif device != "cpu" and batch:
+        row["note"] = f"padded {milliseconds(partial(call, padded=True), device):.3f}"
+    elif device != "cpu" and name.startswith("nms"):
+        row["note"] = f"{peak_megabytes(call):.0f} MB"
+    return row
+
+
+def report(row):
+    workload, ours = WORKLOADS[row["name"]], row["ms"]
+    ratio = min(row["peers"].values()) / ours if row["peers"] else None
+    target = ""
+    if row["device"] != "cpu" and workload.gpu_target_ms:
+        target = f"{workload.gpu_target_ms:g} ms, {'met' if ours <= workload.gpu_target_ms else 'missed'}"
+    elif row["device"] == "cpu" and workload.cpu_target_ratio and ratio:
+        target = f"{workload.cpu_target_ratio:g}×, {'met' if ratio >= workload.cpu_target_ratio else 'missed'}"
+    others = ", ".join(
+        f"{peer} {ms:.4g}" for peer, ms in sorted(row["peers"].items(), key=lambda p: p[1])
+    )
+    cells = [
+        row["name"],
+        f"{ours:.3g}",
+        others,
+        f"{ratio:.1f}×" if ratio else "",
+        target,
+        row.get("note", ""),
+    ]
+    click.echo(f"| {' | '.join(cells)} |")
+
+
+def run(data, device, prefixes, pythons, with_peers):
+    click.echo(
+        "| Workload | detpost, ms | Peers, ms | Ahead | Target | Also |\n" + "|---" * 6 + "|"
+    )
+    rows = []
+    for name in WORKLOADS:
+        if name.startswith(prefixes or ""):
+            rows.append(measure(name, data, device, pythons, with_peers))
+            report(rows[-1])
+    return rows
