@@ -77,8 +77,9 @@ def test_a_raw_result_as_truth_is_questioned(tmp_path):
         read_truth(tmp_path / "truth.npz")
 
 
-def test_coco_numbers_in_quotes(tmp_path):
+def test_coco_numbers_in_quotes_and_unknown_sizes(tmp_path):
     document = instances([("7", 1, SHIP, {"iscrowd": "0", "area": "5"})], [7], ["1"])
+    document["images"][0]["width"] = 0
     document["annotations"][0] |= {"bbox": ["40", "30", "80", "60"], "category_id": "1"}
     truth = read_truth(write(tmp_path, {"a.json": json.dumps(document)}))
     assert evaluate(detections([(7, 1, 1, SHIP)]), truth)["APs"] == pytest.approx(1)

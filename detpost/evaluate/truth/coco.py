@@ -18,7 +18,13 @@ def read(document: Any) -> Truth:
     if not document.get("images"):
         ids = {str(item.get("image_id")): item.get("image_id") for item in annotations}
         document = {**document, "images": [{"id": image_id} for image_id in ids.values()]}
-    images = coco_images(document)
+    try:
+        images = coco_images(document)
+    except InputError:  # Scoring needs no sizes, and exporters leave them out or write 0.
+        entries = _records(document, "images")
+        images = coco_images(
+            [{key: e.get(key, "") for key in ("id", "file_name")} for e in entries]
+        )
     places = {str(image_id): row for row, image_id in enumerate(images.ids.tolist())}
 
     def field(key: str, convert: Any, default: Any = None) -> Array:
