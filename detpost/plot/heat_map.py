@@ -1,5 +1,6 @@
 """A sweep as a grid of coloured cells."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def plot_heat_map(sweep: Sweep, path: str | Path) -> None:
     image = axes.imshow(cells, cmap=colours, aspect="auto")
     figure.colorbar(image, label=sweep.figure)
     for axis, entries in ((axes.xaxis, columns), (axes.yaxis, rows)):
-        title, ticks = _axis_text(list(entries), "\n" if entries is columns else ", ")
+        title, ticks = _axis_text(list(entries), narrow=entries is columns)
         every = 1 + (len(ticks) - 1) // _MOST_WRITTEN
         axis.set_ticks(range(0, len(ticks), every), ticks[::every], fontsize=9)
         axis.set_label_text(title)
@@ -60,10 +61,10 @@ def plot_heat_map(sweep: Sweep, path: str | Path) -> None:
     save_chart(figure, path)
 
 
-def _axis_text(entries: list[Values], separator: str) -> tuple[str, list[str]]:
+def _axis_text(entries: list[Values], narrow: bool) -> tuple[str, list[str]]:
     """The keys go in the title if all ticks share them, and else beside their values."""
     keys = {tuple(key for key, _ in entry) for entry in entries}
     if len(keys) == 1:
         return ", ".join(*keys), [literal(", ".join(v for _, v in entry)) for entry in entries]
-    ticks = [separator.join(f"{k.partition('.')[2]} {v}".strip() for k, v in e) for e in entries]
-    return "", [literal(tick.replace("_", "_\n" if separator == "\n" else "_")) for tick in ticks]
+    ticks = [", ".join(f"{k.partition('.')[2]} {v}".strip() for k, v in e) for e in entries]
+    return "", [literal(re.sub("(?<=_)| ", "\n", tick) if narrow else tick) for tick in ticks]
