@@ -1,10 +1,5 @@
-"""The Hough voting workloads: their inputs, calls and checks.
+"""The Hough voting workloads: their inputs, calls and checks."""
 
-python benchmarks/poses.py [--data FOLDER] [--device cuda]
-"""
-
-import argparse
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -75,47 +70,3 @@ WORKLOADS = {
     "hough-10-refine": Workload(photographed, {"skip_pixels": 10, "refine": True}),
     "hough-4k": Workload(filled, {"skip_pixels": 10, "refine": True}),
 }
-
-
-def baseline(arrays):
-    """No other voting layer runs on a CPU, so the yardstick is reading the vertex map once."""
-    return arrays["vertex_map"].sum()
-
-
-def nothing():
-    pass
-
-
-def milliseconds(call, argument, finish, seconds=1.0):
-    times = []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        call(argument)
-        finish()
-        times.append(time.perf_counter() - start)
-    return np.median(times) * 1000
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    flags = parser.parse_args()
-    detpost.set_threads(1)
-    for name, workload in WORKLOADS.items():
-        arrays = placed = workload.load(flags.data)
-        finish = nothing
-        if flags.device == "cuda":
-            import torch
-
-            placed = {key: torch.as_tensor(arrays[key], device="cuda") for key in INPUTS}
-            finish = torch.cuda.synchronize
-        workload.check(workload.call(placed), arrays)
-        line = f"{name:16}{milliseconds(workload.call, placed, finish):10.3f} ms"
-        if flags.device == "cpu":
-            line += f"   NumPy's sum {milliseconds(baseline, arrays, finish):.3f} ms"
-        print(line)
-
-
-if __name__ == "__main__":
-    main()
