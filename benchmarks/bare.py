@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 import detpost
 from detpost import backend
 from detpost.detections.codec import crc32, inflate
@@ -16,8 +18,11 @@ def kernel(rpn: dict) -> detpost.Detections:
     return detpost.proposals(rpn["scores"], rpn["deltas"], rpn["anchors"], rpn["im_shape"])
 
 
-def seconds(paths: list[Path], rpn: dict, result: bytes, output: Path) -> dict[str, float]:
-    """`paths` go round the images of `rpn`. `result` is written once for each."""
+def seconds(paths: list[Path], rpn: dict, result: bytes, output: Path) -> dict[str, np.ndarray]:
+    """Wall and CPU time of each part.
+
+    `paths` go round the images of `rpn`. `result` is written once for each.
+    """
     images, threads = len(rpn["scores"]), backend.get_threads()
     members = [_members(path) for path in paths[:images]]
     largest = max(path.stat().st_size for path in paths[:images])
@@ -58,12 +63,16 @@ def _members(path: Path) -> list[tuple[int, zipfile.ZipInfo]]:
         ]
 
 
-def _spread(work: Callable[[int], object], numbers: Sequence[int], threads: int) -> float:
+def _spread(work: Callable[[int], object], numbers: Sequence[int], threads: int) -> np.ndarray:
     def share(first: int) -> None:
         for number in numbers[first::threads]:
             work(number)
 
     with ThreadPoolExecutor(threads) as pool:
-        start = time.perf_counter()
+        start = _clocks()
         list(pool.map(share, range(threads)))
-        return time.perf_counter() - start
+        return _clocks() - start
+
+
+def _clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])

@@ -31,19 +31,23 @@ _LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
+    """Of all its threads and processes. A busy machine disturbs this less."""
     megabytes: float
+    """Of its largest process."""
 
 
 def cost(*command: object) -> Cost:
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-    return Cost(*map(float, subprocess.check_output(launcher, text=True).split()[-2:]))
+    return Cost(*map(float, subprocess.check_output(launcher, text=True).split()[-3:]))
 
 
 def report(row: str, measured: str, ratio: float, target: float, *, most: bool = True) -> None:
@@ -101,9 +105,13 @@ def many_files(row: str, paths: list[Path], scratch: Path, rpn: dict, repeats: i
         shutil.rmtree(output)
         floors.append(bare.seconds(paths, rpn, result, output))
     ours = Cost(*map(median, zip(*runs, strict=True)))
-    parts = {name: median(floor[name] for floor in floors) for name in floors[0]}
-    row, floor = f"{count:,} {row} files", ", ".join(f"{n} {s:.2f}" for n, s in parts.items())
-    report(row, f"{ours.seconds:.2f} s; bare {floor} s", ours.seconds / sum(parts.values()), 1.25)
+    row = f"{count:,} {row} files"
+    for clock, title in enumerate([row, f"{row}, CPU time"]):
+        parts = {name: median(floor[name][clock] for floor in floors) for name in floors[0]}
+        measured = f"{ours[clock]:.2f} s; bare " + ", ".join(
+            f"{n} {s:.2f}" for n, s in parts.items()
+        )
+        report(title, f"{measured} s", ours[clock] / sum(parts.values()), 1.25)
     memory = f"{ours.megabytes:.0f} MB; {count // 10:,} files {fewer.megabytes:.0f} MB"
     report(f"{row}, memory", memory, ours.megabytes / fewer.megabytes, 1.25)
     script = [sys.executable, ROOT / "benchmarks" / "torchvision_script.py", output]

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from commandline import invoke
 
+from detpost import Pipeline
 from detpost.batch import detector, device_choice
 from detpost.batch.device_choice import CROSSOVER, DeviceChoice
+from detpost.batch.joining import as_batch, detect_joined
 from detpost.cli import running
+from detpost.detections.result_file import result_bytes
 from detpost.errors import DeviceError, DeviceMemoryError
 from detpost.ops.proposals import Proposals
 
@@ -90,6 +93,29 @@ def test_a_bad_file_in_a_gpu_batch_is_named(stand_in):
     done = invoke("proposals", "in", "--device", "cuda", "--keep-going", "--threads", "1", status=1)
     assert "03.npz: proposals: deltas" in done.stderr
     assert "from 7 inputs" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("config", "sample"),
+    [
+        ("rpn", "rpn"),
+        ("rpn_fpn", "rpn_fpn"),
+        ("ssd", "ssd"),
+        ("yolox_coco", "yolox"),
+        ("detr_coco", "detr"),
+        ("poses", "poses"),
+    ],
+)
+def test_every_head_gives_the_same_apart_and_joined(sample_data, device, config, sample):
+    arrays = dict(np.load(sample_data / f"{sample}.npz"))
+    arrays.pop("gt", None)
+    arrays, head, _ = Pipeline.from_yaml(config).bind(arrays)
+    batch, whole = as_batch(head, arrays), head.detect(arrays, "cpu")
+    order = [batch.size - 1, 0, batch.size - 1]
+    parts = detect_joined(head, [batch.images(image, image + 1) for image in order], device)
+    for image, part in zip(order, parts, strict=True):
+        expected = whole.images(image, image + 1).replace(image_ids=part.image_ids)
+        assert result_bytes(part) == result_bytes(expected)
 
 
 def tune(monkeypatch, **constants):
