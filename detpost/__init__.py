@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from detpost.detections import Detections, PaddedDetections, load
     from detpost.ops.box_head import box_head
     from detpost.ops.detr import detr
+    from detpost.ops.explain import Explanation, explain
     from detpost.ops.fcos import fcos
     from detpost.ops.filter import filter
+    from detpost.ops.fuse import fuse
     from detpost.ops.hough import hough
     from detpost.ops.iou import iou
     from detpost.ops.matrix_nms import matrix_nms
+    from detpost.ops.merge_tiles import merge_tiles
     from detpost.ops.nms import nms, suppress
     from detpost.ops.proposals import proposals
     from detpost.ops.retinanet import retinanet
@@ -37,6 +40,10 @@ _HOMES = {
     "suppress": "ops.nms",
     "soft_nms": "ops.soft_nms",
     "matrix_nms": "ops.matrix_nms",
+    "fuse": "ops.fuse",
+    "merge_tiles": "ops.merge_tiles",
+    "explain": "ops.explain",
+    "Explanation": "ops.explain",
     "iou": "ops.iou",
     "proposals": "ops.proposals",
     "ssd": "ops.ssd",
@@ -54,17 +61,21 @@ __all__ = [
     "DetpostError",
     "DetpostWarning",
     "DeviceError",
+    "Explanation",
     "InputError",
     "PaddedDetections",
     "Pipeline",
     "box_head",
     "detr",
+    "explain",
     "fcos",
     "filter",
+    "fuse",
     "hough",
     "iou",
     "load",
     "matrix_nms",
+    "merge_tiles",
     "nms",
     "proposals",
     "retinanet",

@@ -148,7 +148,7 @@ def fuse(boxes, scores, labels, models, weights, scoring="avg", iou_threshold=0.
         }[scoring]
 
     new = {members[0]: np.float32(score(members)) for members in clusters}
-    order = by_rank(new, new)
+    order = sorted(new, key=lambda row: (-new[row], models[row], -scores[row], row))
     return order, fused[[list(new).index(row) for row in order]], [new[row] for row in order]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from typing import NamedTuple
@@ -40,6 +40,7 @@ class Outcome:
         """In place of `found`, if the job has an `output_format`: the bytes of its file."""
         self.fingerprint = ""
         """Of the input, if the job has an `output_format`."""
+        self.explanation = b""
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -68,6 +69,7 @@ class Job(NamedTuple):
     output_format: str | None = None
     """Set if each input gets a file of its own, which is then encoded where it is computed."""
     identity_rotations: bool = False
+    explainer: Callable[[Detections, Bound, str], bytes] | None = None
 
     def read(self, source: Source) -> dict[str, Array]:
         return read_arrays(source.path, self.input_format)
@@ -140,6 +142,8 @@ class Job(NamedTuple):
             with outcome.catching():
                 found = self.decode(outcome, bound, choice, joined.get(at))
                 self.doubt(outcome, bound)
+                if self.explainer:
+                    outcome.explanation = self.explainer(found, bound, choice.device)
                 outcome.found = self.refine(found, bound, choice)
 
     def _deliver(self, outcome: Outcome, found: Detections) -> None:

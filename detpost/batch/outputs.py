@@ -20,7 +20,9 @@ class Writer(Protocol):
     def add(self, found: Detections) -> None: ...
 
 
-def protect_inputs(outputs: Iterable[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+def protect_inputs(
+    outputs: Iterable[str], inputs: Iterable[str | os.PathLike[str]], flag: str = "-o"
+) -> None:
     """Refuse an output that is one of the inputs, under whatever name or link."""
     existing = {identity: path for path in outputs if (identity := _identity(path))}
     for path in inputs if existing else ():
@@ -28,7 +30,7 @@ def protect_inputs(outputs: Iterable[str], inputs: Iterable[str | os.PathLike[st
         for each in (path, *inside):
             if output := existing.get(_identity(each) or (0, 0)):
                 raise ConfigError(
-                    f"the output {output} would replace the input {each}. Give -o another name."
+                    f"the output {output} would replace the input {each}. Give {flag} another name."
                 )
 
 

@@ -2,11 +2,20 @@
 
 from typing import Any
 
+import click
+
+from detpost.cli.options import PATH
 from detpost.cli.running import run_command
 from detpost.cli.stage_command import stage_command
 
 
 @stage_command("nms")
+@click.option(
+    "--explain",
+    type=PATH,
+    metavar="FILE",
+    help="Also write, as .csv or .jsonl, whether each row was kept or which rule dropped it.",
+)
 def command(**flags: Any) -> None:
     """Suppress overlapping boxes.
 

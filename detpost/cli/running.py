@@ -2,20 +2,21 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import click
 
 from detpost.backend.devices import device_number
-from detpost.batch.job import Job
+from detpost.batch.job import Job, Outcome
 from detpost.batch.order import note_order
 from detpost.batch.outputs import FolderOutput, Writer, protect_inputs, result_paths
 from detpost.batch.runner import Execution, Run
 from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
 from detpost.cli.progress import Progress
+from detpost.detections import atomic_output
 from detpost.errors import ConfigError
 from detpost.formats import open_writer, output_format
 from detpost.formats.catalog import input_files, named_format
@@ -57,12 +58,15 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
             protect_inputs(paths, read)
             note_order(output, paths, flags["shard"] is not None)
             sources, skipped = _still_to_do(sources, folder, flags)
-            with Progress(len(sources), flags["quiet"]) as progress:
-                run = Run(job, execution, progress.advance)
+            with (
+                Progress(len(sources), flags["quiet"]) as progress,
+                _watched(job, flags, progress, read, paths) as (job, watch),
+            ):
+                run = Run(job, execution, watch)
                 run.write_each(sources, folder)
     else:
         protect_from_one(output, read)
-        run, progress = _run_into_one(job, execution, sources, output, flags)
+        run, progress = _run_into_one(job, execution, sources, output, flags, read)
     progress.summarise(run, skipped, output)
     if run.failed:
         raise click.exceptions.Exit(1)
@@ -100,16 +104,44 @@ def _run_into_one(
     sources: Sequence[Source],
     output: str | None,
     flags: Mapping[str, Any],
+    read: list[str],
 ) -> tuple[Run, Progress]:
+    progress = Progress(len(sources), flags["quiet"])
     with (
+        _watched(job, flags, progress, read, [output] if output else []) as (job, watch),
         open_output(output, flags) as writer,
-        Progress(len(sources), flags["quiet"]) as progress,
+        progress,
     ):
-        run = Run(job, execution, progress.advance)
+        run = Run(job, execution, watch)
         run.write(sources, writer)
         if run.failed and not run.inputs:
             raise click.exceptions.Exit(1)  # An empty result must not replace an earlier one.
     return run, progress
+
+
+@contextmanager
+def _watched(
+    job: Job, flags: Mapping[str, Any], progress: Progress, read: list[str], written: Sequence[str]
+) -> Iterator[tuple[Job, Callable[[Outcome], None]]]:
+    """The job, and what is shown each outcome. With --explain, that also writes its file."""
+    path = flags.get("explain")
+    if path is None:
+        yield job, progress.advance
+        return
+    from detpost.batch.explaining import Explainer
+
+    explainer = Explainer.of(job.pipeline, path)
+    protect_inputs([path], read, "--explain")
+    if os.path.realpath(path) in map(os.path.realpath, written):
+        raise ConfigError(f"the result is written to {path}. Give --explain another name.")
+    with atomic_output(path) as file:
+        file.write(explainer.header)
+
+        def watch(outcome: Outcome) -> None:
+            progress.advance(outcome)
+            file.write(b"" if outcome.error else outcome.explanation)
+
+        yield job._replace(explainer=explainer.explain), watch
 
 
 def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
@@ -134,6 +166,8 @@ def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) ->
                 f"--{flag} needs a result for each input: pass -o FOLDER/, in a format of one "
                 "file. Afterwards, `detpost convert FOLDER -o OUT` merges the results."
             )
+    if flags["resume"] and flags.get("explain"):
+        raise ConfigError("--explain cannot describe the inputs that --resume skips. Drop one.")
     if one_each and gathers:
         raise ConfigError("this pipeline gathers all inputs into one result, so -o must be a FILE.")
     if "-" in flags["inputs"] and (flags["scheduler"] or flags["resume"]):

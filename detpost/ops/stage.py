@@ -82,5 +82,8 @@ class Step(Stage):
 class Gather(Stage):
     """A stage that needs the results of all inputs at once. Their image ids may repeat."""
 
-    def combine(self, results: Sequence[Detections], device: str | None = None) -> Detections:
+    def combine(
+        self, results: Sequence[Detections], arrays: Arrays, device: str | None = None
+    ) -> Detections:
+        """Its `inputs` are among `arrays`, which are common to all, or else are image extras."""
         raise NotImplementedError

@@ -146,7 +146,8 @@ class Pipeline:
         if not bound.spare:
             return []
         rows = bound.head.row_shape(bound.arrays)
-        return carry_extras(found, bound.arrays, bound.spare, rows, self.extras)
+        roles = {n: "image" for s in self._gathered if isinstance(s, Gather) for n in s.inputs}
+        return carry_extras(found, bound.arrays, bound.spare, rows, {**roles, **self.extras})
 
     def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
@@ -161,7 +162,7 @@ class Pipeline:
         """Run the first stage that gathers, and all after it. Without one, there is one result."""
         for stage in self._gathered:
             if isinstance(stage, Gather):
-                results = [stage.combine(results, device)]
+                results = [stage.combine(results, common or {}, device)]
             elif isinstance(stage, Step):
                 results = [stage.apply(results[0], common or {}, device)]
         (found,) = results
