@@ -74,6 +74,8 @@ def write_inputs(folder: Path, rpn: dict, count: int, deflated: bool) -> list[Pa
 
 def proposals(paths: list[Path], output: Path, device: str) -> Cost:
     shutil.rmtree(output, ignore_errors=True)
+    for path in paths:  # Into the page cache, whatever has run in between.
+        path.read_bytes()
     listing = output.with_suffix(".txt")
     listing.write_text("\n".join(map(str, paths)))
     return cost(*DETPOST, "proposals", f"@{listing}", "-o", f"{output}/", "--device", device, "-q")
