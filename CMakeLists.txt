@@ -54,7 +54,18 @@ target_compile_options(settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno;-Wall;-Wextra>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>")
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+# For fuzzing; docs/contributing.md says how to run such a build.
+option(DETPOST_SANITIZE "Check the CPU code with ASan and UBSan" OFF)
+if(DETPOST_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(settings INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-O1;-g1;-fno-omit-frame-pointer>")
+  target_compile_definitions(settings INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(settings INTERFACE ${sanitizers})
+  set(keep_symbols NOSTRIP)
+endif()
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
   ${binding_sources} ${cpu_sources})
 target_link_libraries(_native PRIVATE settings Threads::Threads)
 
