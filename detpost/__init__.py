@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from detpost.errors import ConfigError, DetpostError, DetpostWarning, DeviceError, InputError
 
 if TYPE_CHECKING:
+    from detpost import compat
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, load
     from detpost.ops.box_head import box_head
@@ -66,6 +67,7 @@ __all__ = [
     "PaddedDetections",
     "Pipeline",
     "box_head",
+    "compat",
     "detr",
     "explain",
     "fcos",
@@ -94,6 +96,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "compat":
+            return import_module("detpost.compat")
         if name not in _HOMES:
             raise AttributeError(f"module 'detpost' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"detpost.{_HOMES[name]}"), name)

@@ -1,0 +1,71 @@
+"""MXNet's `contrib.MultiBoxDetection`."""
+
+import math
+from collections.abc import Sequence
+
+from detpost.backend.arrays import Array, arange, full, namespace, stable_argsort
+from detpost.errors import ConfigError
+from detpost.ops.nms import Nms
+from detpost.ops.ssd import Ssd
+
+__all__ = ["multibox_detection"]
+
+
+class _Unclamped(Ssd):
+    def check(self) -> None:
+        # MXNet clips a side that overflows. At e^80 it is still finite, and clips to the same.
+        self.max_log_scale = 80.0 if self.clip else math.inf
+
+
+def multibox_detection(
+    cls_prob: Array,
+    loc_pred: Array,
+    anchor: Array,
+    clip: bool = True,
+    threshold: float = 0.01,
+    background_id: int = 0,
+    nms_threshold: float = 0.5,
+    force_suppress: bool = False,
+    variances: Sequence[float] = (0.1, 0.1, 0.2, 0.2),
+    nms_topk: int = -1,
+) -> Array:
+    """The `ssd` stage as (B, A, 6) float32 rows of class id, score and corners, by rank.
+
+    Suppresses at an IoU of `nms_threshold` or more. Suppressed rows, and those past `nms_topk`,
+    stay in place with id -1; unused rows are all -1. An `nms_threshold` outside (0, 1] skips NMS
+    and `nms_topk`, and leaves the rows in anchor order.
+    """
+    if background_id != 0:
+        raise ConfigError(
+            f"multibox_detection: background_id must be 0, got {background_id}. "
+            "Move the background to the first class of cls_prob."
+        )
+    arrays = {"scores": cls_prob, "deltas": loc_pred, "anchors": anchor}
+    options = {"clip": bool(clip), "score_threshold": threshold, "variances": variances}
+    decoder = _Unclamped(iou_threshold=None, **options)
+    found = decoder.detect(arrays)
+    images, anchors = decoder.row_shape(arrays)
+    image, ids = found.image_index, found.labels
+
+    if 0 < nms_threshold <= 1:
+        thinning = Nms(
+            iou_threshold=nms_threshold,
+            inclusive=True,
+            class_agnostic=bool(force_suppress),
+            pre_nms_top_n=nms_topk if nms_topk > 0 else None,
+        )
+        rows = {"boxes": found.boxes, "labels": ids, "image_index": image}
+        kept = thinning.detect(rows).source_index
+        ids = full((len(found),), -1, "int64", ids)
+        ids[kept] = found.labels[kept]
+    else:
+        found = found.take(stable_argsort(image * anchors + found.source_index))
+        ids = found.labels
+
+    xp = namespace(image)
+    table = full((len(found), 6), 0, "float32", image)
+    table[:, 0], table[:, 1], table[:, 2:] = ids, found.scores, found.boxes
+    result = full((images, anchors, 6), -1, "float32", image)
+    first_rows = xp.searchsorted(image, arange(images, image))
+    result[image, arange(len(found), image) - first_rows[image]] = table
+    return result
