@@ -37,8 +37,11 @@ def test_paddle_generate_proposals():
         rois, probs, counts = compat.paddle.generate_proposals(*arrays, **options)
         case = {"err_msg": f"seed {seed}: {options}"}
         np.testing.assert_array_equal(counts, theirs[2].numpy(), strict=True, **case)
-        np.testing.assert_array_equal(probs, theirs[1].numpy(), strict=True, **case)
-        np.testing.assert_allclose(rois, theirs[0].numpy(), **CLOSE, **case)
+        rows = np.arange(len(rois))
+        if options["nms_thresh"] <= 0:  # Paddle then leaves the best anchors in no set order
+            rows = np.lexsort((-theirs[1].numpy()[:, 0], np.repeat(range(len(counts)), counts)))
+        np.testing.assert_array_equal(probs, theirs[1].numpy()[rows], strict=True, **case)
+        np.testing.assert_allclose(rois, theirs[0].numpy()[rows], **CLOSE, **case)
 
 
 def test_paddle_nms():

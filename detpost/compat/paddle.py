@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from detpost.backend.arrays import Array, arange, as_array, astype, full, like, namespace
 from detpost.compat._greedy import kept
 from detpost.errors import ConfigError
-from detpost.ops.proposals import proposals
+from detpost.ops.options import Number, option
+from detpost.ops.proposals import Proposals
 
 __all__ = ["generate_proposals", "nms"]
+
+
+class _AnyThreshold(Proposals):
+    iou_threshold: float | None = option(
+        None, Number(0), "Above 1 it suppresses nothing, until eta has brought it down."
+    )
 
 
 def generate_proposals(
@@ -31,19 +38,16 @@ def generate_proposals(
     `post_nms_top_n`. An image with nothing left gets one box of zeros. `name` is ignored.
     """
     suppresses = nms_thresh > 0
-    found = proposals(
-        scores,
-        bbox_deltas,
-        _rows(anchors),
-        img_size,
-        variances=_rows(variances),
+    stage = _AnyThreshold(
         pre_nms_top_n=int(pre_nms_top_n) if pre_nms_top_n > 0 else None,
         max_detections=int(post_nms_top_n) if suppresses and post_nms_top_n > 0 else None,
-        iou_threshold=min(nms_thresh, 1.0) if suppresses else None,
+        iou_threshold=nms_thresh if suppresses else None,
         min_size=max(min_size, 1.0),
         eta=min(eta, 1.0),
         pixel_offset=bool(pixel_offset),
     )
+    arrays = {"scores": scores, "deltas": bbox_deltas, "image_shape": img_size}
+    found = stage.detect({**arrays, "anchors": _rows(anchors), "variances": _rows(variances)})
     rois, probs, images = found.boxes, found.scores[:, None], found.image_index
     counts = namespace(images).bincount(images, minlength=found.image_count)
     if not counts.all():

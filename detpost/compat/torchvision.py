@@ -64,9 +64,7 @@ def _batched_iou(a: Array, b: Array, fmt: str) -> Array:
         ) from None
     if not (count := math.prod(batch)):
         return full(shape, 0, "float64" if is_wide(a) or is_wide(b) else "float32", a)
-    a, b = (
-        namespace(boxes).broadcast_to(boxes, (*batch, *boxes.shape[-2:])) for boxes in (a, b)
-    )
+    a, b = (namespace(boxes).broadcast_to(boxes, (*batch, *boxes.shape[-2:])) for boxes in (a, b))
     a, b = a.reshape(count, *a.shape[-2:]), b.reshape(count, *b.shape[-2:])
     return xp.stack([_iou(a[i], b[i], fmt) for i in range(count)]).reshape(shape)
 
