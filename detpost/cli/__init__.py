@@ -21,6 +21,7 @@ COMMANDS = (
     "diff",
     "draw",
     "iou",
+    "inspect",
     "convert",
     "init",
     "info",
