@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from detpost import compat
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, load
+    from detpost.dumping import dump
     from detpost.ops.box_head import box_head
     from detpost.ops.detr import detr
     from detpost.ops.explain import Explanation, explain
@@ -34,6 +35,7 @@ _HOMES = {
     "Detections": "detections",
     "PaddedDetections": "detections",
     "Pipeline": "pipeline",
+    "dump": "dumping",
     "load": "detections",
     "hough": "ops.hough",
     "set_threads": "backend",
@@ -69,6 +71,7 @@ __all__ = [
     "box_head",
     "compat",
     "detr",
+    "dump",
     "explain",
     "fcos",
     "filter",
