@@ -200,3 +200,15 @@ def test_too_many_pairs_to_list_on_the_gpu(gpu, stage):
     boxes = np.float32([0, 0, 50, 50]) + np.random.default_rng(0).random((6000, 4), np.float32)
     call = getattr(detpost, stage)
     assert_same_bytes(call(boxes, device=gpu), call(boxes, device="cpu"))
+
+
+@each_method
+def test_agrees_with_opencv(method):
+    dnn = pytest.importorskip("cv2").dnn
+    boxes, scores = crowd(200)[0], np.random.default_rng(0).random(200, np.float32)
+    rectangles = np.int32(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]))
+    code = getattr(dnn, f"SOFT_NMSMETHOD_SOFTNMS_{method.upper()}")
+    new, rows = dnn.softNMSBoxes(rectangles, scores, 0.001, 0.31, 0, 0.5, code)
+    found = detpost.soft_nms(boxes, scores, method=method, iou_threshold=0.31)
+    assert_array_equal(found.source_index, rows)
+    assert_allclose(found.scores, new, rtol=1e-5)  # it takes IoU as 1 - (1 - IoU)
