@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+import numpy as np
 import torch
 
 from detpost.backend.arrays import Array, like
@@ -35,9 +36,17 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
 
 
 @cache
-def _lasting_constant(values: tuple[float, ...], dtype: str, device: torch.device) -> torch.Tensor:
-    """A graph cannot capture a copy from the host, so the call that warms it up makes this one."""
-    return torch.tensor(values, dtype=_TYPES[dtype], device=device)
+def _lasting_constant(values: tuple[float, ...], dtype: str, device: int) -> tuple[object, int]:
+    """A graph cannot capture a copy from the host, so the call that warms it up makes this one.
+
+    The memory is not torch's: Inductor warms up in a pool where nothing may outlive the call.
+    """
+    array = np.array(values, dtype)
+    owner, address = native.allocate(device, array.nbytes)
+    context = Workspace(device, _current_stream(device), _allocate).context()
+    native.upload(context, address, native.address_of(array), array.nbytes)
+    torch.cuda.current_stream(device).synchronize()
+    return owner, address
 
 
 class TensorCall(Call):
@@ -65,7 +74,7 @@ class TensorCall(Call):
 
     def constant(self, values: tuple[float, ...], dtype: str) -> int:
         if self._number != CPU and not self._waits:
-            return _lasting_constant(values, dtype, self._device).data_ptr()
+            return _lasting_constant(values, dtype, self._number)[1]
         return super().constant(values, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
