@@ -26,7 +26,7 @@ from detpost.ops.ssd import Ssd
 from detpost.ops.yolo import Yolo
 from detpost.torch import fakes
 
-HEADS: dict[str, type[EngineHead]] = {
+_HEADS: dict[str, type[EngineHead]] = {
     "suppress": Nms,
     **{head.name: head for head in (Proposals, Ssd, Yolo, Retinanet, Fcos, BoxHead, Detr)},
 }
@@ -112,7 +112,7 @@ _register(
     fakes.iou,
     waits=False,
 )
-for _name, _kind in HEADS.items():
+for _name, _kind in _HEADS.items():
     for _suffix, _results, _body, _fake in (
         ("", 5, _padded, fakes.padded),
         ("_flat", 6, _flat, fakes.flat),

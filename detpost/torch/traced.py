@@ -15,7 +15,6 @@ from detpost.backend.arrays import Array
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.stage import Arrays
-from detpost.torch.operators import HEADS
 
 _SIZES = ("input_hw", "level_sizes")
 """Inputs that the host reads. As plain numbers, they stay out of the GPU's way."""
@@ -44,8 +43,6 @@ def head(
 ) -> Any:
     """The first of `arrays` says where the results go."""
     name = "suppress" if kind.name == "nms" else kind.name
-    if HEADS.get(name) is not kind:
-        return _outside_the_graph(kind, arrays, options, device, padded)
     given = {key: value for key, value in arrays.items() if value is not None}
     sizes = {key: list(given.pop(key)) for key in _SIZES if _is_list(given.get(key))}
     first = next(iter(given.values()))
@@ -69,19 +66,6 @@ def head(
         shape = _like(shape.reshape(-1, 2).expand(ids.shape[0], 2), first)
     ids = ids.numpy() if torch.compiler.is_dynamo_compiling() else ids
     return Detections(boxes, scores, labels, fourth, fifth, ids, shape, kind.space)
-
-
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def _outside_the_graph(
-    kind: type[EngineHead],
-    arrays: Arrays,
-    options: Mapping[str, Any],
-    device: str | None,
-    padded: bool,
-) -> Any:
-    """For a head without an operator."""
-    stage = kind(**options)
-    return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
 
 
 def _is_list(value: Any) -> bool:
