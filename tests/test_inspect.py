@@ -65,12 +65,14 @@ def made_inputs():
         return dict(zip([*names, "image_shape"], arrays_for(name), strict=True))
 
     corners, score = boxes(rng, 1, 300), uniform(rng, 1, 300, 1)
+    offsets = uniform(rng, 1, 336, 2)  # a 128-pixel YOLOX on large objects: no log is negative
     radians = rotated(rng, 50) / [1, 1, 1, 1, 60]
     sizes = np.c_[uniform(rng, 50, 2) * 99, uniform(rng, 50, 2) * 9]
     queries = {"a": normal(rng, 1, 300, 9) - 4, "b": uniform(rng, 1, 300, 4)}
     rows = {"cls": normal(rng, 1, 300, 7), "reg": normal(rng, 1, 300, 4), "priors": corners[0]}
     return [
         (table(xywh, rare), "yolo", {"variant": "v5"}),
+        (table(offsets, offsets + 1, uniform(rng, 1, 336, 11)), "yolo", {"variant": "yolox"}),
         (transposed(xywh, rare), "yolo", {"variant": "v8"}),
         (transposed(xywh, rare, normal(rng, 1, 300, 32)), "yolo", {"class_count": 10}),
         (transposed(xywh, rare, score * 3 - 0.7), "yolo", {"variant": "obb"}),
@@ -148,3 +150,10 @@ def test_a_folder_shows_its_first_file_unless_asked(sample_data):
     done = invoke("inspect", sample_data, "--json")
     assert len(done.stdout.splitlines()) == 1 and "--all" in done.stderr
     assert len(invoke("inspect", sample_data, "--json", "--all").stdout.splitlines()) >= 6
+
+
+def test_ground_truth_is_known_as_such(tmp_path):
+    (tmp_path / "P1.txt").write_text("gsd:0.1\n0 0 9 0 9 9 0 9 ship 0\n")
+    assert "ground truth" in invoke("inspect", tmp_path / "P1.txt").stdout
+    (tmp_path / "notes.txt").write_text("some words\n")
+    assert "notes.txt" in invoke("inspect", tmp_path / "notes.txt", status=1).stderr

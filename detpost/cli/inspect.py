@@ -15,7 +15,7 @@ from detpost.cli.faults import printable, say
 from detpost.cli.options import PATH
 from detpost.cli.table import print_table
 from detpost.detections import atomic_output
-from detpost.errors import ConfigError, InputError
+from detpost.errors import ConfigError, DetpostError, InputError
 from detpost.formats import read_arrays
 from detpost.pipeline.recognise import Recognition, recognise
 from detpost.text import encode_text
@@ -68,19 +68,35 @@ def command(
     common = read_common(with_files)
     shown = [source for group in groups for source in (group if every else group[:1])]
     for position, source in enumerate(shown[:1] if output == "-" else shown):
-        arrays = read_arrays(source.path)
-        found = recognise(arrays, common)
+        arrays, is_truth = _read(source.path)
+        found = None if is_truth else recognise(arrays, common)
         if output != "-":
             facts = {name: _facts(array) for name, array in arrays.items()}
             if as_json:
                 click.echo(json.dumps(_record(source.label, facts, found)))
             else:
                 click.echo("\n" * (position > 0) + printable(source.label))
-                _print(facts, found)
+                _print_arrays(facts)
+                _print_verdict(found, is_truth)
         if output is not None and position == 0:
             _write(found, source.label, output)
     if hidden := sum(map(len, groups)) - len(shown):
         say(f"{hidden} more not shown; --all shows every file.")
+
+
+def _read(path: str) -> tuple[dict[str, Array], bool]:
+    """The arrays, and whether they are ground truth in a format that only `eval` reads."""
+    try:
+        return read_arrays(path), False
+    except InputError as error:
+        if not (os.path.isdir(path) or path.lower().endswith((".txt", ".json", ".xml"))):
+            raise
+        from detpost.evaluate import read_truth
+
+        try:
+            return read_truth(path).objects.to_arrays(), True
+        except DetpostError:
+            raise error from None
 
 
 def _facts(array: Array) -> dict[str, Any]:
@@ -106,7 +122,7 @@ def _record(label: str, facts: dict[str, Any], found: Recognition | None) -> dic
     return {"file": label, "arrays": facts, **(found._asdict() if found else blank)}
 
 
-def _print(facts: dict[str, Any], found: Recognition | None) -> None:
+def _print_arrays(facts: dict[str, Any]) -> None:
     rows = []
     for name, fact in facts.items():
         ends = [fact["min"], fact["max"]]
@@ -115,8 +131,12 @@ def _print(facts: dict[str, Any], found: Recognition | None) -> None:
     names = ["array", "shape", "type", "min", "max", "not finite"]
     width = len(names) if any(row[-1] for row in rows) else -1
     print_table(names[:width], [list(map(str, row[:width])) for row in rows])
+
+
+def _print_verdict(found: Recognition | None, is_truth: bool) -> None:
     if found is None:
-        click.echo("\nThis looks like no head that detpost knows.")
+        kind = "ground truth, for `detpost eval --gt`" if is_truth else "no head that detpost knows"
+        click.echo(f"\nThis looks like {kind}.")
         return
     click.echo(f"\nThis looks like {found.summary}, for the stage {found.stage}.")
     for guess in found.guesses:
