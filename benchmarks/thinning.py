@@ -11,8 +11,7 @@ from benchmarks.operators import arrays_of
 from benchmarks.timing import milliseconds, placed
 from detpost import backend
 
-BOXES, BATCH = 8345, 32
-TILES = (120, 480)  # one million boxes, and four
+BOXES, BATCH, TILES = 8345, 32, 120
 
 
 def as_two_models(array):
@@ -98,12 +97,11 @@ def large_workloads(data):
 
     for name, call in METHODS.items():
         yield f"{name}, {BATCH} images", partial(partial, call), repeated(BATCH)
-    for count in TILES:
-        line, column = np.divmod(np.arange(count), 11)
-        offsets = np.stack([column * 1400, line * 700], axis=1)
-        for method in ("suppress", "merge"):
-            name = f"merge_tiles, {method}, {count * BOXES / 1e6:.0f} million boxes"
-            yield name, partial(merging, method, offsets), repeated(count)
+    line, column = np.divmod(np.arange(TILES), 11)
+    offsets = np.stack([column * 1400, line * 700], axis=1)  # the tiles overlap by about 200
+    for method in ("suppress", "merge"):
+        name = f"merge_tiles, {method}, {TILES * BOXES:,} boxes"
+        yield name, partial(merging, method, offsets), repeated(TILES)
     one_image = {name: array[None] for name, array in inputs.tiled_crowd(data, 30).items()}
     for name in ("soft_nms, gaussian", "matrix_nms", "fuse"):
         yield f"{name}, one image of 250,350 boxes", partial(partial, METHODS[name]), one_image
@@ -113,13 +111,14 @@ def on_devices(data, device, threads):
     click.echo(f"\n| ms | 1 thread | {threads} threads | GPU |\n|---|--:|--:|--:|")
     for name, ready, arrays in large_workloads(data):
         call, times = ready(**arrays), []
-        expected = arrays_of(call())
+        expected = call()
         for count in (1, threads):
             backend.set_threads(count)
-            times.append(f"{milliseconds(call, seconds=0.2):.4g}")
+            idle = count > expected.image_count == 1  # threads go across images
+            times.append("" if idle else f"{milliseconds(call, seconds=0.2):.4g}")
         if device != "cpu":
             call = ready(**placed(arrays, device))
-            for ours, plain in zip(arrays_of(call()), expected, strict=True):
+            for ours, plain in zip(arrays_of(call()), arrays_of(expected), strict=True):
                 assert ours.tobytes() == plain.tobytes(), "the devices disagree"
             times.append(f"{milliseconds(call, device, seconds=0.2):.4g}")
         click.echo(f"| {name} | {' | '.join([*times, ''][:3])} |")

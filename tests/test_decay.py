@@ -75,6 +75,13 @@ def test_a_cap_cuts_the_uncapped_result(device, count):
     check(device, "soft_nms", "linear", count, cap=0)
 
 
+@pytest.mark.parametrize("copies", [107, 108, 109, 433, 2000])
+def test_a_capped_turn_may_go_to_the_last_row(device, copies):
+    boxes = np.float32([[0, 0, 9, 9]] * copies + [[20, 0, 29, 9]])
+    found = detpost.soft_nms(boxes, [1] * copies + [0.5], max_detections=2, device=device)
+    assert found.source_index.tolist() == [0, copies]
+
+
 def test_the_thresholds_themselves(device):
     boxes, scores = np.float32([[0, 0, 10, 10], [0, 0, 10, 7]]), [1, 0.5]
     options = {"method": "linear", "iou_threshold": 0.7, "device": device}

@@ -104,6 +104,16 @@ def test_bad_values_leave_finite_boxes_and_the_same_bytes(device, box_format):
     assert found.images(2, 3).boxes.tolist() == alone.boxes.tolist()
 
 
+@pytest.mark.parametrize(("box_format", "spoiled"), [("xyxy", 0), ("xyxy", 1), ("rotated", 0)])
+def test_thousands_of_clusters_on_the_gpu(gpu, box_format, spoiled):
+    boxes, scores, labels = crowd(8000, 1, box_format, classes=3)
+    boxes, scores = spoil(boxes, scores) if spoiled else (boxes, scores)
+    options = {"labels": [labels], "box_format": box_format}
+    found = detpost.fuse([boxes], [scores], device=gpu, **options)
+    assert len(found) > 3000
+    assert_same_bytes(found, detpost.fuse([boxes], [scores], device="cpu", **options))
+
+
 def test_images_are_matched_by_id():
     found = detpost.fuse([result([7, 3]), result([5, 7], 1)])
     assert (found.image_ids.tolist(), found.scores.tolist()) == ([7, 3, 5], [0.75, 0.25, 0.5])

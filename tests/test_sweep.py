@@ -195,6 +195,11 @@ def test_methods_of_thinning_in_one_command(sample, tmp_path):
     assert scored(tmp_path / "c.yaml", sample, tmp_path) == summary["best"]["AP"]
 
 
+def test_fusion_in_the_place_of_nms(sample):
+    done = invoke("sweep", *sample, "--grid=stage=fuse", "--grid=fuse.scoring=avg,max", "--json")
+    assert len({entry["AP"] for entry in json.loads(done.stdout)["settings"]}) == 3
+
+
 def test_a_saved_result_in_several_files_needs_no_config(tmp_path):
     document, found = crowded_scene(3)
     truth_of(document, tmp_path)

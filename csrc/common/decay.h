@@ -29,6 +29,18 @@ struct DecayJob {
   DETPOST_INLINE Key key(int64_t row, float score) const {
     return make_key(score, uint32_t(out.places[row]) << 1);
   }
+
+  // Of a row before any decay, or kNoKey from the image's `end` on.
+  DETPOST_INLINE Key key_at(int64_t row, int64_t end) const {
+    return row < end ? key(row, rows.scores[row]) : kNoKey;
+  }
+
+  // With a cap, the turns mostly go to the best few rows. So soft NMS looks at a window of those,
+  // and starts again with a larger one if it gets to the end of it.
+  static constexpr int64_t kWindowGrowth = 4;
+  DETPOST_INLINE int64_t first_window() const {
+    return kWindowGrowth * lesser(rows.rule.cap, rows.count) + 100;
+  }
 };
 
 // Never raises a score, as a product would a negative one, and never makes NaN of an infinite one.

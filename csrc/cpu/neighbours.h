@@ -17,10 +17,11 @@ class alignas(128) Neighbours {
   Shapes shapes = {};
   Buffer<Bounds> cores;
 
-  void load(const RankedRows& rows, int64_t image) {
+  // The image's best rows, up to `most`.
+  void load(const RankedRows& rows, int64_t image, int64_t most = kNoLimit) {
     rows_ = &rows;
     first = rows.first(image);
-    count = uint32_t(rows.end(image) - first);
+    count = uint32_t(std::min(rows.end(image) - first, most));
     shapes = rows.shapes(units_.room(Shapes::units_for(rows.spec, count)));
     cores.room(count);
     for (uint32_t i = 0; i < count; ++i) cores[i] = shapes.read(i, rows.boxes, first + i);
@@ -65,16 +66,14 @@ class alignas(128) Neighbours {
   std::vector<uint32_t> last_seekers_;
 };
 
-// Calls `work(neighbours)` for every image, on as many threads as pay.
+// Calls `work(neighbours, image)` for every image, on as many threads as pay.
 template <class Work>
 void for_each_image(const RankedRows& rows, const Context& context, Work&& work) {
   constexpr double kNanosecondsPerRow = 150;
   const int threads = threads_for(context.threads, rows.images, rows.count * kNanosecondsPerRow);
   std::vector<Neighbours> workers(threads);
-  parallel_for(rows.images, threads, [&](int64_t image, int thread) {
-    workers[thread].load(rows, image);
-    work(workers[thread]);
-  });
+  parallel_for(rows.images, threads,
+               [&](int64_t image, int thread) { work(workers[thread], image); });
 }
 
 DETPOST_TARGET_END

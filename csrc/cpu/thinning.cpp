@@ -20,20 +20,21 @@ struct Turn {
 };
 
 // A row queues under the score that it had. If that has decayed by its turn, it queues again.
-void soft_nms_image(const DecayJob& job, Neighbours& image) {
+// False if a row that is not loaded, of which `beyond` is the best key, may be due a turn.
+bool take_turns(const DecayJob& job, Neighbours& image, Key beyond) {
   const int64_t first = image.first;
   const float* given = job.rows.scores + first;
   std::vector<float> scores(given, given + image.count);
   for (uint32_t i = 0; i < image.count; ++i) image.enter(i, image.cores[i]);
   std::priority_queue<Turn> again;
   uint32_t next = 0;
-  for (int64_t room = job.rows.rule.cap; room > 0 && (next < image.count || !again.empty());) {
-    Turn turn = {next < image.count ? job.key(first + next, given[next]) : kNoKey, next};
+  for (int64_t room = job.rows.rule.cap; room > 0;) {
+    Turn turn = {next < image.count ? job.key(first + next, given[next]) : beyond, next};
     if (!again.empty() && turn < again.top()) {
       turn = again.top();
       again.pop();
-    } else {
-      ++next;
+    } else if (next++ == image.count) {
+      return beyond == kNoKey;
     }
     if (image.retired(turn.row)) continue;
     const Key now = job.key(first + turn.row, scores[turn.row]);
@@ -49,6 +50,7 @@ void soft_nms_image(const DecayJob& job, Neighbours& image) {
       if (scores[other] < job.rows.rule.score_threshold) image.retire(other);
     });
   }
+  return true;
 }
 
 void matrix_nms_image(const DecayJob& job, Neighbours& image) {
@@ -122,27 +124,39 @@ void blame_image(const BlameJob& job, Neighbours& image) {
 
 void soft_nms(const DecayJob& job, Context& context) {
   clear(job.out);
-  for_each_image(job.rows, context, [&](Neighbours& image) { soft_nms_image(job, image); });
+  for_each_image(job.rows, context, [&](Neighbours& near, int64_t image) {
+    for (int64_t window = job.first_window();; window *= DecayJob::kWindowGrowth) {
+      near.load(job.rows, image, window);
+      if (take_turns(job, near, job.key_at(near.first + near.count, job.rows.end(image)))) break;
+    }
+  });
 }
 
 void matrix_nms(const DecayJob& job, Context& context) {
   clear(job.out);
-  for_each_image(job.rows, context, [&](Neighbours& image) { matrix_nms_image(job, image); });
+  for_each_image(job.rows, context, [&](Neighbours& near, int64_t image) {
+    near.load(job.rows, image);
+    matrix_nms_image(job, near);
+  });
 }
 
 void fuse(const FuseJob& job, Context& context) {
   clear(job.out);
-  for_each_image(job.rows, context, [&](Neighbours& image) { fuse_image(job, image); });
+  for_each_image(job.rows, context, [&](Neighbours& near, int64_t image) {
+    near.load(job.rows, image);
+    fuse_image(job, near);
+  });
 }
 
 void blame(const BlameJob& job, Context& context) {
   const size_t listed = job.covers ? job.rows.count : 0;
   std::vector<uint32_t> heads(listed, kNoRow), links(listed);
-  for_each_image(job.rows, context, [&](Neighbours& image) {
-    blame_image(job, image);
+  for_each_image(job.rows, context, [&](Neighbours& near, int64_t image) {
+    near.load(job.rows, image);
+    blame_image(job, near);
     if (!job.covers) return;
     // Backwards, so that a row's list is complete when it is reached.
-    for (int64_t row = image.first + image.count; row-- > image.first;) {
+    for (int64_t row = near.first + near.count; row-- > near.first;) {
       const int64_t kept = job.suppressors[row];
       if (kept >= 0) links[row] = std::exchange(heads[kept], uint32_t(row));
       write_cover(job, heads.data(), links.data(), row);

@@ -4,42 +4,25 @@
 // new fused box. The rows up to the first for which those would have mattered then take effect.
 #pragma once
 
-#include "common/fuse.h"
-#include "cuda/pairs.cuh"
+#include "cuda/clusters.cuh"
 
 namespace detpost::cuda::thinning {
 
 constexpr int kFuseWarps = kWarp;
 
-// An image's clusters are listed from the index of its first row. A cluster's shape is in its
-// leader's slot.
-struct Clusters {
-  Cluster* sums;
-  Bounds* cores;
-  uint32_t* leaders;
-};
-
 // The cluster that the row overlaps most, the earliest on a tie; kNoRow if none does enough.
-__device__ inline uint32_t best_cluster(const Prepared& all, const Clusters& clusters,
-                                        uint32_t first, uint32_t end, uint32_t row) {
-  constexpr int kAtOnce = 4;  // loads in flight
-  const Bounds core = all.cores[row];
+__device__ inline uint32_t best_cluster(const Prepared& all, const ImageClusters& clusters,
+                                        uint32_t row) {
+  const int64_t group = all.rows.group(row);
   uint32_t best = kNoRow;
   double most = kApart;
-  for (uint32_t start = first + lane_index(); start < end; start += kAtOnce * kWarp) {
-    uint32_t touching = 0;
-    for (int i = 0; i < kAtOnce; ++i) {
-      const uint32_t at = start + i * kWarp;
-      const Bounds other = clusters.cores[at < end ? at : start];
-      touching |= uint32_t((at < end) & core.touches(other)) << i;
-    }
-    while (touching) {
-      const uint32_t at = start + pop_lowest(touching) * kWarp, leader = clusters.leaders[at];
-      if (all.rows.group(leader) != all.rows.group(row)) continue;
-      const double overlap = all.shapes.overlap(leader, row);
-      if (overlap > most && all.rows.exceeds(overlap)) best = at, most = overlap;
-    }
-  }
+  clusters.search(all.cores[row], group, [&](uint32_t at) {
+    const uint32_t leader = clusters.leaders[at];
+    if (all.rows.group(leader) != group) return;
+    const double overlap = all.shapes.overlap(leader, row);
+    const bool better = overlap > most || (overlap == most && at < best);
+    if (better && all.rows.exceeds(overlap)) best = at, most = overlap;
+  });
   uint32_t found = __ballot_sync(kAllLanes, best != kNoRow), winner = kNoRow;
   for (double winning = kApart; found;) {
     const int lane = pop_lowest(found);
@@ -51,20 +34,22 @@ __device__ inline uint32_t best_cluster(const Prepared& all, const Clusters& clu
 }
 
 static __global__ void __launch_bounds__(kFuseWarps* kWarp)
-    fuse_images(FuseJob job, Prepared all, Clusters clusters) {
+    fuse_images(FuseJob job, Prepared all, Clusters memory) {
   __shared__ uint32_t targets[kFuseWarps];
   __shared__ Bounds new_cores[kFuseWarps];
   __shared__ Cluster proposals[kFuseWarps];
   __shared__ double fused[kFuseWarps][kMostColumns];
   __shared__ bool spoiled[kFuseWarps];
+  __shared__ uint32_t levels[kLevels / 32];
   const RankedRows& rows = job.rows;
   const int warp = warp_index(), lane = lane_index();
   const int64_t spare_slots = rows.count + int64_t(blockIdx.x) * kFuseWarps;
   const uint32_t first = uint32_t(rows.first(blockIdx.x)), end = uint32_t(rows.end(blockIdx.x));
-  uint32_t listed = first;
+  ImageClusters clusters = {memory, first, end, first, levels};
+  if (threadIdx.x < kLevels / 32) levels[threadIdx.x] = 0;
   for (uint32_t next = first; next < end;) {
     const uint32_t row = next + warp;
-    const uint32_t best = row < end ? best_cluster(all, clusters, first, listed, row) : kNoRow;
+    const uint32_t best = row < end ? best_cluster(all, clusters, row) : kNoRow;
     if (lane == 0) targets[warp] = best;
     __syncthreads();
 
@@ -98,16 +83,17 @@ static __global__ void __launch_bounds__(kFuseWarps* kWarp)
     const int taken = stops ? __ffs(stops) - 1 : kFuseWarps;
     const uint32_t founders = __ballot_sync(kAllLanes, lane < taken && target == kNoRow);
     if (warp == 0 && lane < taken) {
-      const uint32_t at = target == kNoRow ? listed + __popc(founders & lanes_before()) : target;
+      const uint32_t at =
+          target == kNoRow ? clusters.listed + __popc(founders & lanes_before()) : target;
       clusters.sums[at] = proposals[lane];
-      clusters.cores[at] = new_cores[lane];
+      clusters.set_core(at, new_cores[lane], next + lane, rows.group(next + lane));
       clusters.leaders[at] = proposals[lane].leader;
       if (target != kNoRow) all.shapes.set(proposals[lane].leader, fused[lane]);
     }
-    next += taken, listed += __popc(founders);
+    next += taken, clusters.listed += __popc(founders);
     __syncthreads();
   }
-  for (uint32_t at = first + threadIdx.x; at < listed; at += blockDim.x) {
+  for (uint32_t at = first + threadIdx.x; at < clusters.listed; at += blockDim.x) {
     clusters.sums[at].write(job);
   }
 }

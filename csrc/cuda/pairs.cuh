@@ -60,11 +60,27 @@ __device__ T claim(T* used, T size) {
   return __shfl_sync(kAllLanes, start, 0) + prefix.before;
 }
 
+// The cell that holds a core's top left corner.
+struct Cell {
+  int32_t x, y, level;
+
+  __device__ static int32_t index(float position, int level) {
+    return int32_t(floorf(position * bit_cast<float>(uint32_t(254 - level) << 23)));
+  }
+  __device__ static Cell of(const Bounds& core) {
+    const int level = biased_exponent(core.size()) + 1;
+    return {index(core.x1, level), index(core.y1, level), level};
+  }
+  __device__ bool operator==(const Cell& other) const {
+    return x == other.x && y == other.y && level == other.level;
+  }
+};
+
 struct PairGrid {
   struct Entry {
     Bounds core;
     uint32_t row;
-    int32_t x, y, level;
+    Cell cell;
   };
 
   Prepared all;
@@ -76,11 +92,6 @@ struct PairGrid {
 
   __host__ __device__ int64_t buckets() const { return int64_t(1) << hash_bits; }
   __device__ uint32_t* levels() const { return ends + buckets() + 1; }
-
-  __device__ static int level_of(const Bounds& core) { return biased_exponent(core.size()) + 1; }
-  __device__ static int32_t cell_of(float position, int level) {
-    return int32_t(floorf(position * bit_cast<float>(uint32_t(254 - level) << 23)));
-  }
 
   __device__ uint32_t tag(int64_t row, bool opposite) const {
     const uint32_t side = sides ? sides[row] != opposite : 0;
@@ -96,11 +107,10 @@ __global__ void enter_cores(PairGrid grid) {
   const int64_t row = thread_row();
   if (row >= grid.all.rows.count || grid.all.cores[row].empty()) return;
   const Bounds core = grid.all.cores[row];
-  const int level = grid.level_of(core);
-  const int32_t x = grid.cell_of(core.x1, level), y = grid.cell_of(core.y1, level);
+  const auto [x, y, level] = Cell::of(core);
   const uint32_t bucket = grid.bucket(x, y, level, grid.tag(row, false));
   if (kFill) {
-    grid.entries[atomicAdd(grid.ends + bucket, 1u)] = {core, uint32_t(row), x, y, level};
+    grid.entries[atomicAdd(grid.ends + bucket, 1u)] = {core, uint32_t(row), {x, y, level}};
   } else {
     atomicAdd(grid.sizes + bucket, 1u);
     uint32_t* levels = grid.levels() + level / 32;
@@ -135,19 +145,19 @@ __global__ void __launch_bounds__(kRowThreads, 8) visit_pairs(PairGrid grid, Vis
   const PairGrid::Entry own = grid.entries[at];  // in this order, a warp's rows share their cells
   const int64_t image = rows.image_of(own.row), group = rows.group(own.row);
   const uint32_t tag = grid.tag(own.row, true);
-  for (int word = own.level / 32; word < kLevels / 32; ++word) {
+  for (int word = own.cell.level / 32; word < kLevels / 32; ++word) {
     for (uint32_t bits = grid.levels()[word]; bits;) {
       const int level = word * 32 + pop_lowest(bits);
-      if (level < own.level) continue;
-      const int32_t x = grid.cell_of(own.core.x1, level) - 1 + cell % 3;
-      const int32_t y = grid.cell_of(own.core.y1, level) - 1 + cell / 3;
-      if (x > grid.cell_of(own.core.x2, level) || y > grid.cell_of(own.core.y2, level)) continue;
+      if (level < own.cell.level) continue;
+      const int32_t x = Cell::index(own.core.x1, level) - 1 + cell % 3;
+      const int32_t y = Cell::index(own.core.y1, level) - 1 + cell / 3;
+      if (x > Cell::index(own.core.x2, level) || y > Cell::index(own.core.y2, level)) continue;
       const uint32_t bucket = grid.bucket(x, y, level, tag), end = grid.ends[bucket];
       for (uint32_t i = end - grid.sizes[bucket]; i < end; ++i) {
         const PairGrid::Entry other = grid.entries[i];
-        if (!own.core.touches(other.core) || other.x != x || other.y != y || other.level != level ||
-            (level == own.level && other.row >= own.row) || rows.image_of(other.row) != image ||
-            rows.group(other.row) != group ||
+        if (!own.core.touches(other.core) || !(other.cell == Cell{x, y, level}) ||
+            (level == own.cell.level && other.row >= own.row) ||
+            rows.image_of(other.row) != image || rows.group(other.row) != group ||
             (grid.sides && grid.sides[other.row] == grid.sides[own.row])) {
           continue;
         }

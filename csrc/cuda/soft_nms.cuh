@@ -17,13 +17,14 @@ __device__ inline Key after_decay(const DecayJob& job, int64_t row, Key key, flo
 
 constexpr int kTurnThreads = 512;
 
-// One block for each image, one turn at a time. For a cap, and for too many pairs to list.
-static __global__ void __launch_bounds__(kTurnThreads)
-    take_turns(DecayJob job, Prepared all, Key* keys) {
+// The block gives the rows from `start` up to `end` their turns, one at a time. False if the row
+// after those, whose key is `beyond`, may be due one.
+__device__ inline bool take_turns(const DecayJob& job, const Prepared& all, Key* keys,
+                                  int64_t start, int64_t end, Key beyond) {
   __shared__ Key warp_bests[kTurnThreads / kWarp];
   __shared__ int64_t chosen;
   const RankedRows& rows = job.rows;
-  const int64_t first = rows.first(blockIdx.x) + threadIdx.x, end = rows.end(blockIdx.x);
+  const int64_t first = start + threadIdx.x;
   for (int64_t row = first; row < end; row += kTurnThreads) {
     keys[row] = job.key(row, rows.scores[row]);
   }
@@ -44,13 +45,25 @@ static __global__ void __launch_bounds__(kTurnThreads)
     if (lane_index() == 0) warp_bests[warp_index()] = in_warp;
     __syncthreads();
     const Key best = warp_least(warp_bests[lane_index() % (kTurnThreads / kWarp)]);
-    if (best == kNoKey) return;
+    if (best >= beyond) return beyond == kNoKey;
     if (best == own) {
       job.out.set(own_row, score_of(own));
       keys[chosen = own_row] = kNoKey;
     }
     __syncthreads();
     last = chosen, reach = all.cores[last];
+  }
+  return true;
+}
+
+// A block for each image. For a cap, and for too many pairs to list.
+static __global__ void __launch_bounds__(kTurnThreads)
+    settle_in_turns(DecayJob job, Prepared all, Key* keys) {
+  const int64_t first = job.rows.first(blockIdx.x), end = job.rows.end(blockIdx.x);
+  for (int64_t window = job.first_window();; window *= DecayJob::kWindowGrowth) {
+    const int64_t stop = lesser(first + window, end);
+    if (take_turns(job, all, keys, first, stop, job.key_at(stop, end))) return;
+    __syncthreads();
   }
 }
 

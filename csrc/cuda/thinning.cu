@@ -77,7 +77,7 @@ void soft_nms(const DecayJob& job, Context& context) {
   Key* keys = context.take<Key>(rows.count);
   const bool may_wait = !rows.counts;
   if (may_wait && rows.rule.cap > kFewTurns && settle_in_parallel(context, job, all, keys)) return;
-  launch(context, {uint32_t(rows.images), kTurnThreads}, take_turns, job, all, keys);
+  launch(context, {uint32_t(rows.images), kTurnThreads}, settle_in_turns, job, all, keys);
 }
 
 void matrix_nms(const DecayJob& job, Context& context) {
@@ -95,7 +95,9 @@ void fuse(const FuseJob& job, Context& context) {
   if (!begin(context, rows, job.out)) return;
   const Prepared all = prepare(context, rows, rows.images * kFuseWarps);
   const Clusters clusters = {context.take<Cluster>(rows.count), context.take<Bounds>(rows.count),
-                             context.take<uint32_t>(rows.count)};
+                             context.take<uint32_t>(rows.count),
+                             take_ones<uint32_t>(context, rows.count),
+                             context.take<Clusters::Link>(rows.count)};
   launch(context, {uint32_t(rows.images), kFuseWarps * kWarp}, fuse_images, job, all, clusters);
 }
 

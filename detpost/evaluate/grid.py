@@ -19,7 +19,7 @@ STAGE = "stage"
 """The key whose values are ways of thinning boxes, each in the place of the config's own."""
 
 MOST_SETTINGS = 10_000
-_THINNING = ("nms", "soft_nms", "matrix_nms")
+_THINNING = ("nms", "soft_nms", "matrix_nms", "fuse")
 _KEPT_BY_ANY = ("max_detections", "class_agnostic")
 _KEPT_BY_NMS = ("iou_threshold", "inclusive", "eta", "pixel_offset")
 _KEPT_FROM_STEP = ("score_threshold", "pre_nms_top_n", "box_format", "angle")
@@ -124,7 +124,7 @@ def _with_method(
 ) -> Pipeline:
     """The stage `method` in the place of the pipeline's thinning stage, or of its head's NMS."""
     kind = stage_class(method)
-    if not issubclass(kind, Step):
+    if not issubclass(kind, Step) and method not in _THINNING:
         raise ConfigError(f"--grid stage: {method} cannot take the place of nms.")
     places = [at for at, s in enumerate(pipeline.stages) if s.name in (*_THINNING, *methods)]
     if len(places) > 1:
@@ -136,6 +136,8 @@ def _with_method(
     kept = {n: getattr(old, n) for n in names if n in old.options and n in kind.options}
     kept = {n: v for n, v in kept.items() if v != kind.options[n].default}
     kept = {n: v for n, v in kept.items() if v is not None or old.name == method}
+    if method == "fuse" and old.name != method:
+        kept["weights"] = [1]  # The inputs are all of one model.
     if places:
         config["stages"][places[0]] = {method: kept}
     else:

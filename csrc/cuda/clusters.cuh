@@ -1,0 +1,100 @@
+// The clusters of one image while it is being fused, and a warp's search among them.
+#pragma once
+
+#include "common/fuse.h"
+#include "cuda/pairs.cuh"
+
+namespace detpost::cuda::thinning {
+
+// Each array has a place for each row, and an image uses those of its own rows. A cluster's shape
+// is in its leader's slot.
+struct Clusters {
+  struct Link {
+    uint32_t cluster, next;
+  };
+
+  Cluster* sums;
+  Bounds* cores;
+  uint32_t* leaders;
+  // A hashed grid as in pairs.cuh. A row that founds a cluster, or moves it to another cell, adds
+  // a link. The old link stays, and does no harm.
+  uint32_t* heads;
+  Link* links;
+};
+
+struct ImageClusters : Clusters {
+  uint32_t first, end;  // of the image's rows
+  uint32_t listed;      // the end of its clusters
+  uint32_t* levels;     // a bit for each that holds a cluster
+
+  __device__ uint32_t* head(int32_t x, int32_t y, int level, int64_t group) const {
+    return heads + first + __umulhi(cell_hash(x, y, level, group_tag(group)), end - first);
+  }
+
+  __device__ void set_core(uint32_t at, const Bounds& core, uint32_t row, int64_t group) const {
+    const Bounds old = at < listed ? cores[at] : Bounds::nowhere();
+    cores[at] = core;
+    if (core.empty() || (!old.empty() && Cell::of(old) == Cell::of(core))) return;
+    const Cell cell = Cell::of(core);
+    links[row] = {at, atomicExch(head(cell.x, cell.y, cell.level, group), row)};
+    atomicOr(levels + cell.level / 32, 1u << cell.level % 32);
+  }
+
+  // The lanes share out the clusters whose cores touch this one, and may meet one twice.
+  template <class Visit>
+  __device__ void search(const Bounds& core, int64_t group, Visit&& visit) const {
+    constexpr uint32_t kLongestScan = 2048, kClustersPerCell = 8;  // which cost about the same
+    if (core.empty()) return;
+    Cell cell;
+    const int64_t cells = listed - first > kLongestScan ? nth_cell(core, kNoLimit, cell) : listed;
+    if (cells * kClustersPerCell >= listed - first) return scan(core, visit);
+    for (int64_t n = lane_index(); n < cells; n += kWarp) {
+      nth_cell(core, n, cell);
+      for (uint32_t at = *head(cell.x, cell.y, cell.level, group); at != kNoRow;) {
+        const Link link = links[at];
+        if (core.touches(cores[link.cluster])) visit(link.cluster);
+        at = link.next;
+      }
+    }
+  }
+
+ private:
+  // Counts through the cells, on all levels, that may hold a core which touches this one. Sets
+  // `cell` to the nth; if there are fewer, returns their number, or some huge number.
+  __device__ int64_t nth_cell(const Bounds& core, int64_t n, Cell& cell) const {
+    constexpr int kMostLevelsDown = 10;  // beyond that, cell indices could overflow
+    const int own_level = Cell::of(core).level;
+    int64_t count = 0;
+    for (int word = 0; word < kLevels / 32; ++word) {
+      for (uint32_t bits = levels[word]; bits;) {
+        const int level = word * 32 + pop_lowest(bits);
+        if (level < own_level - kMostLevelsDown) return kNoRow;
+        const int32_t x = Cell::index(core.x1, level) - 1, y = Cell::index(core.y1, level) - 1;
+        const int32_t width = Cell::index(core.x2, level) - x + 1;
+        const int32_t cells = width * (Cell::index(core.y2, level) - y + 1);
+        if (n - count < cells) {
+          cell = {x + int32_t(n - count) % width, y + int32_t(n - count) / width, level};
+          return n;
+        }
+        count += cells;
+      }
+    }
+    return count;
+  }
+
+  template <class Visit>
+  __device__ void scan(const Bounds& core, Visit& visit) const {
+    constexpr int kAtOnce = 4;  // loads in flight
+    for (uint32_t start = first + lane_index(); start < listed; start += kAtOnce * kWarp) {
+      uint32_t touching = 0;
+      for (int i = 0; i < kAtOnce; ++i) {
+        const uint32_t at = start + i * kWarp;
+        const Bounds other = cores[at < listed ? at : start];
+        touching |= uint32_t((at < listed) & core.touches(other)) << i;
+      }
+      while (touching) visit(start + pop_lowest(touching) * kWarp);
+    }
+  }
+};
+
+}  // namespace detpost::cuda::thinning
