@@ -136,13 +136,14 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
 
     match = Match("yolo", "a YOLO export", {"pred": name})
     others = len(is_score) - scores if scores else 0
+    last_is_dense = scores > 1 and np.median(table[:, -1]) > 0.05  # a class's scores are mostly 0
     if logs:
         match.guess("variant is yolox: the boxes look like offsets and logs.", variant="yolox")
         strides = known["strides"].tolist() if "strides" in known else None
         match.options["strides"] = strides or [8, 16, 32]
         if not strides:
             match.guess("the strides are 8, 16 and 32.")
-    elif others == 1 or (channels_first and scores > 1 and np.median(table[:, -1]) > 0.05):
+    elif others == 1 or (not others and channels_first and last_is_dense):
         match.guess("variant is obb: the last channel looks like an angle.", variant="obb")
         others = 0
     elif channels_first or table.shape[1] == 84:
