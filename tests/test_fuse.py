@@ -147,7 +147,8 @@ def test_the_command_fuses_files_without_ids_by_position(tmp_path):
     for at, path in enumerate(paths):
         np.savez(path, boxes=boxes[at], scores=scores[at], labels=labels[at])
     out = tmp_path / "out.npz"
-    invoke("run", "--config", "fuse", *paths, "--set", "fuse.weights=[2, 1, 0.5]", "-o", out)
+    done = invoke("run", "--config", "fuse", *paths, "--set=fuse.weights=[2, 1, 0.5]", "-o", out)
+    assert "matched by position" in done.stderr
     expected = detpost.fuse(boxes, scores, labels=labels, weights=WEIGHTS)
     assert_same_bytes(detpost.load(out), expected.replace(image_ids=np.array(["a"])))
 

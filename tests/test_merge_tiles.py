@@ -101,6 +101,7 @@ def test_tile_names():
         ({"offsets": OFFSETS * np.nan}, "tile 0 lacks a finite offset"),
         ({"offsets": OFFSETS, "tile_scales": [1, 0, 1, 1]}, "tile 1 lacks"),
         ({"offsets": OFFSETS, "parent_ids": 0.5}, "whole numbers or text"),
+        ({"offsets": OFFSETS, "parent_ids": ["a", "", "a", "b"]}, "empty parent id"),
     ],
 )
 def test_mistakes(arrays, message):

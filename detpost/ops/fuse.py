@@ -120,7 +120,9 @@ class Fuse(Gather, BoxOptions):
         each_a_model = len(self.weights or ()) == inputs > 1
         if each_a_model and len(firsts) == len(numbers) and found.image_ids.dtype.kind == "U":
             sizes = np.bincount(input_of, minlength=inputs)
-            if (sizes == sizes[0]).all():  # They are named after their files: go by position.
+            if (sizes == sizes[0]).all():  # Likely they are named after their files.
+                message = "fuse: the inputs share no image id, so images are matched by position."
+                warnings.warn(message, DetpostWarning, stacklevel=2)
                 firsts, numbers = np.arange(sizes[0]), np.tile(np.arange(sizes[0]), inputs)
         shapes = found.image_shape
         if shapes is not None and found.space != "unit":

@@ -137,7 +137,12 @@ class MergeTiles(Gather, BoxOptions):
                 "above 0. If one input has offsets or tile_scales, all must."
             )
         ids = given("parent_ids", parents, kinds="iuUS")
-        return offsets, scales, ids.astype(str if ids.dtype.kind in "US" else np.int64)
+        ids = ids.astype(str if ids.dtype.kind in "US" else np.int64)
+        if "" in ids.tolist():
+            raise self.reject(
+                "a tile has an empty parent id. If one input has parent_ids, all must."
+            )
+        return offsets, scales, ids
 
     def _from_names(self, ids: Array) -> tuple[Array, Array, Array]:
         parts = []
