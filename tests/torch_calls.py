@@ -59,6 +59,16 @@ HEADS = {
         ),
         lambda rng, n: [rotated(rng, n, 50), uniform(rng, n, 50, 2)],
     ),
+    "soft_nms": (
+        lambda b, s, **more: detpost.soft_nms(b, s, max_detections=30, **more),
+        lambda rng, n: [boxes(rng, n, 200), uniform(rng, n, 200, 3)],
+    ),
+    "matrix_nms": (
+        lambda b, s, **more: detpost.matrix_nms(
+            b, s, box_format="rotated", max_detections=30, **more
+        ),
+        lambda rng, n: [rotated(rng, n, 50), uniform(rng, n, 50)],
+    ),
     "proposals": (
         _proposals,
         lambda rng, n: [

@@ -5,23 +5,27 @@ from typing import Any
 
 from detpost.backend.arrays import Array, arange
 from detpost.backend.boxes import BoxSpec, is_wide
+from detpost.backend.engine import Engine
 from detpost.backend.thinning import Ranked, Thinning
-from detpost.detections import Detections, PaddedDetections
+from detpost.detections import Detections
 from detpost.detections.result import BOX_FORMATS
 from detpost.ops import vocabulary
 from detpost.ops.box_input import BoxOptions
 from detpost.ops.nms import Nms, thin_result
 from detpost.ops.options import Choice, Number, option
-from detpost.ops.stage import Arrays, Head, Step
+from detpost.ops.ragged import RaggedHead
+from detpost.ops.stage import Arrays, Step
 
 _READING = ("box_format", "angle", "pixel_offset", "activation", "multi_label")
 
 
-class Decay(Head, Step, BoxOptions):
+class Decay(RaggedHead, Step, BoxOptions):
     """A stage that takes what `nms` takes. A subclass writes `rescore`."""
 
     inputs = Nms.inputs
     required = Nms.required
+    row_inputs = Nms.row_inputs
+    space = Nms.space
 
     method: str = option(
         "gaussian", Choice("gaussian", "linear"), "How a score falls as the overlap grows."
@@ -47,23 +51,11 @@ class Decay(Head, Step, BoxOptions):
     ) -> Array:
         raise NotImplementedError
 
-    def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
-        ranker, decayed = self._decay(arrays, device, False)
-        return ranker.detect(decayed, device)
-
-    def detect_padded(self, arrays: Arrays, device: str | None = None) -> PaddedDetections:
-        # Flat input makes the host wait anyway, and padding it would multiply its rows.
-        ranker, decayed = self._decay(arrays, device, arrays.get("image_index") is None)
-        return ranker.detect_padded(decayed, device)
-
     def apply(self, found: Detections, arrays: Arrays, device: str | None = None) -> Detections:
         return thin_result(self, found, device)
 
-    def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
-        return self._reader().batch_axes(arrays)
-
-    def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
-        return self._reader().row_shape(arrays)
+    def columns(self, arrays: Arrays) -> tuple[Array, Array, Array, str]:
+        return self._reader().columns(arrays)
 
     def doubts(self, arrays: Arrays) -> list[str]:
         return self._reader().doubts(arrays)
@@ -73,13 +65,14 @@ class Decay(Head, Step, BoxOptions):
         limits = {"score_threshold": self.score_threshold, "pre_nms_top_n": self.pre_nms_top_n}
         return Nms.ranker(self, **{**given, **limits, **options})
 
-    def _decay(self, arrays: Arrays, device: str | None, padded: bool) -> tuple[Nms, Arrays]:
-        """The input with its new scores, and the stage that makes a result of that."""
+    def prepare(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+        """The engine's second run, on the input with its new scores."""
         reader = self._reader()
         boxes, scores, labels, box_format = reader.columns(arrays)
         shape = tuple(boxes.shape[:-1] if scores is None else scores.shape)
         classes = math.prod(shape[boxes.ndim - 1 :])
-        if padded:
+        # Flat input makes the host wait anyway, and padding it would multiply its rows.
+        if padded and arrays.get("image_index") is None:
             ranked, image, row = self._padded_rows(arrays, boxes.shape[-2], classes, device)
         else:
             found = reader.detect(arrays, device)
@@ -101,7 +94,8 @@ class Decay(Head, Step, BoxOptions):
             pre_nms_top_n=None,
             max_detections=self.max_detections,
         )
-        return ranker, {**arrays, "boxes": boxes, "scores": scores, "labels": labels}
+        decayed = {**arrays, "boxes": boxes, "scores": scores, "labels": labels}
+        return ranker.prepare(decayed, device, padded)
 
     def _padded_rows(
         self, arrays: Arrays, rows: int, classes: int, device: str | None

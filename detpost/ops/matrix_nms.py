@@ -34,6 +34,5 @@ def matrix_nms(
     **options: Any,
 ) -> Any:
     """The `matrix_nms` stage. Its input and result are those of `soft_nms`."""
-    stage = MatrixNms(**options)
     arrays = {"boxes": boxes, "scores": scores, "labels": labels, "image_index": image_index}
-    return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
+    return MatrixNms.call(arrays, options, device, padded)

@@ -50,6 +50,5 @@ def soft_nms(
     `source_index` gives each row's place there. Scores of zero or less do not decay. With
     `padded` and `max_detections` it returns `PaddedDetections`, as `suppress` does.
     """
-    stage = SoftNms(**options)
     arrays = {"boxes": boxes, "scores": scores, "labels": labels, "image_index": image_index}
-    return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
+    return SoftNms.call(arrays, options, device, padded)

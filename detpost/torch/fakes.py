@@ -11,6 +11,7 @@ from torch import Tensor
 from detpost.backend.arrays import Array
 from detpost.backend.boxes import BOX_FORMATS, is_wide
 from detpost.backend.engine import padded_shape
+from detpost.ops.decay import Decay
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.nms import Nms
 from detpost.ops.pyramid import PyramidHead
@@ -56,7 +57,7 @@ def _images(stage: EngineHead, arrays: Arrays) -> Any:
 def _rows(stage: EngineHead, arrays: Arrays, shape: tuple[Any, ...], indices: int) -> list[Tensor]:
     """Boxes, scores and some arrays of indices, on the device of the head's main input."""
     columns, dtype = 4, torch.float32
-    if isinstance(stage, Nms):
+    if isinstance(stage, Nms | Decay):
         boxes, _, _, box_format = stage.columns(arrays)
         columns, dtype = BOX_FORMATS[box_format], torch.float64 if is_wide(boxes) else dtype
     elif isinstance(stage, Yolo) and stage.variant == "obb":

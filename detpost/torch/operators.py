@@ -19,16 +19,21 @@ from detpost.ops.detr import Detr
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.fcos import Fcos
 from detpost.ops.iou import Iou
+from detpost.ops.matrix_nms import MatrixNms
 from detpost.ops.nms import Nms
 from detpost.ops.proposals import Proposals
 from detpost.ops.retinanet import Retinanet
+from detpost.ops.soft_nms import SoftNms
 from detpost.ops.ssd import Ssd
 from detpost.ops.yolo import Yolo
 from detpost.torch import fakes
 
 _HEADS: dict[str, type[EngineHead]] = {
     "suppress": Nms,
-    **{head.name: head for head in (Proposals, Ssd, Yolo, Retinanet, Fcos, BoxHead, Detr)},
+    **{
+        head.name: head
+        for head in (Proposals, Ssd, Yolo, Retinanet, Fcos, BoxHead, Detr, SoftNms, MatrixNms)
+    },
 }
 
 _HEAD_ARGUMENTS = (
