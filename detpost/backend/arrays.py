@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from detpost.errors import InputError
+
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor."""
 
@@ -27,7 +29,7 @@ def is_traced(value: object) -> bool:
 
 def as_array(value: Any) -> Array:
     """Arrays and tensors as they are; anything else through NumPy."""
-    return value if type(value) is np.ndarray or is_tensor(value) else np.asarray(value)
+    return value if type(value) is np.ndarray or is_tensor(value) else to_numpy(value)
 
 
 def namespace(array: Array) -> Any:
@@ -45,10 +47,22 @@ def is_floating(array: Array) -> bool:
 
 def to_numpy(array: Array) -> Array:
     if not is_tensor(array):
-        return np.asarray(array)
+        try:
+            return np.asarray(array)
+        except ValueError:
+            raise InputError("expected an array, got rows of different lengths.") from None
     if dtype_name(array) == "bfloat16":
         array = array.float()
     return array.detach().cpu().numpy()
+
+
+def real_numpy(array: Array) -> Array:
+    """As a NumPy array, which must hold real numbers."""
+    if type(array) is not np.ndarray:
+        array = to_numpy(array)
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"expected an array of real numbers, got one of type {array.dtype}.")
+    return array
 
 
 def like(value: Any, model: Array) -> Array:
@@ -65,8 +79,8 @@ def astype(array: Array, dtype: str) -> Array:
     """The array itself if it has the type already."""
     if is_tensor(array):
         return array.to(getattr(namespace(array), dtype))
-    with np.errstate(over="ignore"):
-        return array.astype(dtype, copy=False)
+    with np.errstate(all="ignore"):  # Overflow gives infinity, and a signalling NaN a quiet one.
+        return real_numpy(array).astype(dtype, copy=False)
 
 
 def full(shape: tuple[int, ...], value: float, dtype: str, model: Array) -> Array:

@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detpost.backend.arrays import Array, is_tensor, to_numpy
+from detpost.backend.arrays import Array, astype, is_tensor, real_numpy
 from detpost.backend.devices import CPU, device_number, get_threads
 from detpost.backend.extension import native
 from detpost.backend.workspace import workspace_for
-from detpost.errors import InputError
 
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8")
 """The types that kernels read in place, in the order of Dtype in csrc/common/view.h."""
@@ -33,23 +32,23 @@ class Call:
 
     def numbers(self, array: Array) -> Located:
         """A floating-point array where it lies; integers are widened to float32."""
-        array = _real(array)
+        array = real_numpy(array)
         code = _FLOAT_CODES.get(array.dtype)
         if code is None or not array.flags.aligned:
             wide = array.dtype.kind == "f" and array.itemsize >= 8
-            array = array.astype(np.float64 if wide else np.float32)
+            array = astype(array.copy(), "float64" if wide else "float32")
         return self._locate(array, _FLOAT_CODES[array.dtype] if code is None else code)
 
     def integers(self, array: Array) -> Located:
         """An array of whole numbers where it lies, or else as int64."""
-        array = _real(array)
+        array = real_numpy(array)
         if array.dtype not in _INTEGER_CODES or not array.flags.aligned:
             array = array.astype(np.int64)
         return self._locate(array, _INTEGER_CODES[array.dtype])
 
     def dense(self, array: Array, dtype: str) -> int:
         """The address of the array's values in C order, converted to `dtype`."""
-        return self._locate(np.require(_real(array), dtype, ["C", "A"]), 0)[0]
+        return self._locate(np.require(real_numpy(array), dtype, ["C", "A"]), 0)[0]
 
     def constant(self, values: tuple[float, ...], dtype: str) -> int:
         """The address of a few numbers that come from options, not from the input."""
@@ -98,14 +97,6 @@ class UploadCall(Call):
             self._uploads[id(array)] = native.reserve(self.context, array.nbytes)
             native.upload(self.context, self._uploads[id(array)], on_host, array.nbytes)
         return self._uploads[id(array)], code, strides
-
-
-def _real(array: Array) -> Array:
-    if type(array) is not np.ndarray:
-        array = to_numpy(array)
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"expected an array of real numbers, got one of type {array.dtype}.")
-    return array
 
 
 def begin(leader: Array, device: str | None, *, waits: bool = True) -> Call:

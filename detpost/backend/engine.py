@@ -7,11 +7,14 @@ from detpost.backend.arrays import Array
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.call import begin
 from detpost.backend.extension import native
-from detpost.errors import ConfigError
+from detpost.errors import ConfigError, InputError
 
 # The orders are those of Decoder and Activation in csrc/common/head.h.
 DECODERS = ("boxes", "deltas", "grid", "distances")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
+
+MOST_IMAGES = 2**26
+"""In one call. Each takes memory, even if an array without elements claims them."""
 
 _NO_LIMIT = 2**63 - 1
 _MOST_PADDED_ROWS = 2**31
@@ -32,6 +35,8 @@ class Engine:
     def __init__(
         self, leader: Array, images: int, spec: BoxSpec, device: str | None, padded: bool
     ) -> None:
+        if images > MOST_IMAGES:
+            raise InputError(f"a batch may have at most 2^26 images, got {images}. Split it.")
         self.call = begin(leader, device, waits=not padded)
         self.job = native.Job(images, spec)
         self.images, self.columns = images, spec.columns
@@ -50,6 +55,8 @@ class Engine:
         geometric_mean: bool = False,
     ) -> None:
         """Call before adding levels. A background class is skipped, but counts in a softmax."""
+        if classes >= 2**31:
+            raise InputError(f"there must be fewer than 2^31 classes, got {classes}.")
         first, last, code = int(skip_first), classes - skip_last, ACTIVATIONS.index(activation)
         self.job.set_scoring(classes, first, last, label_shift, multi_label, code, geometric_mean)
 

@@ -3,6 +3,8 @@
 A View has the axes (image, cell, anchor, column); see csrc/common/view.h.
 """
 
+import numpy as np
+
 from detpost.backend.arrays import Array
 from detpost.backend.call import Call, Located
 from detpost.backend.extension import native
@@ -62,7 +64,8 @@ def per_image(located: Located, repeated: bool) -> View:
 
 def cell_anchors(call: Call, values: tuple[float, ...], columns: int) -> View:
     """The anchors of one cell, one after another, repeated in every cell."""
-    return View(call.constant(values, "float32"), 0, 0, 0, columns, 1)
+    with np.errstate(over="ignore"):  # The engine knows what to do with an infinite anchor.
+        return View(call.constant(values, "float32"), 0, 0, 0, columns, 1)
 
 
 def flattened(located: Located, columns: int) -> View:

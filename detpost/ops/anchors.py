@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.arrays import to_numpy
+from detpost.backend.arrays import astype, to_numpy
 from detpost.ops.options import Either, Flag, ListOf, Number, option
 from detpost.ops.stage import Arrays, Stage
 
@@ -88,17 +88,17 @@ def input_size(stage: Stage, arrays: Arrays) -> tuple[int, int] | None:
         return None
     sizes = to_numpy(arrays["input_hw"])
     usable = sizes.shape[-1:] == (2,) and sizes.size and sizes.dtype.kind in "iuf"
-    if (
-        not usable
-        or not ((sizes >= 1) & (sizes < 2**31) & (sizes == sizes.reshape(-1, 2)[0])).all()
-    ):
+    if usable:
+        rows = astype(sizes, "float64").reshape(-1, 2)
+        usable = ((rows >= 1) & (rows < 2**31) & (rows == rows[0])).all()
+    if not usable:
         raise stage.reject(
             f"input_hw must be one positive height and width for all images, got {sizes.tolist()}."
         )
-    height, width = sizes.reshape(-1, 2)[0].tolist()
+    height, width = rows[0].tolist()
     return int(height), int(width)
 
 
 def grid_size(size: tuple[int, int], steps: tuple[float, float]) -> tuple[int, int]:
     """The cells of a feature map: strided convolutions round up."""
-    return math.ceil(size[0] / steps[0]), math.ceil(size[1] / steps[1])
+    return math.ceil(min(size[0] / steps[0], 2**63)), math.ceil(min(size[1] / steps[1], 2**63))

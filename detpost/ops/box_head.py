@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from detpost.backend import views
-from detpost.backend.arrays import Array
+from detpost.backend.arrays import Array, as_array
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
@@ -69,7 +67,7 @@ class BoxHead(RaggedHead):
         if arrays.get("image_index") is not None:
             if len(rows) != 1:
                 raise self.wrong_shape("proposals", boxes, "(N, 4) to go with image_index")
-            sizes = np.shape(arrays.get("image_shape", ()))
+            sizes = as_array(arrays.get("image_shape")).shape
             listed = sizes[0] if len(sizes) == 2 and sizes[0] > 1 else None
             ragged = ragged_rows(self, arrays, rows[0], listed)
             images = ragged.images

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from detpost.backend import views
-from detpost.backend.arrays import Array, as_array, is_traced, namespace
+from detpost.backend.arrays import Array, as_array, dtype_name, is_traced, namespace
 from detpost.backend.engine import Engine
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.doubts import activation_doubts
@@ -105,5 +105,7 @@ class EngineHead(Head):
                 raise self.wrong_shape(
                     "image_shape", sizes, expected, hint * (3 in sizes.shape[-1:])
                 )
+            if sizes.dtype.itemsize == 1 and dtype_name(sizes) == "bool":
+                raise self.reject("image_shape must hold heights and widths, got true and false.")
             view = views.per_image(engine.call.numbers(sizes), not per_image)
         engine.job.set_clipping(view, False, -math.inf if min_size is None else min_size)

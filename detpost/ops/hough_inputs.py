@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from detpost.backend.arrays import Array, as_array, is_tensor, to_numpy
+from detpost.backend.arrays import Array, as_array, astype, is_tensor, to_numpy
+from detpost.backend.engine import MOST_IMAGES
 from detpost.backend.hough import Scene
 from detpost.errors import InputError
 from detpost.ops.stage import Arrays, Stage
@@ -20,8 +21,8 @@ def read_scene(stage: Stage, arrays: Arrays) -> Scene:
         hint = "For class scores, take their argmax first." if len(shape) == 4 else ""
         raise stage.wrong_shape("label_map", label_map, "(B, H, W) or (H, W)", hint)
     images, height, width = shape if len(shape) == 3 else (1, *shape)
-    if max(height, width) >= _SIDE_LIMIT or max(height * width, images) >= _COUNT_LIMIT:
-        expected = "(B, H, W) with H and W under 2^24, and B and H × W under 2^31"
+    if max(height, width) >= _SIDE_LIMIT or height * width >= _COUNT_LIMIT or images > MOST_IMAGES:
+        expected = "(B, H, W) with H and W under 2^24, H × W under 2^31, and B at most 2^26"
         raise stage.wrong_shape("label_map", label_map, expected)
     if label_map.is_floating_point() if is_tensor(label_map) else label_map.dtype.kind == "f":
         _check_whole(stage, label_map)
@@ -48,6 +49,7 @@ def _with_batch(array: Array, axes: int) -> tuple[int, ...]:
     return (1, *shape) if len(shape) == axes - 1 else shape
 
 
+@np.errstate(invalid="ignore")
 def _check_whole(stage: Stage, label_map: Array) -> None:
     if not ((label_map == label_map.round()) & (abs(label_map) < np.float32(_COUNT_LIMIT))).all():
         raise stage.reject(
@@ -82,7 +84,7 @@ def _vertex_layout(
 
 def cameras(scene: Scene) -> Array:
     """(B, 3, 3) float64 on the host."""
-    return np.broadcast_to(to_numpy(scene.intrinsics).astype(np.float64), (scene.images, 3, 3))
+    return np.broadcast_to(astype(to_numpy(scene.intrinsics), "float64"), (scene.images, 3, 3))
 
 
 def refusal(stage: Stage, scene: Scene) -> InputError:
@@ -95,7 +97,7 @@ def refusal(stage: Stage, scene: Scene) -> InputError:
             f"labels 0 to {scene.classes - 1}. Give extents a row for each class and for the "
             "background, and set ignored pixels to 0."
         )
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         lenses = cameras(scene)[:, [0, 1, 0, 1], [0, 1, 2, 2]].astype(np.float32)
         extents = to_numpy(scene.extents).astype(np.float32)
     unusable = ~np.isfinite(lenses).all(axis=1) | (lenses[:, :2] == 0).any(axis=1)

@@ -127,8 +127,8 @@ class MergeTiles(Gather, BoxOptions):
         if offsets is None:
             offsets, scales, parents = self._from_names(tiles.image_ids)
         offsets, scales = (
-            offsets.astype(np.float64),
-            given("tile_scales", scales).astype(np.float64),
+            astype(offsets, "float64"),
+            astype(given("tile_scales", scales), "float64"),
         )
         usable = np.isfinite(offsets).all(axis=1) & np.isfinite(scales) & (scales > 0)
         if not usable.all():

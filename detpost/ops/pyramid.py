@@ -281,7 +281,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         """The first cell's anchors, the grid's width, and its steps along y and x."""
         level = levels[index]
         assert level.grid is not None
-        height, width = (max(1, cells) for cells in level.grid)
+        height, width = level.grid if level.rows else (1, 1)
         if (strides := self.level_strides(arrays, len(levels))) is not None:
             steps = strides[index]
         elif (size := input_size(self, arrays)) is not None:

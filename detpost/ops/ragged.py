@@ -14,12 +14,10 @@ from detpost.backend.arrays import (
     namespace,
     stable_argsort,
 )
-from detpost.backend.engine import Engine
+from detpost.backend.engine import MOST_IMAGES, Engine
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.stage import Arrays, Stage
-
-_MOST_IMAGES = 1 << 26
 
 
 class Ragged(NamedTuple):
@@ -34,11 +32,11 @@ class Ragged(NamedTuple):
 
 def whole_numbers(stage: Stage, name: str, array: Array) -> Array:
     """Labels often come as floats, in one table with the boxes."""
-    if (
-        is_floating(array)
-        and not ((array == array.round()) & (abs(astype(array, "float64")) < 2.0**63)).all()
-    ):
-        raise stage.reject(f"{name} must hold whole numbers, but some are not.")
+    if is_floating(array):
+        with np.errstate(invalid="ignore"):
+            whole = (array == array.round()) & (abs(astype(array, "float64")) < 2.0**63)
+        if not whole.all():
+            raise stage.reject(f"{name} must hold whole numbers, but some are not.")
     return array
 
 
@@ -49,10 +47,10 @@ def ragged_rows(stage: Stage, arrays: Arrays, rows: int, images: int | None = No
     if images is None:
         ids = arrays.get("image_ids")
         images = last + 1 if ids is None else namespace(ids).asarray(ids).reshape(-1).shape[0]
-    if first < 0 or last >= min(images, _MOST_IMAGES):
+    if first < 0 or last >= min(images, MOST_IMAGES):
         raise stage.reject(
             f"image_index runs from {first} to {last}, but must count the images from 0 (there "
-            f"are {min(images, _MOST_IMAGES)} at most). Ids belong in image_ids."
+            f"are {min(images, MOST_IMAGES)} at most). Ids belong in image_ids."
         )
     starts = namespace(index).searchsorted(index, arange(images + 1, index))
     return Ragged(images, starts, int((starts[1:] - starts[:-1]).max()) if images else 0)
