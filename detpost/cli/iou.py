@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 import click
 import numpy as np
 
-import detpost
 from detpost.backend.arrays import Array
 from detpost.batch.notes import warn
 from detpost.batch.outputs import protect_inputs
@@ -18,6 +17,7 @@ from detpost.detections.npz_writer import write_npz
 from detpost.errors import ConfigError, InputError
 from detpost.formats import read_arrays
 from detpost.ops.doubts import angle_doubts
+from detpost.ops.iou import iou
 
 _SHOWN_COLUMNS = 10
 _EXTENSIONS = (".npy", ".npz", ".csv", ".json", ".jsonl")
@@ -58,7 +58,7 @@ def command(a: str, b: str | None, output: str | None, strict: bool, **options: 
     del options["threads"]
     first = _boxes(a, options, strict)
     second = first if b is None else _boxes(b, options, strict)
-    overlaps = detpost.iou(first, second, **{k: v for k, v in options.items() if v is not None})
+    overlaps = iou(first, second, **{k: v for k, v in options.items() if v is not None})
     if output is not None:
         with atomic_output(output) as file:
             _write(overlaps, file, output.lower().rpartition(".")[2])
