@@ -49,7 +49,7 @@ def test_yolox_grids(device, size, activation):
         (pred[:, :2] + cells[:, :2]) * cells[:, 2:], np.exp(pred[:, 2:4]) * cells[:, 2:]
     )
     scores = activate(pred[:, 4:5], activation) * activate(pred[:, 5:], activation)
-    options = {"input_size": size} if size[0] != size[1] else {}
+    options = {"input_hw": size} if size[0] != size[1] else {}
     found = detpost.yolo(
         pred, variant="yolox", multi_label=True, activation=activation, device=device, **options
     )
@@ -68,7 +68,7 @@ def test_yolo_mask_channels_are_not_classes(device):
 def test_yolo_mistakes_are_named():
     with pytest.raises(detpost.ConfigError, match="variant is required"):
         detpost.yolo(np.zeros((1, 9, 9)))
-    with pytest.raises(detpost.InputError, match="Set input_size"):
+    with pytest.raises(detpost.InputError, match="Set input_hw"):
         detpost.yolo(np.zeros((1, 63, 9)), variant="yolox")
 
 

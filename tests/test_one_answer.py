@@ -100,7 +100,7 @@ def test_sigmoid_and_exp_are_within_two_ulp(device):
     pred[:, 3], pred[:, 4:] = x, 1
     options = {
         "strides": [1],
-        "input_size": (1, len(x)),
+        "input_hw": (1, len(x)),
         "iou_threshold": None,
         "max_detections": None,
     }

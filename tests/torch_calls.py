@@ -83,7 +83,7 @@ HEADS = {
         lambda rng, n: [uniform(rng, n, 5, 90), normal(rng, n, 360), boxes(rng, 90, side=0.6)],
     ),
     "yolo": (
-        lambda pred, **more: detpost.yolo(pred, variant="yolox", input_size=SIZE, **more),
+        lambda pred, **more: detpost.yolo(pred, variant="yolox", input_hw=SIZE, **more),
         lambda rng, n: [uniform(rng, n, 126, 9)],
     ),
     "yolo_obb": (

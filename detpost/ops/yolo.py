@@ -70,10 +70,10 @@ class Yolo(EngineHead):
     strides: tuple[float, ...] = option(
         (8.0, 16.0, 32.0), ListOf(Number(1, 1e6)), "The steps of yolox's grids, in their order."
     )
-    input_size: tuple[int, int] | None = option(
+    input_hw: tuple[int, int] | None = option(
         None,
         ListOf(Integer(1), 2),
-        "Height and width of yolox's input. Without it, the array input_hw; else a square.",
+        "Height and width of yolox's input. Else the array of that name, else a square.",
     )
 
     def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
@@ -125,10 +125,17 @@ class Yolo(EngineHead):
             ]
         table = pred.swapaxes(1, 2) if self._channels_first() else pred
         found = activation_doubts("yolo", self.activation, [table[..., 4 : first_class + classes]])
-        sizes = table[:1, :, 2:4].astype(np.float32)
-        if self.variant != "yolox" and sizes.size and (sizes < 0).mean() > 0.01:
-            found.append("yolo: many sizes are negative. If they are logs, set variant to yolox.")
-        elif self.variant == "yolox" and sizes.size and (sizes > 10).mean() > 0.25:
+        boxes = table[:1, :, :4].astype(np.float32)
+        if not boxes.size:
+            return found
+        # A decoded centre is negative only in a cell at the image's edge, and a size never.
+        negative = (boxes[..., :2] < 0).mean() > 0.1 or (boxes[..., 2:] < 0).mean() > 0.01
+        if self.variant != "yolox" and negative:
+            found.append(
+                "yolo: many centres or sizes are negative, so the boxes look not yet decoded. "
+                "For YOLOX's raw output, set variant to yolox."
+            )
+        elif self.variant == "yolox" and (boxes[..., 2:] > 10).mean() > 0.25:
             found.append("yolo: the sizes look decoded already. If they are, set variant to v5.")
         return found
 
@@ -153,7 +160,7 @@ class Yolo(EngineHead):
         return pred, rows, first_class, classes
 
     def _input_size(self, arrays: Arrays, rows: int) -> Any:
-        size = self.input_size or input_size(self, arrays)
+        size = self.input_hw or input_size(self, arrays)
         if size is None and self.strides:
             side = round(math.sqrt(rows / sum([step**-2 for step in self.strides])))
             size = side, side
@@ -169,7 +176,7 @@ class Yolo(EngineHead):
         if not grids or sum([cells for cells, _, _ in grids]) != rows:
             raise self.reject(
                 f"pred has {rows} rows, which are not the cells of an input of size {size} at "
-                f"strides {list(self.strides)}. Set input_size, strides or channels_first."
+                f"strides {list(self.strides)}. Set input_hw, strides or channels_first."
             )
         return grids
 
