@@ -22,37 +22,39 @@ _VERSION = 45  # ZIP64 may occur.
 _MAKER = 3 << 8 | _VERSION  # Unix, so that the next field is a file mode.
 _FILE_MODE = 0o100644 << 16
 _TIME = (1 << 5 | 1) << 16  # 1980-01-01, the first day that ZIP has.
-_COMMON_FIELDS = (_VERSION, zipped.UTF8_NAME, zipped.STORED, _TIME)
 
 
 class _Member:
     def __init__(self, name: str, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]):
         data_size = math.prod(shape) * dtype.itemsize
-        self.name, self.offset = f"{name}.npy".encode(errors="replace"), offset
+        self.name, self.offset = _member_name(name), offset
         self.npy_header = npy_header(dtype, shape)
         self.size = len(self.npy_header) + data_size
         self.crc = crc32(self.npy_header)
-        self.cursor = offset + len(self.local_header())
+        self.cursor = offset + len(self.headers()[0]) + len(self.npy_header)
         self.end = self.cursor + data_size
 
-    def local_header(self) -> bytes:
-        fields, extra = self._fields([self.size, self.size])
-        header = zipped.LOCAL.pack(zipped.LOCAL_SIGNATURE, *fields[:-1], len(extra))
-        return header + self.name + extra + self.npy_header
+    def headers(self) -> tuple[bytes, bytes]:
+        return _headers(self.name, self.crc, self.size, self.offset)
 
-    def central_header(self) -> bytes:
-        fields, extra = self._fields([self.size, self.size, self.offset])
-        rest = (len(extra), 0, 0, 0, _FILE_MODE, fields[-1])
-        header = zipped.CENTRAL.pack(zipped.CENTRAL_SIGNATURE, _MAKER, *fields[:-1], *rest)
-        return header + self.name + extra
 
-    def _fields(self, values: list[int]) -> tuple[list[int], bytes]:
-        """The fields that both headers share, then the offset; and the extra field."""
-        size, offset, extra = self.size, self.offset, b""
-        if max(size, offset) >= _ZIP64_FROM:
-            size = offset = zipped.SEE_ZIP64
-            extra = struct.pack(f"<HH{len(values)}Q", zipped.ZIP64_TAG, 8 * len(values), *values)
-        return [*_COMMON_FIELDS, self.crc, size, size, len(self.name), offset], extra
+def _member_name(array_name: str) -> bytes:
+    return f"{array_name}.npy".encode(errors="replace")
+
+
+def _headers(name: bytes, crc: int, size: int, offset: int) -> tuple[bytes, bytes]:
+    """What stands before a member's bytes, and its entry in the directory."""
+    local_extra = central_extra = b""
+    if size >= _ZIP64_FROM or offset >= _ZIP64_FROM:
+        local_extra = struct.pack("<HH2Q", zipped.ZIP64_TAG, 16, size, size)
+        central_extra = struct.pack("<HH3Q", zipped.ZIP64_TAG, 24, size, size, offset)
+        size = offset = zipped.SEE_ZIP64
+    shared = (_VERSION, zipped.UTF8_NAME, zipped.STORED, _TIME, crc, size, size, len(name))
+    local = zipped.LOCAL.pack(zipped.LOCAL_SIGNATURE, *shared, len(local_extra))
+    central = zipped.CENTRAL.pack(
+        zipped.CENTRAL_SIGNATURE, _MAKER, *shared, len(central_extra), 0, 0, 0, _FILE_MODE, offset
+    )
+    return local + name + local_extra, central + name + central_extra
 
 
 def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Array]]) -> None:
@@ -74,10 +76,12 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
                 member.cursor += len(data)
                 member.crc = crc32(data, member.crc)
 
+    directory = b""
     for member in members.values():
+        local, central = member.headers()
         file.seek(member.offset)
-        file.write(member.local_header())
-    directory = b"".join(member.central_header() for member in members.values())
+        file.write(local + member.npy_header)
+        directory += central
     file.seek(end)
     file.write(directory + _end_records(len(members), len(directory), end))
     if file is not target:
@@ -85,21 +89,17 @@ def write_npz(file: BinaryIO, layout: Layout, pieces: Iterable[Mapping[str, Arra
         target.write(file.read())
 
 
-def small_npz(arrays: Mapping[str, Array]) -> bytes:
-    """What `write_npz` writes for whole arrays of under 2 GB in all, without its seeking."""
+def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
+    """What `write_npz` writes for whole arrays, without the cost of its layout and seeking."""
     body: list[bytes] = []
-    directory: list[bytes] = []
-    offset = 0
-    for key, array in arrays.items():
-        name = f"{key}.npy".encode(errors="replace")
+    directory, offset = b"", 0
+    for name, array in arrays.items():
         data = npy_header(array.dtype, array.shape) + array.tobytes()
-        fields = (*_COMMON_FIELDS, crc32(data), len(data), len(data), len(name), 0)
-        central = (zipped.CENTRAL_SIGNATURE, _MAKER, *fields, 0, 0, 0, _FILE_MODE, offset)
-        body += (zipped.LOCAL.pack(zipped.LOCAL_SIGNATURE, *fields), name, data)
-        directory += (zipped.CENTRAL.pack(*central), name)
-        offset += zipped.LOCAL.size + len(name) + len(data)
-    listing = b"".join(directory)
-    return b"".join([*body, listing, _end_records(len(arrays), len(listing), offset)])
+        local, central = _headers(_member_name(name), crc32(data), len(data), offset)
+        body += (local, data)
+        directory += central
+        offset += len(local) + len(data)
+    return b"".join([*body, directory, _end_records(len(arrays), len(directory), offset)])
 
 
 def _end_records(count: int, size: int, offset: int) -> bytes:

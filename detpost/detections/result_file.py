@@ -10,7 +10,7 @@ from detpost.detections.files import FilePath, atomic_output, reading
 from detpost.detections.joining import Join, empty_result, image_arrays, row_arrays
 from detpost.detections.npy import is_plain
 from detpost.detections.npz_reader import read_npz
-from detpost.detections.npz_writer import small_npz, write_npz
+from detpost.detections.npz_writer import npz_bytes, write_npz
 from detpost.detections.result import Detections
 from detpost.detections.schema import RECORD, from_arrays, to_arrays
 from detpost.errors import InputError
@@ -40,7 +40,7 @@ def result_bytes(found: Detections) -> bytes:
     small = sum([array.nbytes for array in arrays.values()]) <= _SMALL_BYTES
     ids = arrays["image_ids"].dtype
     if small and (ids.kind == "U" or ids.str == "<i8") and all(map(_is_stored, arrays.values())):
-        return small_npz({name: arrays[name] for name in _in_order(arrays)})
+        return npz_bytes({name: arrays[name] for name in _in_order(arrays)})
     join, file = Join(), BytesIO()
     write_result(file, join, [join.note(found.numpy())])
     return file.getvalue()

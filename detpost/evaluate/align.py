@@ -11,8 +11,9 @@ from detpost.backend.arrays import Array
 from detpost.detections import Detections
 from detpost.errors import DetpostWarning, InputError
 from detpost.evaluate.frames import check_distances, in_one_frame
-from detpost.evaluate.truth.truth import Truth, name_key, pick_images
+from detpost.evaluate.truth.truth import Truth, pick_images
 from detpost.formats import pick_ids
+from detpost.ops.class_names import name_key
 
 OWN_LABEL = "own_label"
 """The row extra of an aligned result that holds the labels it came with."""

@@ -6,12 +6,13 @@ import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections
-from detpost.evaluate.geometry import areas, in_one_format
+from detpost.evaluate.geometry import in_one_format
 from detpost.evaluate.matching import assign, overlapping_pairs, place_in_group, run_starts
 from detpost.evaluate.precision import FALSE_ALARM, HIT, IGNORED, average_precision
 from detpost.evaluate.protocols import AREAS, Figure, Protocol
 from detpost.evaluate.scoring import Score, mean_of_defined, ratio, weighted_totals
 from detpost.evaluate.truth.truth import Truth
+from detpost.ops.sizes import areas
 
 
 class Matches(NamedTuple):

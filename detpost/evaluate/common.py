@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from detpost.detections import Detections
-from detpost.evaluate.truth.truth import name_key
 from detpost.formats import ImageMatcher, Images, pick_ids
+from detpost.ops.class_names import name_key
 
 
 def on_common_images(

@@ -4,11 +4,12 @@ import warnings
 
 import numpy as np
 
-import detpost
 from detpost.backend.arrays import Array
 from detpost.detections.result import BOX_FORMATS
 from detpost.errors import DetpostWarning
 from detpost.formats.geometry import to_quads
+from detpost.ops.iou import iou
+from detpost.ops.sizes import areas
 
 
 def corners(boxes: Array) -> Array:
@@ -22,15 +23,6 @@ def enclosing(boxes: Array) -> Array:
         return np.asarray(boxes, np.float64)
     points = corners(boxes)
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
-
-
-def areas(boxes: Array) -> Array:
-    if boxes.shape[1] == 4:
-        return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-    if boxes.shape[1] == 5:
-        return boxes[:, 2] * boxes[:, 3]
-    one, other = boxes[:, 4:6] - boxes[:, 0:2], boxes[:, 6:8] - boxes[:, 2:4]
-    return np.abs(one[:, 0] * other[:, 1] - one[:, 1] * other[:, 0]) / 2
 
 
 def in_one_format(a: Array, b: Array) -> tuple[Array, Array]:
@@ -57,8 +49,8 @@ def overlaps(a: Array, b: Array, crowd: Array = None) -> Array:
         # Cut to the detection, a crowd's IoU is that share, with no rounding of its own.
         cut = np.concatenate([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]], axis=1)
         b = np.where(crowd[:, None], cut, b)
-    iou = detpost.iou(a, b, box_format=BOX_FORMATS[a.shape[1]], paired=True)
+    shares = iou(a, b, box_format=BOX_FORMATS[a.shape[1]], paired=True)
     if crowded and a.shape[1] > 4:
-        rows = np.flatnonzero(crowd & (iou > 0))
-        iou[rows] *= (1 + areas(b[rows]) / areas(a[rows])) / (1 + iou[rows])
-    return iou
+        rows = np.flatnonzero(crowd & (shares > 0))
+        shares[rows] *= (1 + areas(b[rows]) / areas(a[rows])) / (1 + shares[rows])
+    return shares

@@ -11,10 +11,10 @@ from detpost.detections import reading
 from detpost.detections.files import FilePath
 from detpost.errors import DetpostWarning, InputError
 from detpost.evaluate.ply import read_vertices
-from detpost.evaluate.truth.truth import name_key
 from detpost.evaluate.units import metres_per_unit
 from detpost.formats import read_arrays
 from detpost.formats.words import read_lines
+from detpost.ops.class_names import name_key
 from detpost.text import read_text
 
 _SIZES = (0.002, 10)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.arrays import Array, arange, astype, like, namespace
+from detpost.backend.arrays import Array, arange, like, namespace
 from detpost.detections import Detections
-from detpost.ops import vocabulary
+from detpost.ops import sizes, vocabulary
 from detpost.ops.options import Either, Integer, ListOf, MapOf, Number, Text, option, suggest
 from detpost.ops.stage import Arrays, Step
 
@@ -68,8 +68,9 @@ class Filter(Step):
     def _sized(self, found: Detections) -> Array:
         if found.boxes is None:
             raise self.reject("this result holds poses and no boxes, so it has no sizes.")
-        sides, area = _sides_and_area(found.boxes)
+        sides, area = sizes.sides(found.boxes), sizes.areas(found.boxes)
         fits = area == area
+        area[(sides < 0).any(1)] = 0
         if self.min_size is not None:
             fits &= (sides >= self.min_size).all(1)
         if self.max_size is not None:
@@ -84,18 +85,6 @@ class Filter(Step):
 def _float32(threshold: float) -> float:
     with np.errstate(over="ignore"):
         return float(np.float32(threshold))
-
-
-def _sides_and_area(boxes: Array) -> tuple[Array, Array]:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if boxes.shape[1] != 8:
-            sides = boxes[:, 2:4] - boxes[:, :2] if boxes.shape[1] == 4 else boxes[:, 2:4]
-            return sides, sides[:, 0].clip(0) * sides[:, 1].clip(0)
-        corners = astype(boxes, "float64").reshape(-1, 4, 2)
-        edges = corners - corners[:, [1, 2, 3, 0]]
-        a, b = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
-        lengths = namespace(boxes).sqrt((edges * edges).sum(2))
-        return lengths, abs(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
 
 
 def filter(found: Detections, **options: Any) -> Detections:

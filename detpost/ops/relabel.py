@@ -6,6 +6,7 @@ import numpy as np
 
 from detpost.backend.arrays import Array, like, namespace, to_numpy
 from detpost.detections import Detections
+from detpost.ops.class_names import name_key
 from detpost.ops.options import Choice, Either, Integer, ListOf, MapOf, Text, option, suggest
 from detpost.ops.stage import Arrays, Step
 
@@ -98,11 +99,12 @@ class Relabel(Step):
                 "the ground truth's categories are not known. Pass its COCO file as --images, or "
                 "give the arrays truth_ids and truth_names."
             )
-        ids, words = self._ids(arrays, "truth_ids"), [*map(_word, np.ravel(arrays["truth_names"]))]
+        ids = self._ids(arrays, "truth_ids")
+        words = [name_key(str(name)) for name in np.ravel(arrays["truth_names"])]
         if len(ids) != len(words):
             raise self.reject(f"there are {len(ids)} truth_ids and {len(words)} truth_names.")
         by_word, table = dict(zip(words, ids, strict=True)), {}
-        for label, word in enumerate(map(_word, names)):
+        for label, word in enumerate(map(name_key, names.tolist())):
             if word in by_word:
                 if len(by_word) < len(words) and words.count(word) > 1:
                     raise self.reject(f"the ground truth has several categories '{names[label]}'.")
@@ -123,10 +125,6 @@ class Relabel(Step):
             covered = f"{len(table)} labels from {min(table)} to {max(table)}"
             problem = f"label {label} is not in the mapping, which covers {covered}."
         return self.reject(f"{problem} Set unmapped to drop or keep if that is expected.")
-
-
-def _word(name: object) -> str:
-    return "".join(str(name).casefold().replace("_", " ").replace("-", " ").split())
 
 
 def _moved(names: Array, table: dict[int, int]) -> Array:

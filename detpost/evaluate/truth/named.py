@@ -11,10 +11,11 @@ import numpy as np
 from detpost.backend.arrays import Array
 from detpost.detections import reading
 from detpost.errors import InputError
-from detpost.evaluate.truth.truth import Truth, name_key, true_objects
+from detpost.evaluate.truth.truth import Truth, true_objects
 from detpost.formats.folders import from_file_name
 from detpost.formats.numbers import NumberReader
 from detpost.formats.words import split_words
+from detpost.ops.class_names import name_key
 from detpost.text import read_text
 
 # A subset of a benchmark may lack a class that a detector of that benchmark still reports.

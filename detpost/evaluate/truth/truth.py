@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -90,9 +89,3 @@ def true_objects(
         space="image",
         row_extras={name: np.asarray(values) for name, values in flags.items()},
     )
-
-
-@lru_cache(maxsize=4096)
-def name_key(name: str) -> str:
-    """What counts in a class name: `Small vehicle` is `small-vehicle`."""
-    return re.sub(r"[-_\s]+", "", name).casefold()
