@@ -1,5 +1,7 @@
 """What detpost raises. A message names the array or key, what was found, and how to fix it."""
 
+import warnings
+
 
 class DetpostError(Exception):
     """A mistake or fault that one sentence explains. The command line prints it and exits."""
@@ -27,3 +29,12 @@ class DeviceMemoryError(DeviceError):
 
 class DetpostWarning(UserWarning):
     """The call succeeds, but its input looks like a mix-up."""
+
+    source: str | None = None
+    """The input that it is about. Kept beside the message, so that repeats can be recognised."""
+
+
+def warn(message: str, source: str | None = None) -> None:
+    warning = DetpostWarning(message)
+    warning.source = source
+    warnings.warn(warning, stacklevel=3)

@@ -15,9 +15,8 @@ from detpost.backend import set_threads
 from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.executors import in_order
 from detpost.batch.job import Job, Outcome
-from detpost.batch.notes import warn
 from detpost.batch.sources import Source
-from detpost.errors import ConfigError, DetpostError
+from detpost.errors import ConfigError, DetpostError, warn
 
 _FEWEST_WORKERS = 8  # Planned for, since workers may join after the job has begun.
 

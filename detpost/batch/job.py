@@ -76,9 +76,7 @@ class Job(NamedTuple):
 
     def inspect(self, outcome: Outcome, bound: Bound) -> None:
         """Count the input's NaN and infinite values."""
-        outcome.unusable = scan.unusable_values(bound)
-        if outcome.unusable and self.strict:
-            raise InputError(f"{scan.report(outcome.unusable)}, and --strict allows none.")
+        outcome.unusable = scan.unusable_values(bound.arrays, bound.head, self.strict)
 
     def decode(
         self, outcome: Outcome, bound: Bound, choice: DeviceChoice, found: Detections | None = None

@@ -1,13 +1,12 @@
 """The order of a run's results in their folder, so that merging them gives the single run's."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from detpost.detections import atomic_output
-from detpost.errors import DetpostWarning
+from detpost.errors import warn
 
 _FILE = ".detpost-done-order"
 
@@ -37,5 +36,5 @@ def in_run_order(folder: str, paths: list[str]) -> list[str]:
             f"{folder} lacks {len(missing):,} of its run's {len(names):,} results, such as "
             f"{missing[0]}. A shard may have failed, or may still be running."
         )
-        warnings.warn(message, DetpostWarning, stacklevel=2)
+        warn(message)
     return [present[name] for name in dict.fromkeys(names) if name in present]

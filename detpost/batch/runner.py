@@ -8,12 +8,9 @@ from detpost.backend import get_threads
 from detpost.batch import scan
 from detpost.batch.executors import run_locally
 from detpost.batch.job import Job, Outcome
-from detpost.batch.notes import warn
 from detpost.batch.outputs import DistinctIds, FolderOutput, Writer
 from detpost.batch.sources import Source
-from detpost.errors import ConfigError, InputError
-
-_DROPPED = "Such scores and boxes are left out; --strict makes this an error."
+from detpost.errors import ConfigError, InputError, warn
 
 
 class Execution(NamedTuple):
@@ -97,7 +94,7 @@ def with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
             warn(doubt, outcome.source.label)
         if outcome.unusable and not outcome.error:
             if not inputs:
-                warn(f"{scan.report(outcome.unusable)}. {_DROPPED}", outcome.source.label)
+                scan.warn_of(outcome.unusable, outcome.source.label)
             inputs, values = inputs + 1, values + sum(outcome.unusable.values())
         yield outcome
     if inputs > 1:

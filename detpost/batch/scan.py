@@ -5,27 +5,39 @@ import math
 import numpy as np
 
 from detpost.backend.arrays import Array
-from detpost.pipeline.pipeline import Bound
+from detpost.errors import InputError, warn
+from detpost.ops.stage import Arrays, Head
 
+LEFT_OUT = "Such scores and boxes are left out"
 _SCORE_NAMES = ("scores", "logits", "centerness")  # Infinite scores sort normally.
 _RESULT_ARRAYS = ("boxes", "scores", "poses")
 _BLOCK = 1 << 18
 
 
-def unusable_values(bound: Bound) -> dict[str, int]:
-    """For each array that has any: how many NaN scores, or NaN and infinite coordinates."""
+def unusable_values(arrays: Arrays, head: Head | None, strict: bool) -> dict[str, int]:
+    """For each array that has any: how many NaN scores, or NaN and infinite coordinates.
+
+    Without a head, the arrays are a result's. With `strict`, any such value is an InputError.
+    """
     counts = {}
-    for name, array in bound.arrays.items():
+    for name, array in arrays.items():
         if array.dtype.kind != "f":
             continue
-        if name in _RESULT_ARRAYS if bound.head is None else bound.head.reads(name):
+        if name in _RESULT_ARRAYS if head is None else head.reads(name):
             count = _count(array, infinite=not name.startswith(_SCORE_NAMES))
             if count:
                 counts[name] = count
+    if counts and strict:
+        raise InputError(f"{_report(counts)}, and --strict allows none.")
     return counts
 
 
-def report(counts: dict[str, int]) -> str:
+def warn_of(counts: dict[str, int], source: str, fate: str = LEFT_OUT) -> None:
+    if counts:
+        warn(f"{_report(counts)}. {fate}; --strict makes this an error.", source)
+
+
+def _report(counts: dict[str, int]) -> str:
     parts = [
         f"{name} has {count:,} NaN{'' if name.startswith(_SCORE_NAMES) else ' or infinite'} "
         f"value{'s' * (count != 1)}"

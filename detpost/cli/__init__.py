@@ -55,7 +55,16 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with reported_faults():
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except click.NoSuchOption as error:
+                # By likeness alone, --iou is nearer to --output than to --iou-threshold.
+                params = error.ctx.command.params if error.ctx else []
+                flags = [flag for param in params for flag in param.opts]
+                longer = [flag for flag in flags if flag.startswith(error.option_name)]
+                raise click.NoSuchOption(
+                    error.option_name, None, longer or error.possibilities, error.ctx
+                ) from None
 
 
 @click.group(

@@ -1,6 +1,5 @@
 """`detpost convert`."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,19 +8,24 @@ import numpy as np
 
 from detpost.batch.naming import Naming
 from detpost.batch.outputs import DistinctIds, protect_inputs, result_paths
+from detpost.batch.results import read_result
 from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
 from detpost.cli.running import files_read, open_output, protect_from_one, writes_one_each
-from detpost.detections import Detections, reading
+from detpost.detections import Detections, is_result, reading
 from detpost.detections.schema import RECORD
-from detpost.errors import DetpostWarning, InputError
-from detpost.formats import ImageMatcher, output_format, read_arrays, records, write_detections
+from detpost.errors import InputError, warn
+from detpost.formats import ImageMatcher, output_format, records, write_detections
+from detpost.pipeline.extras import carry_plain
+
+_FATE = "They are converted as they are"
 
 
 @click.command()
 @options.inputs_argument
 @options.output_options
 @options.naming_options
+@options.strict_option
 def command(**flags: Any) -> None:
     """Convert results to another format, or merge several into one.
 
@@ -67,11 +71,12 @@ def _results(
 ) -> Iterator[tuple[Source, Detections]]:
     naming = Naming(flags["images"], flags["id_pattern"])
     for source in sources:
-        arrays = read_arrays(source.path, flags["input_format"])
+        found, arrays = read_result(source, flags["input_format"], flags["strict"], _FATE)
         with reading(source.label):
-            found = Detections.from_arrays(arrays)
-            for doubt in naming.apply(found, None if "image_ids" in arrays else source.path):
-                warnings.warn(doubt, DetpostWarning, stacklevel=1)
+            doubts = [] if is_result(arrays) else carry_plain(found, arrays)
+            doubts += naming.apply(found, None if "image_ids" in arrays else source.path)
+            for doubt in doubts:
+                warn(doubt, source.label)
             if naming.matcher is not None:
                 found = _with_images(found, naming.matcher, format)
         yield source, found

@@ -5,10 +5,13 @@ from typing import Any
 
 import click
 
+from detpost.batch.results import load_results
 from detpost.cli import truth_options as shared
-from detpost.cli.options import PATH, id_pattern_option
+from detpost.cli.options import PATH, id_pattern_option, strict_option
 from detpost.evaluate.difference import Tolerances, diff
 from detpost.evaluate.report import difference_report
+
+_FATE = "They are compared as they are"
 
 
 @click.command()
@@ -16,6 +19,7 @@ from detpost.evaluate.report import difference_report
 @click.argument("b", type=PATH)
 @shared.option_flags(Tolerances)
 @id_pattern_option
+@strict_option
 @shared.json_option
 def command(a: str, b: str, **flags: Any) -> None:
     """Compare two results box by box; exit 1 if they differ.
@@ -28,7 +32,7 @@ def command(a: str, b: str, **flags: Any) -> None:
       detpost diff float32.npz float16.json --tolerance 0.5 --max-unmatched 0.01
     """
     limits = shared.given_options(Tolerances, flags)
-    one, other = (shared.load_results([path], None) for path in (a, b))
+    one, other = (load_results([path], None, flags["strict"], _FATE) for path in (a, b))
     difference = diff(one, other, id_pattern=flags["id_pattern"], **limits)
     click.echo(
         json.dumps(difference.to_dict()) if flags["as_json"] else difference_report(difference)

@@ -7,6 +7,7 @@ import click
 
 from detpost.batch.job import Job
 from detpost.batch.naming import Naming
+from detpost.batch.results import load_results
 from detpost.batch.sources import expand_inputs, read_common
 from detpost.cli import options
 from detpost.cli import truth_options as shared
@@ -75,9 +76,8 @@ from detpost.plot.gallery import Gallery, Votes, select
 )
 @options.config_options()
 @options.id_pattern_option
-@click.option(
-    "--input-format", metavar="FORMAT", help="The results' format, if not their extension's."
-)
+@options.input_format_option
+@options.strict_option
 @click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
 def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
     """Draw results over their photographs, or on blank sheets.
@@ -88,7 +88,7 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
     Example:
       detpost draw found.npz --gt sample_data/truth.json --score-threshold 0.3 -o pictures/
     """
-    found = shared.load_results(results, flags["input_format"])
+    found = load_results(results, flags["input_format"], flags["strict"])
     if flags["id_pattern"]:
         found.image_ids = pick_ids(found.image_ids, flags["id_pattern"])
     common = read_common(flags["with_files"])

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from detpost.batch.results import load_results
 from detpost.cli import truth_options as shared
 from detpost.cli.faults import say
-from detpost.cli.options import PATH, Command, id_pattern_option
+from detpost.cli.options import PATH, Command, id_pattern_option, input_format_option, strict_option
 from detpost.evaluate.evaluation import Criteria, evaluate
 from detpost.evaluate.report import score_report
 from detpost.formats import read_images
@@ -37,12 +38,14 @@ def _gate_option(name: str, help: str) -> Callable[[Command], Command]:
 @shared.option_flags(Criteria)
 @shared.model_options
 @click.option(
-    "--images", type=PATH, metavar="SOURCE", help="The photographs' sizes, for YOLO labels."
+    "--images",
+    type=PATH,
+    metavar="SOURCE",
+    help="The images and their sizes, for truth in YOLO labels or a table.",
 )
 @id_pattern_option
-@click.option(
-    "--input-format", metavar="FORMAT", help="The results' format, if not their extension's."
-)
+@input_format_option
+@strict_option
 @shared.json_option
 @_gate_option("--fail-under", "Exit 1 if the figure is lower, as in AP=0.3. May be repeated.")
 @_gate_option("--fail-over", "Exit 1 if the figure is higher, as in ADD=0.02. May be repeated.")
@@ -64,7 +67,7 @@ def command(results: tuple[str, ...], **flags: Any) -> None:
         chart_format(flags["plot"])
         shared.check_outputs([flags["plot"]], results, flags)
     truth = shared.load_truth(flags, flags["images"] and read_images(flags["images"]))
-    found = shared.load_results(results, flags["input_format"])
+    found = load_results(results, flags["input_format"], flags["strict"])
     score = evaluate(found, truth, models=shared.load_models(flags, truth), **options)
 
     failures = []

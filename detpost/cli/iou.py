@@ -8,13 +8,13 @@ import click
 import numpy as np
 
 from detpost.backend.arrays import Array
-from detpost.batch.notes import warn
+from detpost.batch import scan
 from detpost.batch.outputs import protect_inputs
-from detpost.cli.options import PATH, device_options
+from detpost.cli.options import PATH, device_options, strict_option
 from detpost.cli.table import SHOWN_ROWS, print_table
 from detpost.detections import atomic_output, is_result, reading
 from detpost.detections.npz_writer import write_npz
-from detpost.errors import ConfigError, InputError
+from detpost.errors import ConfigError, InputError, warn
 from detpost.formats import read_arrays
 from detpost.ops.doubts import angle_doubts
 from detpost.ops.iou import iou
@@ -40,7 +40,7 @@ _EXTENSIONS = (".npy", ".npz", ".csv", ".json", ".jsonl")
     help="An .npy, .npz (the array iou), .csv, .json or .jsonl file. Without it: a table on a "
     "terminal, and in a pipe a line of JSON for each row.",
 )
-@click.option("--strict", is_flag=True, help="Fail on NaN and infinite coordinates.")
+@strict_option
 @device_options
 def command(a: str, b: str | None, output: str | None, strict: bool, **options: Any) -> None:
     """Compute the IoU of each box of A with each box of B.
@@ -89,11 +89,9 @@ def _boxes(argument: str, options: dict[str, Any], strict: bool) -> Array:
                 options.update(box_format=stated, angle="cw_degrees")
     if boxes.ndim == 3 and len(boxes) == 1:
         boxes = boxes[0]
-    if boxes.dtype.kind == "f" and (count := np.count_nonzero(~np.isfinite(boxes))):
-        problem = f"boxes has {count:,} NaN or infinite values"
-        if strict:
-            raise InputError(f"{argument}: {problem}, and --strict allows none.")
-        warn(f"{problem}. Such boxes overlap nothing; --strict makes this an error.", argument)
+    with reading(argument):
+        unusable = scan.unusable_values({"boxes": boxes}, None, strict)
+    scan.warn_of(unusable, argument, "Such boxes overlap nothing")
     if boxes.shape[1:] == (5,) and options["box_format"] == "rotated":
         for doubt in angle_doubts("iou", boxes[:, -1], options["angle"]):
             warn(doubt, argument)

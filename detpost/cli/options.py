@@ -108,6 +108,10 @@ id_pattern_option = click.option(
     help="Pick the image id out of a longer name: the first group, or else the whole match.",
 )
 
+input_format_option = click.option(
+    "--input-format", metavar="FORMAT", help="The inputs' format, if not their extensions'."
+)
+
 naming_options = together(
     click.option(
         "--images",
@@ -116,11 +120,13 @@ naming_options = together(
         help="Image ids and original sizes: COCO JSON, CSV or a folder of images.",
     ),
     id_pattern_option,
-    click.option(
-        "--input-format", metavar="FORMAT", help="The inputs' format, if not their extensions'."
-    ),
+    input_format_option,
 )
 """Gives `images`, `id_pattern` and `input_format`."""
+
+strict_option = click.option(
+    "--strict", is_flag=True, help="Fail on NaN scores and non-finite coordinates."
+)
 
 reading_options = together(
     click.option(
@@ -132,7 +138,7 @@ reading_options = together(
         help="Arrays common to all inputs, such as anchors. May be repeated.",
     ),
     naming_options,
-    click.option("--strict", is_flag=True, help="Fail on NaN scores and non-finite coordinates."),
+    strict_option,
 )
 """Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`, for `load_job`."""
 

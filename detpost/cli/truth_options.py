@@ -8,15 +8,14 @@ from typing import Any
 import click
 
 from detpost.backend.arrays import Array
-from detpost.batch.outputs import DistinctIds, protect_inputs
+from detpost.batch.outputs import protect_inputs
 from detpost.batch.sources import expand_inputs
 from detpost.cli.options import PATH, Command, together
-from detpost.detections import Detections, concatenate, reading
-from detpost.errors import ConfigError, InputError
+from detpost.errors import ConfigError
 from detpost.evaluate.models import model_files, read_models
 from detpost.evaluate.truth import TRUTH_FORMATS, Truth, read_classes, read_truth, truth_files
 from detpost.evaluate.units import UNITS
-from detpost.formats import Images, name_images, read_arrays
+from detpost.formats import Images
 from detpost.ops.options import Choice, Flag, Integer, Options, Text
 
 _UNIT = click.Choice(list(UNITS), case_sensitive=False)
@@ -101,23 +100,6 @@ def load_models(flags: Mapping[str, Any], truth: Truth) -> dict[int, Array] | No
     if flags["models"] is None:
         return None
     return read_models(flags["models"], unit=flags["model_unit"], classes=truth.classes)
-
-
-def load_results(arguments: Iterable[str], format: str | None) -> Detections:
-    """One result from files, folders, globs and lists."""
-    ids, parts = DistinctIds(), []
-    for source in expand_inputs(arguments, format):
-        arrays = read_arrays(source.path, format)
-        with reading(source.label):
-            if "gt" in arrays and "scores" not in arrays:
-                raise InputError(
-                    "it is ground truth, not a result. Put the glob of --gt in quotes."
-                )
-            parts.append(Detections.from_arrays(arrays))
-        if "image_ids" not in arrays:
-            parts[-1].image_ids = name_images(source.path, parts[-1].image_count)
-        ids.check(parts[-1], source)
-    return concatenate(parts)
 
 
 def check_outputs(

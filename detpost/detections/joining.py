@@ -1,6 +1,5 @@
 """The rules by which results are joined, whether in memory or on their way into a file."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ from detpost.backend import arrays as backend
 from detpost.backend.arrays import Array
 from detpost.detections.result import IMAGE_ARRAYS, ROW_ARRAYS, Detections
 from detpost.detections.schema import RECORD
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 
 _MISSING = {"f": np.nan, "c": np.nan, "U": "", "S": b"", "O": "", "M": "NaT", "m": "NaT"}
 
@@ -215,7 +214,7 @@ def _settle(columns: dict[str, Column], length: int) -> dict[str, Column]:
     for name, column in list(columns.items()):
         if column.ragged:
             message = f"{name} is left out of the result: its shape or type differs between inputs."
-            warnings.warn(message, DetpostWarning, stacklevel=2)
+            warn(message)
         if column.ragged or (name == "image_shape" and column.length < length):
             del columns[name]
         elif column.length < length and column.dtype.kind in "biu":

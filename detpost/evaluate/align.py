@@ -1,6 +1,5 @@
 """Bringing a result onto the images, labels and coordinates of its truth, or saying why not."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.evaluate.frames import check_distances, in_one_frame
 from detpost.evaluate.truth.truth import Truth, pick_images
 from detpost.formats import pick_ids
@@ -38,6 +37,9 @@ def align(
             raise InputError(f"this metric compares {kind}, and the results have none.")
         found = found.replace(**{kind: getattr(truth.objects, kind)[:0]})
 
+    usable = np.isfinite(getattr(found, kind)).all(axis=1) & ~np.isnan(found.scores)
+    found = found if usable.all() else found.take(usable)
+
     ids = found.image_ids if id_pattern is None else pick_ids(found.image_ids, id_pattern)
     if poses and truth.objects.image_ids.dtype.kind == "i":
         ids = _without_scene(ids)
@@ -52,7 +54,7 @@ def align(
         found, truth = pick_images(found, np.argsort(rows)), truth.only(np.sort(rows))
         rows = np.arange(len(rows))
     elif len(rows) < truth.objects.image_count:
-        _warn(
+        warn(
             f"the results list {len(rows):,} of the {truth.objects.image_count:,} images of the "
             "ground truth, and the objects of the others count as missed. To score only the "
             "listed ones, pass --listed-images-only."
@@ -62,9 +64,6 @@ def align(
         check_distances(found, truth)
     else:
         found, truth = in_one_frame(found, truth, rows)
-    if np.isnan(found.scores).any():
-        _warn(f"{np.isnan(found.scores).sum():,} detections have a NaN score, and are left out.")
-        found = found.take(~np.isnan(found.scores))
     found = found.replace(
         image_index=rows[found.image_index],
         image_ids=truth.objects.image_ids,
@@ -126,7 +125,7 @@ def _true_labels(found: Detections, truth: Truth) -> Array:
         )
         # Files that only show the classes that occur cannot rule out others.
         if not truth.classes and (len(strangers) < len(used) or not known):
-            _warn(f"{problem} Those are left out; --classes lists all classes of a data set.")
+            warn(f"{problem} Those are left out; --classes lists all classes of a data set.")
         else:
             raise InputError(
                 f"{problem} Map them with a relabel stage (such as mapping: coco80_to_91), or "
@@ -139,7 +138,3 @@ def listing(values: Sequence[Any], most: int = 6) -> str:
     """The first few and the last."""
     shown = values if len(values) <= most else [*values[: most - 2], "...", values[-1]]
     return ", ".join(map(str, shown)) or "none"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DetpostWarning, stacklevel=4)

@@ -1,12 +1,11 @@
 """From a result and its ground truth to a score."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections
-from detpost.errors import DetpostWarning
+from detpost.errors import warn
 from detpost.evaluate import protocols
 from detpost.evaluate.align import align
 from detpost.evaluate.boxes import BoxScore
@@ -81,8 +80,8 @@ def evaluate(
 
     if not (found.has_rotation and truth.objects.has_rotation):
         note = "no rotation was estimated, so only the translation is scored."
-        warnings.warn(note, DetpostWarning, stacklevel=2)
+        warn(note)
     elif models is None:
         note = "ADD and ADD-S need the objects' points: pass --models."
-        warnings.warn(note, DetpostWarning, stacklevel=2)
+        warn(note)
     return PoseScore(found, truth, models)

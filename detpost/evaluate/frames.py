@@ -1,17 +1,17 @@
 """Whether a result and its truth measure in the same coordinates."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.evaluate.geometry import enclosing
 from detpost.evaluate.truth.truth import Truth
 from detpost.formats.geometry import to_quads
 from detpost.formats.yolo import LARGEST_UNIT
+from detpost.ops.doubts import look_like_sizes
 
 _RESCALE = "Add a rescale stage to the config, or run one on the result."
 _CONVERT = " For YOLO text, `detpost convert --images` does that."
@@ -35,20 +35,23 @@ def in_one_frame(found: Detections, truth: Truth, rows: Array) -> tuple[Detectio
         raise InputError(f"the ground truth is in the pixels of a network's input. {_RESCALE}")
     if found.image_shape is not None and objects.image_shape is not None and len(rows):
         _compare_sizes(found, objects.image_shape[rows])
+    if len(found) > 1 and len(objects) and _in_unit_range(found) and not _in_unit_range(objects):
+        warn(f"the results' boxes look like 0..1, and the truth's are pixels. {_RESCALE}")
     for side, boxes in (("results", found.boxes), ("ground truth", objects.boxes)):
-        if boxes.shape[1] == 4 and 4 * (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > len(boxes):
-            message = (
-                f"many boxes of the {side} end before they begin. Are they xywh? See box_format."
-            )
-            warnings.warn(message, DetpostWarning, stacklevel=2)
+        if boxes.shape[1] == 4 and look_like_sizes(boxes):
+            warn(f"many boxes of the {side} end before they begin. Are they xywh? See box_format.")
     return found, truth
 
 
 def _space(found: Detections) -> str:
     if found.space != "unknown" or not len(found):
         return found.space
+    return "unit" if _in_unit_range(found) else "unknown"
+
+
+def _in_unit_range(found: Detections) -> bool:
     reach = np.nan_to_num(np.abs(enclosing(found.boxes))).max(axis=1)
-    return "unit" if np.median(reach) <= 1.5 and reach.max() <= LARGEST_UNIT else "unknown"
+    return bool(reach.max() <= LARGEST_UNIT and np.median(reach) <= 1.5)
 
 
 def _in_pixels(truth: Truth, found: Detections, rows: Array) -> Truth:
@@ -78,11 +81,9 @@ def _compare_sizes(found: Detections, sizes: Array) -> None:
         hint = (
             "Height and width are swapped in image_hw." if (own[::-1] == true).all() else _RESCALE
         )
-        warnings.warn(
+        warn(
             f"the results take image {found.image_ids[row]} to be {own[0]:g} high and {own[1]:g} "
-            f"wide, and the ground truth {true[0]:g} and {true[1]:g}. {hint}",
-            DetpostWarning,
-            stacklevel=2,
+            f"wide, and the ground truth {true[0]:g} and {true[1]:g}. {hint}"
         )
 
 

@@ -1,12 +1,10 @@
 """Boxes of any format as the metrics need them: in float64, and two sets in one format."""
 
-import warnings
-
 import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections.result import BOX_FORMATS
-from detpost.errors import DetpostWarning
+from detpost.errors import warn
 from detpost.formats.geometry import to_quads
 from detpost.ops.iou import iou
 from detpost.ops.sizes import areas
@@ -33,11 +31,9 @@ def in_one_format(a: Array, b: Array) -> tuple[Array, Array]:
         return to_quads(a), to_quads(b)
     if len(a) and len(b):
         turned = BOX_FORMATS[max(a.shape[1], b.shape[1])]
-        warnings.warn(
+        warn(
             f"one side has upright boxes and the other {turned} boxes, "
-            "so each of those is replaced by the upright box around it.",
-            DetpostWarning,
-            stacklevel=2,
+            "so each of those is replaced by the upright box around it."
         )
     return enclosing(a), enclosing(b)
 

@@ -1,7 +1,6 @@
 """The points of objects' 3D models, for ADD and ADD-S."""
 
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from detpost.backend.arrays import Array
 from detpost.detections import reading
 from detpost.detections.files import FilePath
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.evaluate.ply import read_vertices
 from detpost.evaluate.units import metres_per_unit
 from detpost.formats import read_arrays
@@ -105,10 +104,8 @@ def _labelled(named: dict[str, Array], classes: dict[int, str]) -> dict[int, Arr
             models[int(numbered[1])] = points
     if models or classes:
         return models
-    warnings.warn(
+    warn(
         f"the models are numbered from 1 in the order of their names, so 1 is {min(named)}. "
-        "To match them by name, pass --classes.",
-        DetpostWarning,
-        stacklevel=2,
+        "To match them by name, pass --classes."
     )
     return {label: named[name] for label, name in enumerate(sorted(named), 1)}

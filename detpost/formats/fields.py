@@ -11,7 +11,8 @@ from detpost.backend.arrays import Array, astype
 from detpost.detections import Detections
 from detpost.detections.joining import empty_result
 from detpost.detections.result import BOX_FORMATS, SPACES
-from detpost.errors import InputError
+from detpost.errors import InputError, warn
+from detpost.formats.doubts import field_doubt
 from detpost.formats.extras import extra_arrays, text_array
 from detpost.formats.field_names import (
     ALIASES,
@@ -66,6 +67,11 @@ class Fields:
         def matrix(names: Mapping[str, Cells]) -> Array:
             return np.column_stack([values[name] for name in names]) if names else None
 
+        boxes = matrix(box_cells)
+        ours = "source_index" in self.names  # Then the fields are known to be named rightly.
+        if box_cells and not ours and (doubt := field_doubt(boxes, box_format)):
+            warn(doubt, file_name)
+
         # In JSON, "7" is text, unless the file has all its numbers in quotes.
         quoted = not self.is_json or all(isinstance(column[0], str) for column in cells.values())
         ids = self._take(*ALIASES["image_id"])
@@ -77,7 +83,7 @@ class Fields:
         first_rows = np.unique(image_index, return_index=True)[1]
         labels, class_names = self._labels(coco)
         found = Detections(
-            boxes=to_corners(matrix(box_cells), box_format) if box_cells else None,
+            boxes=to_corners(boxes, box_format) if box_cells else None,
             scores=astype(values.get("score", np.ones(self.count)), "float32"),
             labels=labels,
             image_index=image_index,

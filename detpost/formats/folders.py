@@ -3,13 +3,12 @@
 import os
 import re
 import shutil
-import warnings
 from collections.abc import Iterable
 from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 from detpost.detections.files import partial_name
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.formats.catalog import Format, input_files
 from detpost.text import encode_text
 
@@ -82,4 +81,4 @@ def _move_files(staging: str, folder: str) -> None:
             f"{folder} also holds {len(others)} .txt files that are not part of this result, "
             f"such as {min(others)}."
         )
-        warnings.warn(message, DetpostWarning, stacklevel=2)
+        warn(message)

@@ -80,7 +80,7 @@ class ImageMatcher:
         rows = self.find(ids)
         if (rows < 0).any():
             unknown = ids[rows < 0].tolist()
-            known = _examples(self.images.ids[:3].tolist())
+            known = _examples(self.images.ids[:4].tolist())
             if self.images.file_names and self.images.file_names[0]:
                 known += f", with file names such as {self.images.file_names[0]!r}"
             raise InputError(
@@ -175,4 +175,4 @@ def _value(name: str) -> tuple[int, ...] | None:
 
 
 def _examples(values: list[Any]) -> str:
-    return ", ".join(map(shown, values[:3])) + (", ..." if len(values) > 2 else "") or "none"
+    return ", ".join(map(shown, values[:3])) + " and others" * (len(values) > 3) or "none"

@@ -82,7 +82,10 @@ def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: b
     distinct, index = group_ids(ids or stems, numbers, quoted and bool(ids))
     for row in np.flatnonzero(index != np.arange(len(index))):
         raise numbers.reject(row, f"the id {shown(distinct[index[row]].item())} occurs twice.")
-    if not height or not width:
+    if bool(height) != bool(width):
+        has, lacks = ("height", "width") if height else ("width", "height")
+        raise InputError(f"it gives the images a {has} but no {lacks}. Add a column {lacks}.")
+    if not height:
         return Images(distinct, names or None)
     sizes = np.column_stack([numbers.integers("height", height), numbers.integers("width", width)])
     for row in np.flatnonzero((sizes <= 0).any(axis=1)):

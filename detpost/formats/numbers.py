@@ -16,6 +16,7 @@ Cells = Sequence[Any]
 _NUMERIC_TYPES = {int, float, str, type(None)}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _GROUP_MARKS = "[ '\u00a0\u202f\u2019{}]"
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d?\.\d{3}")
 _OTHER = {".": ",", ",": "."}
 
 
@@ -31,14 +32,18 @@ class NumberReader:
         self.where = where
         """Names the place of a row in the file: "line 7"."""
         self.mark = "."
+        self._has_points = False
 
-    def floats(self, columns: Mapping[str, Cells]) -> dict[str, Array]:
+    def floats(self, columns: Mapping[str, Cells], *, whole: bool = False) -> dict[str, Array]:
         """float64 columns. Give them all at once: one cell may tell the mark for the others."""
-        try:
-            if self.mark == ".":
-                return {name: _plain_floats(cells) for name, cells in columns.items()}
-        except (ValueError, TypeError, OverflowError):
-            self._find_mark(columns)
+        if self.mark == ".":
+            try:
+                values = {name: _plain_floats(cells) for name, cells in columns.items()}
+            except (ValueError, TypeError, OverflowError):
+                self._find_mark(columns)
+            else:
+                self._check_points(columns, whole)
+                return values
         return {name: self._careful_floats(name, cells) for name, cells in columns.items()}
 
     def integers(self, name: str, cells: Cells) -> Array:
@@ -47,7 +52,7 @@ class NumberReader:
                 return np.array([int(cell) for cell in cells], np.int64)
         except (ValueError, OverflowError):
             pass
-        values = self.floats({name: cells})[name]
+        values = self.floats({name: cells}, whole=True)[name]
         for row in np.flatnonzero(~(np.abs(values) <= 2**53) | (values != np.rint(values))):
             raise self.reject(row, f"{name} must be a whole number, got {shown(cells[row])}.")
         return values.astype(np.int64)
@@ -82,6 +87,38 @@ class NumberReader:
             raise self.reject(row, f"{name} {found}.")
         return np.array(values, np.float64)
 
+    def _check_points(self, columns: Mapping[str, Cells], whole: bool) -> None:
+        """Refuse 1.200 where it may be a thousand and two hundred.
+
+        That is where every point could be such a separator, no number has four digits without one,
+        and either `whole` numbers are wanted or others have three digits, as 950 beside 1.200.
+        """
+        doubt, has_hundreds = None, False
+        for name, cells in columns.items() if not self._has_points else ():
+            for row, cell in enumerate(cells):
+                if not isinstance(cell, str):
+                    return
+                if "." not in cell:
+                    digits = len(cell.strip("+- "))
+                    has_hundreds |= digits == 3
+                    if digits > 3:
+                        return
+                elif name != "score" and _MAYBE_THOUSANDS.fullmatch(cell):
+                    doubt = doubt or (row, cell)
+                else:
+                    self._has_points = True
+                    return
+        if doubt and (whole or has_hundreds):
+            raise self._ambiguous("point", *doubt)
+        self._has_points |= doubt is not None
+
+    def _ambiguous(self, mark: str, row: int, cell: str) -> InputError:
+        return self.reject(
+            row,
+            f"the {mark} in {cell!r} may mark decimals or thousands. "
+            "Save the file with decimal points and no thousands separators.",
+        )
+
     def _find_mark(self, columns: Mapping[str, Cells]) -> None:
         readers = {mark: NumberReader(self.where) for mark in _OTHER}
         readers[","].mark = ","
@@ -103,11 +140,7 @@ class NumberReader:
                 "decimal point. Use one of them throughout.",
             )
         if doubt and not proof:
-            raise self.reject(
-                doubt[0],
-                f"the comma in {doubt[1]!r} may mark decimals or thousands. "
-                "Save the file with decimal points and no thousands separators.",
-            )
+            raise self._ambiguous("comma", *doubt)
         self.mark = next(iter(proof), ".")
 
 

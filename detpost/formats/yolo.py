@@ -1,7 +1,6 @@
 """YOLO text: a file for each image, with lines of class, box in 0..1, then score and track id."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from detpost.backend.arrays import Array, astype
 from detpost.detections import Detections, concatenate, reading
 from detpost.detections.files import FilePath
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.formats import records
 from detpost.formats.catalog import input_files
 from detpost.formats.extras import text_array
@@ -37,8 +36,7 @@ def parse(text: str, name: str) -> Detections:
     boxes = np.column_stack(values[:size])
     in_pixels = bool(count) and np.median(np.abs(boxes).max(axis=1)) > LARGEST_UNIT
     if in_pixels:
-        message = f"{name}: YOLO boxes are in 0..1, but these look like pixels, and are left so."
-        warnings.warn(message, DetpostWarning, stacklevel=2)
+        warn("YOLO boxes are in 0..1, but these look like pixels, and are left so.", name)
     found = Detections(
         boxes=to_corners(boxes, "cxcywh" if size == 4 else "quad"),
         scores=astype(values[size] if width > size + 1 else np.ones(count), "float32"),

@@ -41,7 +41,10 @@ class BoxOptions(Options):
         elif boxes.ndim >= 2 and boxes.shape[-2] in BOX_FORMATS.values():
             problem = "The coordinates must be on the last axis: transpose it."
         else:
-            problem = "A box has 4 columns, 5 if rotated, or 8 if a quad."
+            problem = (
+                "A box has 4 columns, 5 if rotated, or 8 if a quad. For a network's raw output, "
+                "`detpost inspect` tells which stage reads it."
+            )
         raise InputError(f"{self.name}: {name} has shape {tuple(boxes.shape)}. {problem}")
 
     def spec_of(self, box_format: str, wide: bool) -> BoxSpec:

@@ -37,24 +37,40 @@ def activation_doubts(stage: str, activation: str, scores: Sequence[Array]) -> l
     return []
 
 
+def _real(boxes: Array) -> Array:
+    return boxes[np.isfinite(boxes).all(axis=1) & boxes.any(axis=1)]  # zero rows are padding
+
+
+def look_like_sizes(boxes: Array) -> bool:
+    """Whether the last two of four columns are too often below the first two to be corners."""
+    boxes = _real(boxes)
+    return len(boxes) > 1 and bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean() > 0.25)
+
+
+def look_like_corners(boxes: Array) -> bool:
+    """Whether they never are, which widths and heights would be."""
+    boxes = _real(boxes)
+    return len(boxes) >= _ENOUGH and bool((boxes[:, 2:] >= boxes[:, :2]).all())
+
+
+def look_like_radians(angles: Array) -> bool:
+    return bool(0 < np.abs(_sample(angles)).max(initial=0) <= 2 * math.pi + 1e-3)
+
+
 def box_doubts(stage: str, boxes: Array, box_format: str, pixel_offset: bool) -> list[str]:
     """For (N, 4) upright boxes."""
-    boxes = boxes[np.isfinite(boxes).all(axis=1) & boxes.any(axis=1)]  # zero rows are padding
-    if len(boxes) < 2:
-        return []
-    inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean()
     found = []
-    if box_format == "xyxy" and inverted > 0.25:
+    if box_format == "xyxy" and look_like_sizes(boxes):
         found.append(
             f"{stage}: many boxes have x2 < x1 or y2 < y1. If the last two columns are width and "
             "height, set box_format to xywh or cxcywh."
         )
-    if box_format != "xyxy" and inverted == 0 and len(boxes) >= _ENOUGH:
+    if box_format != "xyxy" and look_like_corners(boxes):
         found.append(
             f"{stage}: every width exceeds x and every height y, as corners would. If the columns "
             "are x1, y1, x2, y2, set box_format to xyxy."
         )
-    if pixel_offset and np.abs(boxes).max() <= 2:
+    if pixel_offset and len(real := _real(boxes)) > 1 and np.abs(real).max() <= 2:
         found.append(
             f"{stage}: the boxes look like fractions of the image, and pixel_offset adds a whole "
             "image to each side. Set pixel_offset to false."
@@ -64,12 +80,12 @@ def box_doubts(stage: str, boxes: Array, box_format: str, pixel_offset: bool) ->
 
 def angle_doubts(stage: str, angles: Array, given: str | None) -> list[str]:
     """`given` is the `angle` option, or None if it was left out."""
-    largest = np.abs(_sample(angles)).max(initial=0)
-    if given is None and 0 < largest <= 2 * math.pi + 1e-3:
+    if given is None and look_like_radians(angles):
         return [
             f"{stage}: all angles are within one turn in radians, and are read as degrees. Set "
             "angle to cw_radians or ccw_radians, or to cw_degrees if they are degrees."
         ]
+    largest = np.abs(_sample(angles)).max(initial=0)
     if given is not None and given.endswith("radians") and largest > 8 * math.pi:
         return [
             f"{stage}: angle is {given}, but some angles exceed four turns. If they are degrees, "

@@ -172,7 +172,9 @@ def suggest(word: object, valid: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     words = sorted(valid)
-    nearest = get_close_matches(str(word).lower(), words, n=1, cutoff=0.5)
+    typed = str(word).lower()
+    completions = [each for each in words if len(typed) > 2 and each.startswith(typed)]
+    nearest = sorted(completions, key=len) or get_close_matches(typed, words, n=1, cutoff=0.5)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Valid: {', '.join(words)}."
 
 

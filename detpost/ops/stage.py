@@ -32,7 +32,8 @@ class Stage(Options):
             found = ", ".join(key for key in arrays if arrays[key] is not None) or "none"
             raise self.reject(
                 f"there is no array '{name}' (found: {found}). "
-                f"If it has another name, map it in the config: inputs: {{{name}: NAME}}."
+                f"If it has another name, map it in the config: inputs: {{{name}: NAME}}. "
+                "`detpost inspect` tells which stage a file is for."
             )
         return as_array(array)
 

@@ -8,6 +8,7 @@ from detpost.backend.arrays import Array, as_array, astype, is_tensor, like, nam
 from detpost.detections.result import SPACES, Detections
 from detpost.errors import InputError
 from detpost.ops.stage import Arrays
+from detpost.pipeline.names import DESCRIPTIONS, MODEL_ARRAYS
 
 _IMAGE_ARRAYS = {"image_hw": (2,), "input_hw": (2,), "ratio": ()}
 
@@ -61,6 +62,15 @@ def carry_extras(
     return doubts
 
 
+def carry_plain(found: Detections, arrays: Arrays) -> list[str]:
+    """`describe` and `carry_extras` for plain arrays that were read as a result, by no stage."""
+    describe(found, arrays)
+    taken = {*found.to_arrays(), *DESCRIPTIONS, *MODEL_ARRAYS}
+    # A stored source_index no longer tells where each of the ranked rows stood.
+    rows = None if "source_index" in arrays else (len(found),)
+    return carry_extras(found, arrays, [name for name in arrays if name not in taken], rows, {})
+
+
 def _fitting_roles(shape: tuple[int, ...], rows: tuple[int, ...] | None, count: int) -> list[str]:
     by_image = ["image"] if shape[:1] in ((), (count,)) else []
     if rows is None or shape[: len(rows)] != rows:
@@ -69,7 +79,10 @@ def _fitting_roles(shape: tuple[int, ...], rows: tuple[int, ...] | None, count: 
 
 
 def _doubt(name: str, shape: tuple[int, ...], fitting: list[str], count: int) -> str:
-    fix = f"Say row, image or drop in the config's extras, or with --set extras.{name}=ROLE."
+    fix = (
+        f"Name it row.{name} or image.{name}; or say row, image or drop in the config's extras, "
+        f"or with --set extras.{name}=ROLE."
+    )
     if not fitting:
         return f"'{name}' {shape} fits neither the rows nor the images, and is left out. {fix}"
     if count > 1:

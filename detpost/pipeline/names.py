@@ -1,7 +1,7 @@
 """From the names that arrays have in a file to the names that stages read."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from detpost.backend.arrays import Array, as_array, to_numpy
 from detpost.errors import ConfigError, InputError
@@ -32,6 +32,11 @@ DESCRIPTIONS = (
 
 MODEL_ARRAYS = ("strides", "anchors", "variances", "extents", "category_ids", "category_names")
 """Arrays that belong to the model: no extras, even where their length equals the batch's."""
+
+_LOOKALIKES = {
+    "scores": "score|conf|confidence|prob|probability|probabilities",
+    "labels": "label|class|classe|cls|class_id|category|categories|category_id",
+}
 
 
 def first_reader(first: Stage) -> Head:
@@ -94,6 +99,18 @@ def stage_names(
     if len(needed) == len(others) == 1 and needed[0] not in names and not wanted(others[0]):
         names[needed[0]] = names.pop(others[0])
     return names
+
+
+def lookalikes(head: Head, spare: Sequence[str], present: Container[str]) -> list[str]:
+    """A sentence for each spare array that is named much like an input that is absent."""
+    return [
+        f"there is no array '{wanted}', and '{name}' is only carried along. If it holds the "
+        f"{wanted}, pass --set inputs.{wanted}={name}; if not, --set extras.{name}=row."
+        for wanted, words in _LOOKALIKES.items()
+        if wanted in head.inputs and wanted not in present
+        for name in spare
+        if re.fullmatch(rf"((pred|det|detection)_)?({words})s?", name.lower())
+    ]
 
 
 def camera_matrices(meta_data: Array) -> Array:

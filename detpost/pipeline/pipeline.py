@@ -17,13 +17,9 @@ from detpost.pipeline.names import (
     MODEL_ARRAYS,
     camera_matrices,
     first_reader,
+    lookalikes,
     stage_names,
     with_stated_format,
-)
-
-_ANGLE_IGNORED = (
-    "this input is a result, whose angles are clockwise degrees, so the option angle has no "
-    "effect on it. Give other angles as plain arrays, boxes and scores."
 )
 
 
@@ -141,13 +137,14 @@ class Pipeline:
         """Add ids and extras to the head's result. Returns likely mix-ups."""
         describe(found, bound.arrays)
         if bound.head is None:
-            angle = self.stages[0].given.get("angle", "cw_degrees")
-            return [_ANGLE_IGNORED] * (found.box_format == "rotated" and angle != "cw_degrees")
+            return _idle_options(self.stages[0], found)
         if not bound.spare:
             return []
         rows = bound.head.row_shape(bound.arrays)
         roles = {n: "image" for s in self._gathered if isinstance(s, Gather) for n in s.inputs}
-        return carry_extras(found, bound.arrays, bound.spare, rows, {**roles, **self.extras})
+        doubts = carry_extras(found, bound.arrays, bound.spare, rows, {**roles, **self.extras})
+        unassigned = [name for name in bound.spare if name not in self.extras]
+        return doubts + lookalikes(bound.head, unassigned, bound.arrays)
 
     def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
@@ -222,6 +219,18 @@ class Pipeline:
                 "this input is a finished result, and the stage reads a network's raw arrays. "
                 "To thin a result further, use nms or filter."
             )
+
+
+def _idle_options(first: Stage, found: Detections) -> list[str]:
+    """A result says what its boxes are. An option that says otherwise is a misunderstanding."""
+    own = {"box_format": found.box_format}
+    own |= {"angle": "cw_degrees"} if found.box_format == "rotated" else {}
+    return [
+        f"this input is a result, whose {name} is {value}, so the option {name} has no effect on "
+        "it. The option is for plain arrays, boxes and scores."
+        for name, value in own.items()
+        if len(found) and first.given.get(name) not in (None, value)
+    ]
 
 
 def _plain(value: Any) -> Any:

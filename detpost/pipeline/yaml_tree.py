@@ -24,6 +24,7 @@ def parse_yaml(text: str, source: str, *, lines: bool = True) -> Any:
         context = f" ({error.context}, from line {begun})" if begun and lines else ""
         problem = f"this is not valid YAML: {error.problem}{context}."
         hint = " Indent with spaces." if "\\t" in str(error.problem) else ""
+        hint += " It holds no-break spaces; replace them with plain ones." * ("\xa0" in text)
         raise mistake(builder.place(error.problem_mark), problem + hint) from None
     except yaml.YAMLError:
         raise ConfigError(f"{source}: this is not YAML; it holds control characters.") from None

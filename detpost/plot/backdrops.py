@@ -1,6 +1,5 @@
 """What goes with the detections of an image: its photograph, its camera and its vote map."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from detpost.backend.arrays import Array
 from detpost.batch.job import Job
 from detpost.batch.sources import Source
 from detpost.detections import Detections, reading
-from detpost.errors import ConfigError, DetpostWarning, InputError
+from detpost.errors import ConfigError, InputError, warn
 from detpost.evaluate.align import listing
 from detpost.formats import ImageMatcher, Images, match_images, name_images, pick_ids
 from detpost.formats.images import IMAGE_EXTENSIONS
@@ -125,6 +124,4 @@ def vote_maps(
                 yield image, maps[at], views[at] if views else None
     if left:
         missing = listing(ids[sorted(left)].tolist())
-        warnings.warn(
-            f"--votes has no input for the images {missing}.", DetpostWarning, stacklevel=2
-        )
+        warn(f"--votes has no input for the images {missing}.")

@@ -1,7 +1,6 @@
 """Detections as pictures. With ground truth, each is coloured by what became of it."""
 
 import colorsys
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from PIL import Image
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.evaluate.geometry import corners, enclosing
 from detpost.evaluate.precision import FALSE_ALARM, HIT, IGNORED
 from detpost.evaluate.truth import Truth
@@ -158,12 +157,10 @@ def _check_fit(found: Detections, shape: Array, photograph: Image.Image) -> None
     if abs(shape[0] * photograph.width - shape[1] * photograph.height) > 2 * max(
         *shape, *photograph.size
     ):
-        warnings.warn(
+        warn(
             f"image {found.image_ids[0]}: the photograph is {photograph.width} wide and "
             f"{photograph.height} high, but the boxes are for {shape[1]:g} and {shape[0]:g}. "
-            "Are height and width swapped in image_hw or --images?",
-            DetpostWarning,
-            stacklevel=2,
+            "Are height and width swapped in image_hw or --images?"
         )
 
 

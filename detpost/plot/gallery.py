@@ -1,7 +1,6 @@
 """The pictures of many images: a file for each, or one sheet for all."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from PIL import Image
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections
-from detpost.errors import ConfigError, DetpostWarning, InputError
+from detpost.errors import ConfigError, InputError, warn
 from detpost.evaluate.truth.truth import pick_images
 from detpost.formats import Images, match_images
 from detpost.formats.folders import to_file_name
@@ -56,11 +55,9 @@ class Gallery:
             )
         self._files = find_photographs(drawing.found, photographs) if photographs else {}
         if 0 < len(self._files) < count:
-            warnings.warn(
+            warn(
                 f"{count - len(self._files):,} of {count:,} images have no photograph in "
-                f"{photographs}, and are drawn on blank sheets.",
-                DetpostWarning,
-                stacklevel=2,
+                f"{photographs}, and are drawn on blank sheets."
             )
 
     def save(

@@ -1,6 +1,5 @@
 """Truth that is written as detections are: any result, YOLO labels, or PoseCNN's `gt` array."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections, concatenate, reading
-from detpost.errors import DetpostWarning, InputError
+from detpost.errors import InputError, warn
 from detpost.evaluate.truth.classes import read_classes
 from detpost.evaluate.truth.truth import Truth, true_objects
 from detpost.formats import name_images, read_arrays, read_detections
@@ -24,7 +23,7 @@ def read(files: Sequence[Path]) -> Truth:
             f"the ground truth is a result with scores down to {found.scores.min():.3g}, and every "
             "row counts as an object. Filter it first, or are RESULTS and --gt swapped?"
         )
-        warnings.warn(message, DetpostWarning, stacklevel=2)
+        warn(message)
     names = [] if found.class_names is None else found.class_names.tolist()
     classes = {label: name for label, name in enumerate(names) if name}
     if classes:

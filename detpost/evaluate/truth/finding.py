@@ -12,6 +12,7 @@ import numpy as np
 from detpost.batch.sources import expand_inputs
 from detpost.detections import reading
 from detpost.detections.files import FilePath
+from detpost.detections.schema import RECORD
 from detpost.errors import ConfigError, InputError
 from detpost.evaluate.truth import arrays, bop, coco, named
 from detpost.evaluate.truth.truth import Truth
@@ -37,7 +38,7 @@ def read_truth(
     """The truth in a file, a folder or a glob. `format` is one of TRUTH_FORMATS, or is recognised.
 
     `classes` numbers the classes of DOTA and VOC files, and names those of the others. `images`
-    gives sizes and file names, and for YOLO labels also the images that have no file. `unit` is
+    gives sizes and file names, and for YOLO labels and tables also the empty images. `unit` is
     that of translations: mm in BOP files and m elsewhere, unless it is given.
     """
     if format not in (None, *TRUTH_FORMATS):
@@ -67,7 +68,9 @@ def read_truth(
             raise InputError(f"{path} has the label {unlisted[0]}, which --classes does not list.")
         truth = replace(truth, classes=classes)
     if images is not None:
-        truth = truth.described_by(images, add=format == "yolo")
+        # YOLO labels and tables have no way to list an image without objects.
+        is_text = format == "yolo" or RECORD in truth.objects.row_extras
+        truth = truth.described_by(images, add=is_text)
     if (poses := truth.objects.poses) is not None:
         if not np.isfinite(poses).all() or not poses[:, :4].any(axis=1).all():
             raise InputError(f"{path}: a true pose has a NaN, an infinity or a zero quaternion.")

@@ -1,0 +1,42 @@
+"""Reading finished results, for the commands that run no stage on them."""
+
+from collections.abc import Iterable
+
+from detpost.batch import scan
+from detpost.batch.outputs import DistinctIds
+from detpost.batch.sources import Source, expand_inputs
+from detpost.detections import Detections, concatenate, reading
+from detpost.errors import InputError
+from detpost.formats import name_images, read_arrays
+from detpost.ops.stage import Arrays
+
+
+def read_result(
+    source: Source, format: str | None, strict: bool, fate: str
+) -> tuple[Detections, Arrays]:
+    """The result, and the arrays that it came from. `fate` says what becomes of NaN values."""
+    arrays = read_arrays(source.path, format)
+    with reading(source.label):
+        if "gt" in arrays and "scores" not in arrays:
+            raise InputError(
+                "it holds ground truth or raw outputs, not a result. Raw outputs go through "
+                "`detpost poses` first; a glob for --gt needs quotes."
+            )
+        found = Detections.from_arrays(arrays)
+        scan.warn_of(scan.unusable_values(arrays, None, strict), source.label, fate)
+    return found, arrays
+
+
+def load_results(
+    arguments: Iterable[str], format: str | None, strict: bool, fate: str = scan.LEFT_OUT
+) -> Detections:
+    """One result from files, folders, globs and lists."""
+    ids, parts = DistinctIds(), []
+    for source in expand_inputs(arguments, format):
+        found, arrays = read_result(source, format, strict, fate)
+        if "image_ids" not in arrays:
+            found.image_ids = name_images(source.path, found.image_count)
+        with reading(source.label):
+            ids.check(found, source)
+        parts.append(found)
+    return concatenate(parts)

@@ -1,0 +1,24 @@
+"""Signs that a text file's boxes are not what its field names say."""
+
+from detpost.backend.arrays import Array
+from detpost.ops.doubts import look_like_corners, look_like_radians, look_like_sizes
+
+
+def field_doubt(boxes: Array, box_format: str) -> str:
+    """A sentence with the fix, or "". `boxes` are the numbers as the file has them."""
+    if box_format == "xyxy" and look_like_sizes(boxes):
+        return (
+            "many boxes have x2 < x1 or y2 < y1. If the last two numbers are width and height, "
+            "name the columns x, y, w, h, or give box a field box_format with the value xywh."
+        )
+    if box_format == "xywh" and look_like_corners(boxes):
+        return (
+            "every width exceeds x and every height y, as corners would. If they are corners, "
+            "name the columns x1, y1, x2, y2, or give bbox a field box_format with the value xyxy."
+        )
+    if box_format == "rotated" and look_like_radians(boxes[:, 4]):
+        return (
+            "all angles are within one turn in radians, and a text file's angle is in clockwise "
+            "degrees. If they are radians, convert them, or save plain arrays and set angle."
+        )
+    return ""
