@@ -54,6 +54,11 @@ target_compile_options(settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno;-Wall;-Wextra>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>")
 
+# Conditions are joined with & and | on purpose, so that they compile without branches.
+target_compile_options(settings INTERFACE
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-bitwise-conditional-parentheses>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-bitwise-instead-of-logical>")
+
 # For fuzzing; docs/contributing.md says how to run such a build.
 option(DETPOST_SANITIZE "Check the CPU code with ASan and UBSan" OFF)
 if(DETPOST_SANITIZE)

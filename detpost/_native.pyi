@@ -9,7 +9,20 @@ def simd_levels() -> list[str]: ...
 def simd_level() -> int: ...
 def set_simd_level(index: int, /) -> None: ...
 def address_of(array: object, /) -> int: ...
-def resampled_precision(*addresses_and_sizes: int) -> None: ...
+def resampled_precision(
+    outcomes: int,
+    images: int,
+    offsets: int,
+    weights: int,
+    positives: int,
+    sums: int,
+    thresholds: int,
+    classes: int,
+    resamples: int,
+    steps: int,
+    threads: int,
+    /,
+) -> None: ...
 def find_centres(
     context: Context,
     inputs: tuple[object, ...],
@@ -131,7 +144,40 @@ class RankedRows:
 class NewScores:
     def __init__(self, places: int, values: int, count: int, /) -> None: ...
 
-def soft_nms(context: Context, rows: RankedRows, out: NewScores, /, *decay: float) -> None: ...
-def matrix_nms(context: Context, rows: RankedRows, out: NewScores, /, *decay: float) -> None: ...
-def fuse(context: Context, rows: RankedRows, out: NewScores, /, *fusion: float) -> None: ...
-def blame(context: Context, rows: RankedRows, /, *addresses: int) -> None: ...
+def soft_nms(
+    context: Context,
+    rows: RankedRows,
+    out: NewScores,
+    gaussian: bool,
+    sigma: float,
+    score_threshold: float,
+    cap: int,
+    /,
+) -> None: ...
+def matrix_nms(
+    context: Context, rows: RankedRows, out: NewScores, gaussian: bool, sigma: float, /
+) -> None: ...
+def fuse(
+    context: Context,
+    rows: RankedRows,
+    out: NewScores,
+    boxes: int,
+    models: int,
+    weights: int,
+    model_count: int,
+    total_weight: float,
+    largest_weight: float,
+    scoring: int,
+    allow_overflow: bool,
+    /,
+) -> None: ...
+def blame(
+    context: Context,
+    rows: RankedRows,
+    kept: int,
+    thresholds: int,
+    suppressors: int,
+    overlaps: int,
+    covers: int,
+    /,
+) -> None: ...
