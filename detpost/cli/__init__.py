@@ -62,9 +62,11 @@ class _LazyGroup(click.Group):
                 params = error.ctx.command.params if error.ctx else []
                 flags = [flag for param in params for flag in param.opts]
                 longer = [flag for flag in flags if flag.startswith(error.option_name)]
-                raise click.NoSuchOption(
-                    error.option_name, None, longer or error.possibilities, error.ctx
-                ) from None
+                if not longer:
+                    raise
+                hint = f"Did you mean {' or '.join(map(repr, longer))}?"
+                message = f"No such option '{error.option_name}'. {hint}"
+                raise click.UsageError(message, error.ctx) from None
 
 
 @click.group(
