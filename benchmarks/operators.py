@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -87,15 +88,14 @@ def time_peers(workload, arrays, result, device, pythons):
 
 
 def peak_megabytes(call):
-    """GPU memory for workspace and result. A new stream starts without a workspace."""
+    """GPU memory for workspace and result. A new thread starts without a workspace."""
     import torch
 
     torch.cuda.synchronize()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        call()
-        call()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: [len(call()) for _ in range(2)]).result()
     torch.cuda.synchronize()
     return (torch.cuda.max_memory_allocated() - before) / 1e6
 
@@ -125,11 +125,11 @@ def measure(name, data, device, pythons, with_peers):
 def report(row):
     workload, ours = WORKLOADS[row["name"]], row["ms"]
     ratio = min(row["peers"].values()) / ours if row["peers"] else None
-    target = ""
-    if row["device"] != "cpu" and workload.gpu_target_ms:
-        target = f"{workload.gpu_target_ms:g} ms, {'met' if ours <= workload.gpu_target_ms else 'missed'}"
-    elif row["device"] == "cpu" and workload.cpu_target_ratio and ratio:
-        target = f"{workload.cpu_target_ratio:g}×, {'met' if ratio >= workload.cpu_target_ratio else 'missed'}"
+    target, verdicts = "", ("missed", "met")
+    if row["device"] != "cpu" and (most := workload.gpu_target_ms):
+        target = f"{most:g} ms, {verdicts[ours <= most]}"
+    elif row["device"] == "cpu" and (least := workload.cpu_target_ratio) and ratio:
+        target = f"{least:g}×, {verdicts[ratio >= least]}"
     others = ", ".join(
         f"{peer} {ms:.4g}" for peer, ms in sorted(row["peers"].items(), key=lambda p: p[1])
     )

@@ -80,8 +80,9 @@ def _rotated_iou(count, gpu, cpu, peer):
 
 def _hough(name, gpu, cpu=None):
     own = poses.WORKLOADS[name]
+    # No other voting layer runs on a CPU, so the yardstick is reading the vertex map once.
     baseline = {"NumPy's sum": lambda arrays, device: partial(np.sum, arrays["vertex_map"])}
-    return Workload(own.load, own.call, gpu, cpu, baseline, check=own.check)
+    return Workload(own.load, own.call, gpu, cpu, baseline if cpu else {}, check=own.check)
 
 
 WORKLOADS = {

@@ -52,6 +52,8 @@ class View:
     def __init__(
         self, address: int, dtype: int, image: int, cell: int, anchor: int, column: int
     ) -> None: ...
+    def moved(self, rows: int, columns: int, /) -> View:
+        """The same table, from a later row and column on."""
 
 # These five exist only with CUDA.
 def gpu_names() -> list[str]: ...
@@ -122,7 +124,7 @@ class Job:
     ) -> None: ...
     def run(
         self, context: Context, padded: bool, make_output: Callable[[int], tuple[int, ...]], /
-    ) -> None: ...
+    ) -> int: ...
 
 class RankedRows:
     def __init__(

@@ -55,12 +55,11 @@ void bind_device(nb::module_& module) {
 
   nb::class_<Context>(module, "Context")
       .def("__init__", [](Context* self, int threads) { (new (self) Context)->threads = threads; })
-      .def("__init__",
-           [](Context* self, int device, uintptr_t stream, uintptr_t workspace, size_t bytes,
-              std::function<uintptr_t(size_t)> grow) {
-             new (self)
-                 Context{device, at<void>(stream), 1, workspace, workspace + bytes, std::move(grow)};
-           });
+      .def("__init__", [](Context* self, int device, uintptr_t stream, uintptr_t workspace,
+                          size_t bytes, std::function<uintptr_t(size_t)> grow) {
+        new (self)
+            Context{device, at<void>(stream), 1, workspace, workspace + bytes, std::move(grow)};
+      });
 
   nb::class_<View>(module, "View")
       .def(
@@ -69,7 +68,13 @@ void bind_device(nb::module_& module) {
              int64_t column) {
             new (self) View{at<void>(address), Dtype(dtype), image, cell, anchor, column};
           },
-          "address"_a, "dtype"_a, "image"_a, "cell"_a, "anchor"_a, "column"_a);
+          "address"_a, "dtype"_a, "image"_a, "cell"_a, "anchor"_a, "column"_a)
+      .def("moved", [](View view, int64_t rows, int64_t columns) {
+        constexpr int kSizes[] = {4, 2, 2, 8, 4, 8, 1};  // of each Dtype
+        view.data = view.as<char>() +
+                    (rows * view.anchor + columns * view.column) * kSizes[int(view.dtype)];
+        return view;
+      });
 
   bind_gpu(module);
 }

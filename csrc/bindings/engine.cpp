@@ -81,7 +81,7 @@ void set_class_thresholds(Job& job, uintptr_t labels, uintptr_t thresholds, int 
 }
 
 // `make_output(rows)` returns the addresses of the fields of Output, with 0 for unwanted ones.
-void run(Job& job, Context& context, bool padded, nb::handle make_output) {
+int64_t run(Job& job, Context& context, bool padded, nb::handle make_output) {
   job.padded = padded;
   const MakeOutput make = [make_output](int64_t rows) {
     nb::gil_scoped_acquire locked;
@@ -93,7 +93,7 @@ void run(Job& job, Context& context, bool padded, nb::handle make_output) {
   if constexpr (kWithCuda) {
     if (context.on_gpu()) return cuda::detect(job, context, make);
   }
-  DETPOST_DISPATCH(detect)(job, context, make);
+  return DETPOST_DISPATCH(detect)(job, context, make);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ struct Output {
   int64_t* counts = nullptr;  // of each image, if padded
 };
 
-// Called once, with the number of rows of the result.
+// Called once, with the number of rows of the result or more. `detect` returns the true number.
 using MakeOutput = std::function<Output(int64_t)>;
 
 // Writes the row of a kept candidate, or a padding row for kNoKey.
@@ -50,7 +50,7 @@ DETPOST_INLINE void write_row(const Head& head, const Output& out, int64_t at, i
 }
 
 namespace cuda {
-void detect(const Job& job, Context& context, const MakeOutput& make_output);
+int64_t detect(const Job& job, Context& context, const MakeOutput& make_output);
 }
 
 }  // namespace detpost

@@ -73,7 +73,7 @@ DETPOST_INLINE typename G::Real overlap_or_zero(const BoxSpec& spec, const typen
 
 // Calls `work` with an instance of the geometry that `spec` asks for.
 template <class Work>
-void with_geometry(const BoxSpec& spec, Work&& work) {
+auto with_geometry(const BoxSpec& spec, Work&& work) {
   if (spec.format == BoxFormat::kQuad) return work(Quad{});
   if (spec.format == BoxFormat::kRotated) return work(Rotated{});
   return spec.wide ? work(Upright<double>{}) : work(Upright<float>{});

@@ -36,6 +36,12 @@ DETPOST_INLINE float class_score(const Head& head, float raw, const RowTerms& ro
   return class_score(head.activation, head.geometric_mean, raw, row);
 }
 
+// Whether no class can pass, given the score of the highest raw value. Rounding may lift a lower
+// raw value a few ulp above it, and a negative weight turns the order round.
+DETPOST_INLINE bool none_can_pass(float best_score, const RowTerms& row, float threshold) {
+  return best_score * 1.0001f + 1e-18f < threshold && best_score >= 0 && row.weight >= 0;
+}
+
 // No raw value below this reaches the threshold. It only saves work, so it errs on the low side.
 inline float raw_floor(const Head& head, float threshold) {
   if (head.activation == Activation::kSigmoid && threshold > 1e-15f) {

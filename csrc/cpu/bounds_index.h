@@ -76,13 +76,20 @@ class BoundsIndex {
   // Starts fetching what a search for this query will most likely read.
   void prefetch(const Entry& query) const {
     if (hash_bits_ < kCachedHashBits) return;
-    const Layer& layer = layers_[0];
-    const Cells cells = cells_of(query.bounds, layer);
-    const uint32_t at = bucket_of(cells.x1, cells.y1, layer, query.tag);
-    for (size_t byte = 0; byte < sizeof(Block); byte += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(&blocks_[at]) + byte);
+    for (int i = 0; i < layer_count_; ++i) {
+      const Layer& layer = layers_[i];
+      const Cells cells = cells_of(query.bounds, layer);
+      if (out_of_reach(layer, query) || cells.count() > 4) continue;
+      for (int32_t y = cells.y1; y <= cells.y2; ++y) {
+        for (int32_t x = cells.x1; x <= cells.x2; ++x) {
+          const uint32_t at = bucket_of(x, y, layer, query.tag);
+          for (size_t byte = 0; byte < sizeof(Block); byte += 64) {
+            __builtin_prefetch(reinterpret_cast<const char*>(&blocks_[at]) + byte);
+          }
+          __builtin_prefetch(&links_[at]);
+        }
+      }
     }
-    __builtin_prefetch(&links_[at]);
   }
 
  private:
@@ -90,7 +97,7 @@ class BoundsIndex {
   static constexpr size_t kLongestList = 128;  // a power of two
   static constexpr int kBlocksPerCell = 2;     // visiting a cell costs as much as scanning these
   static constexpr float kCellInMedians = 6;   // so that most bounds lie in one cell
-  static constexpr int kCachedHashBits = 11;
+  static constexpr int kCachedHashBits = 13;
 
   struct alignas(64) Block {
     float x1[kSlots], y1[kSlots], x2[kSlots], y2[kSlots];

@@ -57,7 +57,7 @@ struct ImageResult {
 constexpr double kNanosecondsPerScore = 0.15, kNanosecondsPerRow = 15;
 
 template <class G>
-void run(const Job& job, Context& context, const MakeOutput& make_output) {
+int64_t run(const Job& job, Context& context, const MakeOutput& make_output) {
   const Head& head = job.head;
   const double rows = double(head.rows_before(head.images));
   const int threads =
@@ -98,13 +98,15 @@ void run(const Job& job, Context& context, const MakeOutput& make_output) {
     }
     if (out.counts) out.counts[image] = result.count;
   });
+  return total;
 }
 
 }  // namespace
 
-void detect(const Job& job, Context& context, const MakeOutput& make_output) {
-  with_geometry(job.head.spec,
-                [&](auto geometry) { run<decltype(geometry)>(job, context, make_output); });
+int64_t detect(const Job& job, Context& context, const MakeOutput& make_output) {
+  return with_geometry(job.head.spec, [&](auto geometry) {
+    return run<decltype(geometry)>(job, context, make_output);
+  });
 }
 
 DETPOST_TARGET_END

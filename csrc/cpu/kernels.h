@@ -7,8 +7,8 @@
 
 namespace detpost::cpu {
 
-DETPOST_FOR_EACH_TARGET(void detect(const Job& job, Context& context,
-                                    const MakeOutput& make_output))
+DETPOST_FOR_EACH_TARGET(int64_t detect(const Job& job, Context& context,
+                                       const MakeOutput& make_output))
 DETPOST_FOR_EACH_TARGET(void iou(const IouJob& job, Context& context))
 
 }  // namespace detpost::cpu

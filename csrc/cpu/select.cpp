@@ -196,8 +196,7 @@ class Selector {
     const float score = class_score(head_, best, terms);
     const uint32_t first = head_.first_class, position = row_of(place) * head_.classes;
     if (head_.multi_label) {
-      // Rounding may lift a lower raw value a few ulp above the best.
-      if (score * 1.0001f + 1e-18f < threshold_ && score >= 0 && terms.weight >= 0) return;
+      if (none_can_pass(score, terms, threshold_)) return;
       return take_every_class(position, raw ? raw : read_row(place), terms);
     }
     if (!(score >= threshold_)) return;

@@ -50,7 +50,9 @@ class Walker {
     for (int i = 0; i < count; ++i) {
       valid[i] = prepare<G>(head, rule, inset, image, keys[i], candidates[i]);
       entries[i] = index_entry(candidates[i], spec);
-      index_.prefetch(entries[i]);
+    }
+    for (int i = 0; i < count; ++i) {
+      if (!entries[i].bounds.empty()) index_.prefetch(entries[i]);
     }
     for (int i = 0; i < count && room_ > 0; ++i) {
       if (!valid[i]) continue;

@@ -16,6 +16,7 @@ struct Crossover {
   static constexpr int64_t kManySegments = 32;        // enough to fill the GPU by walking,
   static constexpr int64_t kMediumSegment = 4096;     // if they are no longer than this
   static constexpr int64_t kWorthCounting = 1 << 21;  // possible candidates; see count_candidates
+  static constexpr int64_t kMostSpareRows = 1 << 16;  // of a result made before it is counted
 };
 
 bool walking_is_better(const Job& job, const Candidates& candidates) {
@@ -71,13 +72,13 @@ __global__ void __launch_bounds__(kGatherThreads)
 
 }  // namespace
 
-void detect(const Job& given, Context& context, const MakeOutput& make_output) {
+int64_t detect(const Job& given, Context& context, const MakeOutput& make_output) {
   Job job = given;
   const Head& head = job.head;
   Rule& rule = job.rule;
   if (head.images == 0) {
     make_output(0);
-    return;
+    return 0;
   }
 
   const int per_image = rule.top_n_per_level ? head.level_count : 1;
@@ -108,6 +109,7 @@ void detect(const Job& given, Context& context, const MakeOutput& make_output) {
   if (!job.padded) {
     survivors.output_starts = context.take<int64_t>(head.images + 1);
     survivors.mailbox = mailbox();
+    *survivors.mailbox = kNoMail;
     const bool needs_little =
         walking_is_better(job, candidates) && rule.cap <= Crossover::kSmallCap;
     if (!needs_little && rule.score_threshold > -kInfinity &&
@@ -117,17 +119,27 @@ void detect(const Job& given, Context& context, const MakeOutput& make_output) {
   }
   (walking_is_better(job, candidates) ? walk : solve_graph)(job, context, candidates, survivors);
 
-  if (!job.padded) wait(context);
-  const int64_t rows = job.padded ? head.images * rule.cap : *survivors.mailbox;
-  const Output out = make_output(rows);
-  if (rows == 0 && !job.padded) return;
+  // A small result is made at its largest possible size, so that this overlaps the GPU's work.
   const int64_t lists = candidates.segments(head);
-  const int64_t most = job.padded ? rule.cap : lesser(lesser(rows, rule.cap), candidates.longest);
-  const int64_t blocks = clamp<int64_t>(divide_up(most, kGatherThreads), 1, divide_up(8192, lists));
-  with_geometry(head.spec, [&](auto geometry) {
-    launch(context, {dim3(lists, blocks), kGatherThreads}, gather<decltype(geometry)>, job,
-           survivors, out);
-  });
+  const int64_t most =
+      job.padded ? rule.cap : lesser(rule.cap, lesser(candidates.longest, rule.top_n));
+  int64_t rows = head.images * lesser(rule.cap, most * candidates.per_image);
+  if (!job.padded) rows = lesser(rows, candidates.total);
+  if (!job.padded && rows > Crossover::kMostSpareRows)
+    rows = await_mail(context, 0);
+  try {
+    const Output out = make_output(rows);
+    const int64_t blocks =
+        clamp<int64_t>(divide_up(most, kGatherThreads), 1, divide_up(8192, lists));
+    with_geometry(head.spec, [&](auto geometry) {
+      launch(context, {dim3(lists, blocks), kGatherThreads}, gather<decltype(geometry)>, job,
+             survivors, out);
+    });
+  } catch (...) {
+    if (!job.padded) wait(context);  // or the next call could read this one's mail
+    throw;
+  }
+  return job.padded ? rows : await_mail(context, 0);
 }
 
 }  // namespace detpost::cuda

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(kChunk<G>)
           const __grid_constant__ Graph<G> graph, const Survivors survivors) {
   __shared__ union {
     RankMemory<kChunk<G>> rank;
-    ChunkMemory<G> chunk;
+    OrderMemory<G> order;
   } memory;
   __shared__ SearchMemory search;
   const uint32_t segments = uint32_t(candidates.segments(job.head));
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kChunk<G>)
   grid_barrier();
   const int32_t unsettled =
       graph.signals->overflowed ? kNeverWaited : settle_in_rounds(graph, edges);
-  if (unsettled != kAllSettled) settle_in_order(job, graph, segments, unsettled, memory.chunk);
+  if (unsettled != kAllSettled) settle_in_order(job, graph, segments, unsettled, memory.order);
   compact(job, graph, keys, segments, survivors);
 }
 

@@ -31,12 +31,19 @@ __device__ int32_t settle_in_rounds(const Graph<G>& graph, uint32_t edge_count) 
   }
 }
 
+template <class G>
+union OrderMemory {
+  uint32_t members[kChunk<G>];
+  ChunkMemory<G> chunk;
+};
+
 // Settles the next chunk of a segment's unsettled nodes, and lists those that it keeps.
 template <class G>
 __device__ void settle_next_chunk(const Job& job, const Graph<G>& graph, uint32_t segment,
-                                  int32_t unsettled, int32_t pass, ChunkMemory<G>& memory) {
+                                  int32_t unsettled, int32_t pass, OrderMemory<G>& memory) {
   constexpr uint32_t kThreads = kChunk<G>;
-  __shared__ uint32_t members[kThreads], resume;
+  __shared__ uint32_t resume;
+  uint32_t* members = memory.members;
   const uint32_t start = graph.starts[segment], end = graph.starts[segment + 1];
   uint32_t* cursor = graph.cursors + 2 * segment;
   uint32_t next = pass == 1 ? start : cursor[0], count = 0;
@@ -58,7 +65,11 @@ __device__ void settle_next_chunk(const Job& job, const Graph<G>& graph, uint32_
   me.candidate = {Bounds::nowhere(), {}, 0};
   if (me.alive) me.candidate = {graph.nodes[index].core, graph.shapes[index], graph.groups[index]};
   me.threshold = job.rule.threshold_of<typename G::Real>(job.head.spec, me.candidate.group);
-  const Prefix<int> place = settle_chunk(job.head.spec, job.rule, count, kNoLimit, memory, me);
+  __syncthreads();
+  const Bins bins(memory.chunk.range_of(me.candidate.core, count), me.candidate.core,
+                  me.candidate.group);
+  const Prefix<int> place =
+      settle_chunk(job.head.spec, job.rule, count, kNoLimit, bins, memory.chunk, me);
   if (threadIdx.x < count) graph.states[index] = place.before < 0 ? kSuppressed : kKeptInOrder;
   if (place.before >= 0) graph.scratch[start + place.before] = index;
   if (threadIdx.x == 0) {
@@ -71,7 +82,7 @@ __device__ void settle_next_chunk(const Job& job, const Graph<G>& graph, uint32_
 // GPU tests the remaining nodes against the boxes that it kept.
 template <class G>
 __device__ void settle_in_order(const Job& job, const Graph<G>& graph, uint32_t segments,
-                                int32_t unsettled, ChunkMemory<G>& memory) {
+                                int32_t unsettled, OrderMemory<G>& memory) {
   for (int32_t pass = 1;; ++pass) {
     for (uint32_t segment = blockIdx.x; segment < segments; segment += gridDim.x) {
       settle_next_chunk(job, graph, segment, unsettled, pass, memory);

@@ -50,7 +50,7 @@ struct Survivors {
     if (!output_starts) return;
     const int64_t total =
         running_sums(images, output_starts, [&](int64_t image) { return rows_of(image, cap); });
-    if (threadIdx.x == 0) *mailbox = total;
+    if (threadIdx.x == 0) *static_cast<volatile int64_t*>(mailbox) = total;
   }
 };
 

@@ -19,21 +19,26 @@ struct Tiling {
 // Reads the classes `first`, `first + step` and so on. NaN stands for those from `last` on.
 __device__ inline void read_classes(const View& view, int64_t row, uint32_t first, uint32_t step,
                                     uint32_t last, float (&raw)[kInFlight]) {
-  const auto read = [&](auto element) {
+  const int left = int(last - first);
+  const int64_t start = row + first * view.column, stride = step * view.column;
+  const auto read = [&](auto* values, auto widen) {
+    values += start;
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const uint32_t category = first + i * step;
-      raw[i] = category < last ? element(row + category * view.column) : bit_cast<float>(~0u);
+    for (int i = 0; i < kInFlight; ++i, values += stride) {
+      raw[i] = int(i * step) < left ? widen(__ldg(values)) : bit_cast<float>(~0u);
     }
   };
-  if (!view) {
-    read([](int64_t) { return 1.0f; });
-  } else if (view.dtype == Dtype::kFloat32) {
-    read([&](int64_t at) { return view.as<float>()[at]; });
+  if (view.dtype == Dtype::kFloat32 && view) {
+    read(view.as<float>(), [](float value) { return value; });
   } else if (view.dtype == Dtype::kFloat16) {
-    read([&](int64_t at) { return widen_float16(view.as<uint16_t>()[at]); });
+    read(view.as<uint16_t>(), [](uint16_t bits) { return widen_float16(bits); });
+  } else if (view.dtype == Dtype::kBfloat16) {
+    read(view.as<uint16_t>(), [](uint16_t bits) { return widen_bfloat16(bits); });
+  } else if (view) {
+    read(view.as<double>(), [](double value) { return float(value); });
   } else {
-    read([&](int64_t at) { return view.number(at); });
+    for (float& value : raw) value = bit_cast<float>(~0u);
+    raw[0] = 1;
   }
 }
 
@@ -53,25 +58,25 @@ __device__ inline Key* reserve(const Head& head, const Candidates& candidates, u
 }
 
 // The key of the row's highest raw value among the classes from `first` up to `last`, with its
-// class as the position. kNoKey if there is none.
+// class as the position. kNoKey if there is none. Only slice 0 gets the row's.
 __device__ inline Key best_of_row(const View& view, int64_t row, uint32_t first, uint32_t last,
                                   int slice, int slices, Key* row_keys) {
-  float top = 0;
-  uint32_t best = ~0u;
+  Key key = kNoKey;
   for (uint32_t category = first + slice; category < last; category += kInFlight * slices) {
     float raw[kInFlight];
     read_classes(view, row, category, slices, last, raw);
+    float top = raw[0];
+    int best = 0;
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      if (best == ~0u ? raw[i] == raw[i] : raw[i] > top) top = raw[i], best = category + i * slices;
-    }
+    for (int i = 1; i < kInFlight; ++i) top = fmaxf(top, raw[i]);  // passes over NaN
+#pragma unroll
+    for (int i = kInFlight - 1; i >= 0; --i) best = raw[i] == top ? i : best;
+    if (top == top) key = lesser(key, make_key(top, category + best * slices));
   }
-  Key key = best == ~0u ? kNoKey : make_key(top, best);
   if (slices == 1) return key;
   row_keys[slice] = key;
   __syncthreads();
-  for (int i = 0; i < slices; ++i) key = lesser(key, row_keys[i]);
-  __syncthreads();
+  for (int i = 1; i < slices && slice == 0; ++i) key = lesser(key, row_keys[i]);
   return key;
 }
 
@@ -79,7 +84,7 @@ __global__ void __launch_bounds__(kThreads)
     select_scores(const __grid_constant__ Head head, const __grid_constant__ Tiling tiling,
                   const float threshold, const Candidates candidates) {
   __shared__ Key slice_keys[2 * kThreads];
-  __shared__ float totals[kThreads];
+  __shared__ float peaks[kThreads], totals[kThreads];
 
   const uint32_t tiles = tiling.first_tile[head.level_count], tile = blockIdx.x % tiles;
   int level_index = 0;
@@ -88,10 +93,11 @@ __global__ void __launch_bounds__(kThreads)
   const View& view = level.scores;
 
   // Neighbouring threads read neighbouring elements: of one row's classes, or of one plane.
-  const int slices = tiling.slices, tile_rows = kThreads / slices;
+  const int slices = tiling.slices, tile_rows = kThreads >> (__ffs(slices) - 1);
   const bool by_class = magnitude(view.column) < magnitude(view.cell) && head.classes > 1;
-  const int slice = by_class ? threadIdx.x % slices : threadIdx.x / tile_rows;
-  const int local = by_class ? threadIdx.x / slices : threadIdx.x % tile_rows;
+  const int fast_bits = __ffs(by_class ? slices : tile_rows) - 1;
+  const int fast = threadIdx.x & ((1 << fast_bits) - 1), slow = threadIdx.x >> fast_bits;
+  const int slice = by_class ? fast : slow, local = by_class ? slow : fast;
   const uint32_t rows = uint32_t(level.rows());
   const uint32_t index = (tile - tiling.first_tile[level_index]) * tile_rows + local;
   const bool present = index < rows;
@@ -123,10 +129,10 @@ __global__ void __launch_bounds__(kThreads)
           if (category + i < head.classes) total += softmax_term(raw[i], terms.peak);
         }
       }
-      totals[local] = total;
+      peaks[local] = terms.peak, totals[local] = total;
     }
     __syncthreads();
-    terms.total = totals[local];
+    terms.peak = peaks[local], terms.total = totals[local];
   }
 
   if (head.candidates_per_row() == 1) {
@@ -141,6 +147,12 @@ __global__ void __launch_bounds__(kThreads)
   for (uint32_t first = head.first_class; first < head.last_class; first += kInFlight * slices) {
     float scores[kInFlight];
     read_classes(view, row, first + slice, slices, head.last_class, scores);
+    float top = -kInfinity;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) top = fmaxf(top, scores[i]);
+    const bool hopeless =
+        top < tiling.raw_floor || none_can_pass(class_score(head, top, terms), terms, threshold);
+    if (__all_sync(kAllLanes, hopeless)) continue;
     uint32_t passing = 0;
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {

@@ -1,47 +1,9 @@
 // Greedy suppression of one chunk of candidates, a thread for each, in rank order.
 #pragma once
 
-#include "common/rule.h"
-#include "cuda/block.cuh"
+#include "cuda/chunk.cuh"
 
 namespace detpost::cuda {
-
-// The threads of a block, and so the candidates of a chunk: as many as shared memory holds.
-template <class G>
-constexpr int kChunk = sizeof(typename G::Shape) <= 16   ? 1024
-                       : sizeof(typename G::Shape) <= 64 ? 512
-                                                         : 256;
-
-template <class G>
-struct ChunkMemory {
-  Bounds cores[kChunk<G>];
-  typename G::Shape shapes[kChunk<G>];
-  int64_t groups[kChunk<G>];
-  uint32_t kept[kChunk<G> / kWarp];
-  typename G::Real thresholds[kChunk<G> / kWarp];  // where eta has taken it after each warp
-
-  __device__ void put(const Candidate<G>& candidate) {
-    cores[threadIdx.x] = candidate.core;
-    shapes[threadIdx.x] = candidate.shape;
-    groups[threadIdx.x] = candidate.group;
-  }
-
-  // Bit i is set if `core` touches that of candidate `first + i`.
-  __device__ uint32_t touching(int first, const Bounds& core) const {
-    uint32_t bits = 0;
-#pragma unroll
-    for (int i = 0; i < kWarp; ++i) {
-      if (core.touches(cores[first + i])) bits |= 1u << i;
-    }
-    return bits;
-  }
-
-  __device__ typename G::Real overlap_with(const BoxSpec& spec, int index,
-                                           const Candidate<G>& candidate) const {
-    return groups[index] == candidate.group ? overlap<G>(spec, shapes[index], candidate.shape)
-                                            : kApart;
-  }
-};
 
 // One thread's candidate, and how it has fared so far.
 template <class G>
@@ -60,6 +22,7 @@ struct Contender {
   // Meets the kept candidates `first + i` of `memory`, for the set bits i.
   __device__ void meet(const BoxSpec& spec, const Rule& rule, const ChunkMemory<G>& memory,
                        int first, uint32_t bits) {
+    bits = memory.narrowed(first, alive ? bits : 0, candidate.core);
     while (bits && alive)
       meet(rule, memory.overlap_with(spec, first + pop_lowest(bits), candidate));
   }
@@ -99,16 +62,16 @@ __device__ uint32_t settle_warp_in_turns(const BoxSpec& spec, const Rule& rule,
 // are kept. Returns the thread's place among the kept, or -1, and how many were kept in all.
 template <class G>
 __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int count, int64_t room,
-                                    ChunkMemory<G>& memory, Contender<G>& me) {
-  memory.put(me.candidate);
-  __syncthreads();
+                                    const Bins& bins, ChunkMemory<G>& memory, Contender<G>& me) {
   const int own = warp_index() * kWarp;
   const bool in_turns = rule.eta < 1;
+  if (own < count) memory.put(me.candidate, bins);
+  __syncthreads();
 
   // What does not depend on earlier warps, all warps do at once.
-  uint32_t rivals = __ballot_sync(kAllLanes, me.alive);
-  rivals = rivals ? rivals & lanes_before() & memory.touching(own, me.candidate.core) : 0;
-  for (uint32_t bits = me.alive && !in_turns ? rivals : 0; bits;) {
+  uint32_t rivals = __ballot_sync(kAllLanes, me.alive) & lanes_before();
+  rivals = me.alive ? memory.narrowed(own, rivals & memory.near(own, bins), me.candidate.core) : 0;
+  for (uint32_t bits = in_turns ? 0 : rivals; bits;) {
     const int lane = pop_lowest(bits);
     if (!rule.suppresses(memory.overlap_with(spec, own + lane, me.candidate), me.threshold)) {
       rivals &= ~(1u << lane);
@@ -127,7 +90,7 @@ __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int c
         memory.thresholds[first / kWarp] = me.threshold;
       }
     } else if (own > first && me.alive) {
-      near = memory.touching(first, me.candidate.core);
+      near = memory.near(first, bins);
     }
     __syncthreads();
     const uint32_t kept = memory.kept[first / kWarp];

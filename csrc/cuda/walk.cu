@@ -11,13 +11,13 @@ namespace {
 template <int kThreads>
 __device__ Key next_chunk(const Key* keys, uint32_t count, uint32_t remaining, Key floor,
                           uint32_t least, RankMemory<kThreads>& memory, uint32_t& taken) {
-  if (count <= kThreads) {
+  if (count <= kThreads && floor == 0) {
     taken = count;
     return block_sort(threadIdx.x < count ? keys[threadIdx.x] : kNoKey, count, memory);
   }
   Key ceiling = kNoKey - 1;
-  if (remaining > kThreads) ceiling = find_ceiling(keys, count, floor, least, kThreads, memory);
   if (threadIdx.x == 0) memory.count = 0;
+  if (remaining > kThreads) ceiling = find_ceiling(keys, count, floor, least, kThreads, memory);
   __syncthreads();
   copy_between<kThreads>(keys, count, floor, ceiling, memory.keys, &memory.count);
   __syncthreads();
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kChunk<G>)
   Real threshold = Real(head.spec.rounded(rule.iou_threshold));
   while (examined < limit && kept < rule.cap) {
     // Ask for as many as should reach the cap, at the rate at which boxes were kept so far.
-    const float per_kept = examined ? 1.5f * examined / (kept + 1) : 3;
+    const float per_kept = examined ? 2.0f * examined / (kept + 1) : 4;
     const float likely = lesser(per_kept * float(rule.cap - kept) + kWarp, kThreads * 0.875f);
     uint32_t taken;
     const Key key = next_chunk(keys, count, count - examined, floor,
@@ -71,17 +71,22 @@ __global__ void __launch_bounds__(kChunk<G>)
 
     Prefix<int> place;
     if (rule.suppress) {
+      const Bounds range = memory.chunk.range_of(me.candidate.core, taken);
+      const Bins bins(range, me.candidate.core, me.candidate.group);
       for (uint32_t first = 0; first < kept; first += kThreads) {
-        const bool present = first + threadIdx.x < kept;
-        memory.chunk.put(present ? kept_boxes[first + threadIdx.x]
-                                 : Candidate<G>{Bounds::nowhere(), {}, 0});
+        if (first + warp_index() * kWarp < kept) {
+          const bool present = first + threadIdx.x < kept;
+          const Candidate<G> box =
+              present ? kept_boxes[first + threadIdx.x] : Candidate<G>{Bounds::nowhere(), {}, 0};
+          memory.chunk.put(box, Bins(range, box.core, box.group));
+        }
         __syncthreads();
         for (int i = 0; i < kThreads && first + i < kept && me.alive; i += kWarp) {
-          me.meet(head.spec, rule, memory.chunk, i, memory.chunk.touching(i, me.candidate.core));
+          me.meet(head.spec, rule, memory.chunk, i, memory.chunk.near(i, bins));
         }
         __syncthreads();
       }
-      place = settle_chunk(head.spec, rule, taken, rule.cap - kept, memory.chunk, me);
+      place = settle_chunk(head.spec, rule, taken, rule.cap - kept, bins, memory.chunk, me);
       if (rule.eta < 1) threshold = me.threshold;
     } else {
       place = block_prefix(int(me.alive));

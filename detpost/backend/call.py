@@ -62,6 +62,10 @@ class Call:
     def finish(self) -> None:
         """Brings the outputs to where the caller expects them."""
 
+    def finish_with(self, outputs: list[Array], rows: int) -> list[Array]:
+        """As `finish`, for all the outputs, which a GPU may have asked for with spare rows."""
+        return outputs
+
     def _locate(self, array: Array, code: int) -> Located:
         self._held.append(array)
         size = array.itemsize
@@ -86,6 +90,12 @@ class UploadCall(Call):
         for array, address in self._outputs:
             native.download(self.context, native.address_of(array), address, array.nbytes)
         self._outputs.clear()
+
+    def finish_with(self, outputs: list[Array], rows: int) -> list[Array]:
+        self._outputs = [(np.empty_like(array[:rows]), address) for array, address in self._outputs]
+        outputs = [array for array, _ in self._outputs]
+        self.finish()
+        return outputs
 
     def _locate(self, array: Array, code: int) -> Located:
         # A dense array in any axis order goes as it is, so its strides mean the same over there.

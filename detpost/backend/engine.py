@@ -32,6 +32,9 @@ def padded_shape(images: int, cap: int | None) -> tuple[int, int]:
 class Engine:
     """Add the levels to `job`, with views made through `call`; then ask for one kind of result."""
 
+    frame: tuple[int, int] | None = None
+    """Height and width of every image, for a head that knows them without an `image_shape`."""
+
     def __init__(
         self, leader: Array, images: int, spec: BoxSpec, device: str | None, padded: bool
     ) -> None:
@@ -96,30 +99,24 @@ class Engine:
             made.append(array)
             return 0, 0, 0, 0, address, 0
 
-        self.job.run(self.call.context, False, make_output)
-        self.call.finish()
-        return made[0]
+        rows = self.job.run(self.call.context, False, make_output)
+        return self.call.finish_with(made, rows)[0]
 
-    def flat(self) -> tuple[Array, ...]:
+    def flat(self) -> list[Array]:
         """Boxes, scores, labels, image_index and source_index. Waits for the GPU to count them."""
-        made: list[tuple[Array, ...]] = []
+        made: list[Array] = []
 
         def make_output(rows: int) -> tuple[int, ...]:
             empty, shape = self.call.empty, (rows,)
-            arrays, addresses = zip(
-                empty((rows, self._spec.columns), self._spec.dtype),
-                empty(shape, "float32"),
-                empty(shape, "int64"),
-                empty(shape, "int64"),
-                empty(shape, "int64"),
-                strict=True,
-            )
-            made.append(arrays)
-            return (*addresses, 0)
+            boxes, to_boxes = empty((rows, self.columns), self._spec.dtype)
+            scores, to_scores = empty(shape, "float32")
+            labels, to_labels = empty(shape, "int64")
+            images, to_images = empty(shape, "int64")
+            sources, to_sources = empty(shape, "int64")
+            made.extend((boxes, scores, labels, images, sources))
+            return to_boxes, to_scores, to_labels, to_images, to_sources, 0
 
-        self.job.run(self.call.context, False, make_output)
-        self.call.finish()
-        return made[0]
+        return self.call.finish_with(made, self.job.run(self.call.context, False, make_output))
 
     def padded(self) -> tuple[Array, ...]:
         """Boxes, scores, labels and source_index of shape (B, cap, ...), and counts."""

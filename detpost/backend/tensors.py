@@ -82,6 +82,11 @@ class TensorCall(Call):
         tensor = torch.empty(size=shape, dtype=_TYPES[dtype], device=self._device)
         return tensor, tensor.data_ptr()
 
+    def finish_with(self, outputs: list[Array], rows: int) -> list[Array]:
+        if outputs[0].shape[0] == rows:
+            return outputs
+        return [tensor[:rows] for tensor in outputs]
+
     def _read(self, array: Array, codes: dict[torch.dtype, int], other: torch.dtype) -> Located:
         tensor = array if array is self._leader else self._beside_leader(array)
         code = codes.get(tensor.dtype)

@@ -11,8 +11,6 @@ from detpost.backend.extension import native
 
 View = native.View
 
-_ITEM_SIZES = (4, 2, 2, 8, 4, 8, 1)  # of DTYPES
-
 
 def per_row(located: Located, anchors: int = 1) -> View:
     """([B,] rows): one value for each row."""
@@ -21,12 +19,12 @@ def per_row(located: Located, anchors: int = 1) -> View:
     return View(address, code, image, strides[-1] * anchors, strides[-1], 0)
 
 
-def table(located: Located, anchors: int = 1, first_row: int = 0, first_column: int = 0) -> View:
+def table(located: Located, anchors: int = 1) -> View:
     """([B,] rows, columns), with `anchors` adjacent rows for each cell."""
     address, code, strides = located
-    row, column = strides[-2:]
-    address += (first_row * row + first_column * column) * _ITEM_SIZES[code]
-    return View(address, code, strides[0] if len(strides) == 3 else 0, row * anchors, row, column)
+    row = strides[-2]
+    image = strides[0] if len(strides) == 3 else 0
+    return View(address, code, image, row * anchors, row, strides[-1])
 
 
 def transposed(located: Located) -> Located:

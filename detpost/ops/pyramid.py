@@ -247,7 +247,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
     def _view(self, engine: Engine, level: Level, array: Array, columns: int) -> View:
         if array.ndim == 4:
             return views.planes(engine.call, array, columns)
-        return views.table(engine.call.numbers(array), level.anchors, level.first_row)
+        return views.table(engine.call.numbers(array), level.anchors).moved(level.first_row, 0)
 
     def _name_for(self, arrays: Arrays, base: str, level: Level) -> str | None:
         return next((n for n in (base + level.suffix, base) if arrays.get(n) is not None), None)
@@ -265,8 +265,8 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             return views.grid(engine.call, array)
         if shape in ((total, columns), (1, total, columns)):
             return views.table(
-                engine.call.numbers(array.reshape(total, columns)), level.anchors, before
-            )
+                engine.call.numbers(array.reshape(total, columns)), level.anchors
+            ).moved(before, 0)
         if base == "variances" and shape == (columns,):
             return views.per_image(engine.call.numbers(array), True)
         expected, hint = f"({total}, {columns})", ""

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.backend import views
-from detpost.backend.arrays import Array, like
+from detpost.backend.arrays import Array
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.engine import Engine
-from detpost.detections import Detections
 from detpost.ops import vocabulary
 from detpost.ops.anchors import grid_size, input_size
 from detpost.ops.doubts import activation_doubts
@@ -89,28 +88,19 @@ class Yolo(EngineHead):
         levels = [(rows, 0, 0.0)]
         if self.variant == "yolox":
             engine.decode("grid")
-            levels = self._grids(arrays, rows)
+            engine.frame = self._input_size(arrays, rows)
+            levels = self._grids(engine.frame, rows)
         elif layout.rotated:
             engine.decode("boxes", angle_column=first_class + classes)
-        first = 0
+        table, first = views.table(located), 0
         for cells, width, step in levels:
-            coordinates = views.table(located, 1, first)
-            scores = views.table(located, 1, first, first_class)
-            objectness = views.table(located, 1, first, 4) if layout.objectness else None
+            coordinates, scores = table.moved(first, 0), table.moved(first, first_class)
+            objectness = table.moved(first, 4) if layout.objectness else None
             engine.job.add_level(
                 cells, coordinates, scores, 1, None, None, objectness, width, step, step
             )
             first += cells
         return engine
-
-    def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
-        found = super().detect(arrays, device)
-        if self.variant == "yolox":  # Its grids tell the frame of the boxes, which rescale needs.
-            size = self._input_size(arrays, self._measure(arrays)[1])
-            found.image_shape = like(
-                np.full((found.image_count, 2), size, np.float32), found.scores
-            )
-        return found
 
     def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
         pred, rows, _, _ = self._measure(arrays)
@@ -166,9 +156,8 @@ class Yolo(EngineHead):
             size = side, side
         return size
 
-    def _grids(self, arrays: Arrays, rows: int) -> list[tuple[int, int, float]]:
+    def _grids(self, size: tuple[int, int] | None, rows: int) -> list[tuple[int, int, float]]:
         """The cells, width and step of each grid."""
-        size = self._input_size(arrays, rows)
         grids = []
         for step in self.strides:
             height, width = grid_size(size or (0, 0), (step, step))
