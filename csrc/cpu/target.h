@@ -29,7 +29,7 @@ void set_simd_level(int index);
   namespace avx512 {                 \
   __VA_ARGS__;                       \
   }
-#define DETPOST_DISPATCH(function)                                   \
+#define DETPOST_DISPATCH(function)                                        \
   (::detpost::cpu::simd_level() == 2   ? ::detpost::cpu::avx512::function \
    : ::detpost::cpu::simd_level() == 1 ? ::detpost::cpu::avx2::function   \
                                        : ::detpost::cpu::baseline::function)
@@ -47,19 +47,20 @@ void set_simd_level(int index);
   DETPOST_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
 #define DETPOST_DISABLE DETPOST_PRAGMA(clang attribute pop)
 #else
-#define DETPOST_ENABLE(features) DETPOST_PRAGMA(GCC push_options) DETPOST_PRAGMA(GCC target features)
+#define DETPOST_ENABLE(features) \
+  DETPOST_PRAGMA(GCC push_options) DETPOST_PRAGMA(GCC target features)
 #define DETPOST_DISABLE DETPOST_PRAGMA(GCC pop_options)
 #endif
 
 #if defined(DETPOST_TARGET_AVX512)
-#define DETPOST_TARGET_BEGIN                                               \
+#define DETPOST_TARGET_BEGIN                                              \
   DETPOST_ENABLE("avx2,bmi,bmi2,f16c,avx512f,avx512vl,avx512dq,avx512bw") \
   namespace detpost::cpu::avx512 {
 #define DETPOST_TARGET_END \
   }                        \
   DETPOST_DISABLE
 #elif defined(DETPOST_TARGET_AVX2)
-#define DETPOST_TARGET_BEGIN            \
+#define DETPOST_TARGET_BEGIN           \
   DETPOST_ENABLE("avx2,bmi,bmi2,f16c") \
   namespace detpost::cpu::avx2 {
 #define DETPOST_TARGET_END \

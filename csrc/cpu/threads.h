@@ -30,7 +30,8 @@ void parallel_for(int64_t tasks, int workers, Work&& work) {
   auto run = [&](int worker) {
     try {
       for (int64_t first; (first = next.fetch_add(batch)) < tasks;) {
-        for (int64_t task = first; task < std::min(tasks, first + batch); ++task) work(task, worker);
+        for (int64_t task = first; task < std::min(tasks, first + batch); ++task)
+          work(task, worker);
       }
     } catch (...) {
       failures[worker] = std::current_exception();

@@ -125,8 +125,7 @@ int64_t detect(const Job& given, Context& context, const MakeOutput& make_output
       job.padded ? rule.cap : lesser(rule.cap, lesser(candidates.longest, rule.top_n));
   int64_t rows = head.images * lesser(rule.cap, most * candidates.per_image);
   if (!job.padded) rows = lesser(rows, candidates.total);
-  if (!job.padded && rows > Crossover::kMostSpareRows)
-    rows = await_mail(context, 0);
+  if (!job.padded && rows > Crossover::kMostSpareRows) rows = await_mail(context, 0);
   try {
     const Output out = make_output(rows);
     const int64_t blocks =

@@ -25,7 +25,8 @@ def resampled_precision(
         sums,
     )
     sizes = (len(outcomes), *sums.shape)
-    native.resampled_precision(*map(native.address_of, arrays), *sizes, steps, get_threads())
+    arguments = [*map(native.address_of, arrays), *sizes, steps, get_threads()]
+    native.resampled_precision(*arguments)
     return sums[:, :resamples].astype(np.float64) / len(outcomes)
 
 

@@ -95,7 +95,8 @@ class Thinning:
         boxes, address = call.empty((count, self._spec.columns), self._spec.dtype)
         arrays = address, call.dense(models, "int64"), call.constant(tuple(weights), "float64")
         rules = len(weights), math.fsum(weights), max(weights), SCORINGS.index(scoring)
-        native.fuse(call.context, self._rows, out, *arrays, *rules, allow_overflow)
+        arguments = *arrays, *rules, allow_overflow
+        native.fuse(call.context, self._rows, out, *arguments)
         call.finish()
         return boxes, scores
 
