@@ -40,6 +40,8 @@ def odd_values(array, rng):
 
 
 def other_scale(array, rng):
+    if array.dtype.kind != "f":  # An image_index in the millions is valid, and only slow.
+        return odd_values(array, rng)
     factor = rng.choice([-1.0, 1e-42, 1e-22, 1e-6, 1e3, 1e17, 1e36, 1e150, 1e305])
     array = rng.choice([array, array.astype(float)])
     return (array * factor + rng.choice([0, 0, 1e4, -3e38])).astype(array.dtype)
