@@ -157,3 +157,23 @@ def test_image_sizes_that_cannot_be_trusted(table, problem):
 def test_the_start_of_a_name_suggests_the_whole():
     assert "--iou-threshold" in invoke("nms", "a.npz", "--iou", "0.5", status=2).stderr
     assert "'yolox_coco'" in invoke("run", "-c", "yolox", "a.npz", status=2).stderr
+
+
+def test_a_nameless_common_array_takes_the_name_of_its_file(sample_data):
+    arrays = dict(np.load(sample_data / "rpn.npz"))
+    np.save("anchors.npy", arrays.pop("anchors"))
+    np.save("variances.npy", np.ones(4))
+    np.savez("a.npz", **arrays)
+    apart = invoke("proposals", "a.npz", "--with", "anchors.npy", "--with", "variances.npy")
+    assert apart.stdout == invoke("proposals", sample_data / "rpn.npz").stdout
+
+
+def test_a_batch_where_rows_are_wanted_names_its_file():
+    np.savez("a.npz", boxes=np.stack([BOXES, BOXES]))
+    assert "a.npz: iou: boxes must have shape" in invoke("iou", "a.npz", status=1).stderr
+    assert "through `detpost nms` first" in invoke("convert", "a.npz", status=1).stderr
+
+
+def test_a_refused_run_makes_no_folder():
+    invoke("nms", "one/a.npz", "two/a.npz", "-o", "out/", status=1)
+    assert not Path("out").exists()

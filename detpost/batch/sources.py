@@ -9,7 +9,7 @@ from detpost.batch.order import in_run_order
 from detpost.detections import reading
 from detpost.errors import ConfigError, InputError
 from detpost.formats import folder_format, name_images, read_arrays
-from detpost.formats.catalog import input_files, named_format
+from detpost.formats.catalog import ONLY_ARRAY, input_files, named_format
 from detpost.formats.inputs import STANDARD_INPUT, display_name
 
 
@@ -47,10 +47,12 @@ def expand_inputs(
 
 
 def read_common(paths: Iterable[str]) -> dict[str, Array]:
-    """The arrays of the `--with` files."""
+    """The arrays of the `--with` files. One that has no name takes its file's: anchors.npy."""
     common: dict[str, Array] = {}
     for path in paths:
         arrays = read_arrays(path)
+        if list(arrays) == [ONLY_ARRAY]:
+            arrays = {name_images(path, 1).item(): arrays[ONLY_ARRAY]}
         if twice := sorted(common.keys() & arrays.keys()):
             raise InputError(f"{path}: an earlier --with file also has an array '{twice[0]}'.")
         common |= arrays

@@ -11,7 +11,7 @@ from detpost.batch.outputs import DistinctIds, protect_inputs, result_paths
 from detpost.batch.results import read_result
 from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
-from detpost.cli.running import files_read, open_output, protect_from_one, writes_one_each
+from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
 from detpost.detections import Detections, is_result, reading
 from detpost.detections.schema import RECORD
 from detpost.errors import InputError, warn

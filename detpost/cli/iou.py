@@ -17,7 +17,7 @@ from detpost.detections.npz_writer import write_npz
 from detpost.errors import ConfigError, InputError, warn
 from detpost.formats import read_arrays
 from detpost.ops.doubts import angle_doubts
-from detpost.ops.iou import iou
+from detpost.ops.iou import Iou, iou
 
 _SHOWN_COLUMNS = 10
 _EXTENSIONS = (".npy", ".npz", ".csv", ".json", ".jsonl")
@@ -90,6 +90,7 @@ def _boxes(argument: str, options: dict[str, Any], strict: bool) -> Array:
     if boxes.ndim == 3 and len(boxes) == 1:
         boxes = boxes[0]
     with reading(argument):
+        boxes, _ = Iou(box_format=options["box_format"]).read("boxes", boxes)
         unusable = scan.unusable_values({"boxes": boxes}, None, strict)
     scan.warn_of(unusable, argument, "Such boxes overlap nothing")
     if boxes.shape[1:] == (5,) and options["box_format"] == "rotated":

@@ -135,7 +135,7 @@ reading_options = together(
         multiple=True,
         type=PATH,
         metavar="FILE",
-        help="Arrays common to all inputs, such as anchors. May be repeated.",
+        help="Arrays common to all inputs, such as anchors.npy or an .npz. May be repeated.",
     ),
     naming_options,
     strict_option,

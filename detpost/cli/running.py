@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -11,15 +11,15 @@ import click
 from detpost.backend.devices import device_number
 from detpost.batch.job import Job, Outcome
 from detpost.batch.order import note_order
-from detpost.batch.outputs import FolderOutput, Writer, protect_inputs, result_paths
+from detpost.batch.outputs import FolderOutput, protect_inputs, result_paths
 from detpost.batch.runner import Execution, Run
 from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
+from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
 from detpost.cli.progress import Progress
 from detpost.detections import atomic_output
 from detpost.errors import ConfigError
-from detpost.formats import open_writer, output_format
-from detpost.formats.catalog import input_files, named_format
+from detpost.formats import output_format
 from detpost.pipeline.registry import stage_class
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
@@ -49,13 +49,13 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
         _keep_freed_memory()
     skipped = 0
     if output is not None and one_each:
+        chosen = output_format(None, format or "npz")
         job = job._replace(
-            output_format=output_format(None, format or "npz").name,
-            identity_rotations=flags["identity_rotations"],
+            output_format=chosen.name, identity_rotations=flags["identity_rotations"]
         )
+        paths = result_paths(output, sources, chosen)
+        protect_inputs(paths, read)
         with FolderOutput(output, job, flags["shard"]) as folder:
-            paths = result_paths(output, sources, folder.format)
-            protect_inputs(paths, read)
             note_order(output, paths, flags["shard"] is not None)
             sources, skipped = _still_to_do(sources, folder, flags)
             with (
@@ -70,32 +70,6 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     progress.summarise(run, skipped, output)
     if run.failed:
         raise click.exceptions.Exit(1)
-
-
-def files_read(flags: Mapping[str, Any], sources: Sequence[Source], beside: list[str]) -> list[str]:
-    lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
-    return [*(source.path for source in sources), *beside, *lists]
-
-
-def protect_from_one(output: str | None, read: list[str]) -> None:
-    """`protect_inputs` for a single result, which may be a folder of text files."""
-    if output is not None:
-        inside = input_files(output, ".txt") if os.path.isdir(output) else []
-        protect_inputs([output, *inside], read)
-
-
-def open_output(output: str | None, flags: Mapping[str, Any]) -> AbstractContextManager[Writer]:
-    """A writer to a file, or else a table on a terminal and a stream in a pipe."""
-    format, identity = flags["format"], flags["identity_rotations"]
-    if output is not None and output != "-":
-        return open_writer(output, format, identity_rotations=identity)
-    if sys.stdout.isatty() and format is None:
-        from detpost.cli.table import TableWriter
-
-        return TableWriter()
-    if sys.stdout.isatty() and not output_format(None, format).text:
-        raise ConfigError(f"the format {format} is not for a terminal. Pass -o FILE.")
-    return open_writer(sys.stdout.buffer, format, identity_rotations=identity)
 
 
 def _run_into_one(
@@ -142,19 +116,6 @@ def _watched(
             file.write(b"" if outcome.error else outcome.explanation)
 
         yield job._replace(explainer=explainer.explain), watch
-
-
-def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
-    """Whether each input gets its own result. Refuses formats and outputs that cannot be."""
-    if output == "":
-        raise ConfigError("-o is empty. Give it a file or a folder, or leave it out.")
-    if flags["input_format"]:
-        named_format(flags["input_format"])
-    is_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
-    format = output_format(None, flags["format"] or "npz") if is_folder else None
-    if format is None:
-        output_format(output, flags["format"])
-    return format is not None and not format.many_files
 
 
 def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) -> bool:

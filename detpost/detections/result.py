@@ -57,7 +57,8 @@ class Detections:
 
     def __repr__(self) -> str:
         kind = "poses" if self.boxes is None else f"{self.box_format} boxes"
-        return f"<Detections: {len(self)} {kind} on {self.image_count} images, {self.space} space>"
+        images = f"{self.image_count} image{'s' * (self.image_count != 1)}"
+        return f"<Detections: {len(self)} {kind} on {images}, {self.space} space>"
 
     @property
     def image_count(self) -> int:

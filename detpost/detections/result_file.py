@@ -1,5 +1,6 @@
 """The result's .npz file."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from io import BytesIO
@@ -13,7 +14,7 @@ from detpost.detections.npz_reader import read_npz
 from detpost.detections.npz_writer import npz_bytes, write_npz
 from detpost.detections.result import Detections
 from detpost.detections.schema import RECORD, from_arrays, to_arrays
-from detpost.errors import InputError
+from detpost.errors import ConfigError, InputError
 
 _SMALL_BYTES = 2**24
 
@@ -28,6 +29,11 @@ def load(path: FilePath) -> Detections:
 
 
 def save(found: Detections, path: FilePath) -> None:
+    if os.fspath(path).lower().endswith((".json", ".jsonl", ".csv", ".txt")):
+        raise ConfigError(
+            f"save writes an .npz file, which the name {path} would hide. For other formats, save "
+            "it as .npz and run `detpost convert`."
+        )
     join = Join()
     part = join.note(found.numpy())
     with atomic_output(path) as file:

@@ -87,6 +87,11 @@ def check_version(arrays: Mapping[str, Array]) -> None:
 
 
 def _boxes(arrays: Mapping[str, Array]) -> Array:
+    if np.ndim(arrays.get("boxes", 0)) == 3:
+        raise InputError(
+            f"it is not a result: boxes has shape {arrays['boxes'].shape}, not (N, k). A batch "
+            "goes through `detpost nms` first; --iou-threshold null keeps every box."
+        )
     boxes = _array(arrays, "boxes", "numbers", (None, None))
     if boxes is None:
         return None

@@ -10,10 +10,7 @@ from detpost.detections.files import FilePath
 from detpost.detections.npy import array_from_npy
 from detpost.detections.npz_reader import read_exactly
 from detpost.errors import InputError
-from detpost.formats.catalog import input_files
-
-ONLY_ARRAY = "arr_0"
-"""The name of an array that has none, as numpy.savez gives it."""
+from detpost.formats.catalog import ONLY_ARRAY, input_files
 
 
 def read(file: BinaryIO) -> dict[str, Array]:

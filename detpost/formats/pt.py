@@ -12,7 +12,7 @@ import numpy as np
 from detpost import limits
 from detpost.backend.arrays import Array, is_tensor, to_numpy
 from detpost.errors import InputError
-from detpost.formats.npy import ONLY_ARRAY
+from detpost.formats.catalog import ONLY_ARRAY
 
 _PLAIN = (bool, int, float, str)
 

@@ -11,7 +11,7 @@ from detpost.backend.arrays import Array, as_array, dtype_name, is_traced, names
 from detpost.backend.engine import Engine
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.doubts import activation_doubts
-from detpost.ops.stage import Arrays, Head
+from detpost.ops.stage import Arrays, Head, Step
 
 MAX_LOG_SCALE = math.log(1000 / 16)
 """A decoded box is at most 62.5 times its anchor's size, as in the R-CNN family's training."""
@@ -47,7 +47,11 @@ class EngineHead(Head):
             from detpost.torch import traced
 
             return traced.head(cls, arrays, options, device, padded)
-        stage = cls(**options)
+        stage, main = cls(**options), next(iter(arrays.values()), None)
+        if isinstance(main, Detections) and isinstance(stage, Step):
+            if padded or sum(array is not None for array in arrays.values()) > 1:
+                raise stage.reject("a result takes neither padded nor further arrays.")
+            return stage.apply(main, {}, device)
         return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
 
     def detect(self, arrays: Arrays, device: str | None = None) -> Detections:

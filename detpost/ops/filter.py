@@ -89,4 +89,9 @@ def _float32(threshold: float) -> float:
 
 def filter(found: Detections, **options: Any) -> Detections:
     """The `filter` stage. Rows keep their order, and every image stays listed."""
-    return Filter(**options).apply(found, {})
+    stage = Filter(**options)
+    if not isinstance(found, Detections):
+        raise stage.reject(
+            f"it takes Detections, such as suppress returns; got {type(found).__name__}."
+        )
+    return stage.apply(found, {})

@@ -3,7 +3,7 @@
 from typing import Any
 
 from detpost.backend.arrays import Array, as_array, astype, is_traced
-from detpost.backend.boxes import is_wide, overlaps
+from detpost.backend.boxes import BOX_FORMATS, is_wide, overlaps
 from detpost.errors import InputError
 from detpost.ops.box_input import BoxOptions
 
@@ -11,14 +11,19 @@ from detpost.ops.box_input import BoxOptions
 class Iou(BoxOptions):
     name = "iou"
 
-    def measure(self, a: Array, b: Array, paired: bool, device: str | None) -> Array:
-        for name, boxes in (("a", a), ("b", b)):
-            if boxes.ndim != 2:
+    def read(self, name: str, boxes: Array) -> tuple[Array, str]:
+        """(N, k) boxes, and their format."""
+        if boxes.ndim != 2:
+            if tuple(boxes.shape) != (0,):
                 raise InputError(
                     f"iou: {name} must have shape (N, columns), got {tuple(boxes.shape)}."
                 )
-        box_format = self.format_of("a", a)
-        if self.format_of("b", b) != box_format or (paired and a.shape[0] != b.shape[0]):
+            boxes = boxes.reshape(0, BOX_FORMATS[self.box_format or "xyxy"])
+        return boxes, self.format_of(name, boxes)
+
+    def measure(self, a: Array, b: Array, paired: bool, device: str | None) -> Array:
+        (a, box_format), (b, other_format) = self.read("a", a), self.read("b", b)
+        if other_format != box_format or (paired and a.shape[0] != b.shape[0]):
             need = "the same shape, to be paired" if paired else "the same columns"
             raise InputError(
                 f"iou: a and b must have {need}; got {tuple(a.shape)} and {tuple(b.shape)}."

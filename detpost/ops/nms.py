@@ -205,7 +205,7 @@ def suppress(
     device: str | None = None,
     **options: Any,
 ) -> Any:
-    """The `nms` stage, on input of any of its shapes. Returns `Detections`.
+    """The `nms` stage, on input of any of its shapes, or on a result. Returns `Detections`.
 
     With `padded` and `max_detections` it returns `PaddedDetections`, and does not wait for the
     GPU unless there is an `image_index`.

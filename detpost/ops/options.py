@@ -55,9 +55,7 @@ class Number(Kind):
         return f"a number ({' and '.join(limits)})" if limits else "a number"
 
     def convert(self, value: Any) -> float:
-        if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
-            raise TypeError
-        number = float(value)
+        number = value if type(value) is float else float(_scalar(value, Real))
         excluded = (self.above and number == self.low) or (self.below and number == self.high)
         if excluded or not self.low <= number <= self.high:
             raise ValueError
@@ -74,11 +72,18 @@ class Integer(Kind):
         return "a whole number" + (f" (at least {self.low})" if self.low > -(2**63) else "")
 
     def convert(self, value: Any) -> int:
-        if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
-            raise TypeError
-        if not self.low <= int(value) < 2**63:
+        number = value if type(value) is int else int(_scalar(value, Integral))
+        if not self.low <= number < 2**63:
             raise ValueError
-        return int(value)
+        return number
+
+
+def _scalar(value: Any, kind: type) -> Any:
+    """A number of this kind, which may come as an array or tensor without axes."""
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(number, bool) or not isinstance(number, kind):
+        raise TypeError
+    return number
 
 
 class Text(Kind):

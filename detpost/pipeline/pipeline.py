@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections, is_result
-from detpost.errors import InputError
+from detpost.errors import ConfigError, InputError
 from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
 from detpost.pipeline.config import Config
 from detpost.pipeline.extras import carry_extras, describe
@@ -52,6 +52,10 @@ class Pipeline:
         inputs: Mapping[str, str] | None = None,
         extras: Mapping[str, str] | None = None,
     ) -> None:
+        if isinstance(stages, str | PathLike):
+            raise ConfigError(
+                f"Pipeline takes a list of stages. For {stages}, call Pipeline.from_yaml."
+            )
         self._configure(Config({"stages": stages, "inputs": inputs, "extras": extras}), None)
 
     @classmethod
