@@ -19,7 +19,7 @@ LAYERS = [
     ["_native"],
     ["text"],
     ["limits"],
-    ["errors", "__version__"],
+    ["errors", "wording", "__version__"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 # Only while torch.compile or torch.export traces a call, which is then handed to its operator.

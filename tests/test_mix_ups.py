@@ -177,3 +177,28 @@ def test_a_batch_where_rows_are_wanted_names_its_file():
 def test_a_refused_run_makes_no_folder():
     invoke("nms", "one/a.npz", "two/a.npz", "-o", "out/", status=1)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("label", "status", "said"),
+    [
+        ("n/a", 1, "line 3: label must be a number, got 'n/a'"),
+        ("#DIV/0!", 1, "line 3: label must be a number"),
+        ("about 3", 0, "words such as 'about 3', so all are read as class names"),
+    ],
+)
+def test_one_word_among_numbered_labels(label, status, said):
+    Path("a.csv").write_text(f"label,x1,y1,x2,y2\n7,0,0,9,9\n{label},0,0,9,9")
+    assert said in invoke("convert", "a.csv", status=status).stderr
+
+
+def test_truth_that_is_empty_or_has_corners():
+    write_coco("a.json", SIZES)
+    write_coco("corners.json", BOXES)
+    for annotations, said in (
+        ([], "has no objects"),
+        (json.loads(Path("corners.json").read_text()), "every true bbox looks like x1"),
+    ):
+        data = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": annotations}
+        Path("truth.json").write_text(json.dumps(data))
+        assert said in invoke("eval", "a.json", "--gt", "truth.json").stderr

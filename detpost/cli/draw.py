@@ -13,13 +13,14 @@ from detpost.cli import options
 from detpost.cli import truth_options as shared
 from detpost.cli.faults import say
 from detpost.cli.options import PATH
-from detpost.cli.progress import counted, share_bar
+from detpost.cli.progress import share_bar
 from detpost.evaluate.truth import read_classes
 from detpost.formats import match_images, pick_ids, read_images
 from detpost.formats.images import IMAGE_EXTENSIONS
 from detpost.plot import backdrops
 from detpost.plot.draw import Drawing
 from detpost.plot.gallery import Gallery, Votes, select
+from detpost.wording import counted
 
 
 @click.command()

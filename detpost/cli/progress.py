@@ -9,6 +9,7 @@ from typing import Any
 from detpost.batch.job import Outcome
 from detpost.batch.runner import Run
 from detpost.cli.faults import say
+from detpost.wording import counted
 
 _BAR_AFTER_S = 0.3  # A shorter run has no use for a bar, and is spared tqdm's import.
 
@@ -65,7 +66,3 @@ def share_bar(quiet: bool) -> Iterator[Callable[[float], object]]:
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
     with tqdm(total=1, leave=False, delay=_BAR_AFTER_S, bar_format=layout) as bar:
         yield lambda share: bar.update(min(share, 1 - bar.n))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

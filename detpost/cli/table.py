@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from detpost.cli.faults import printable
 from detpost.detections import Detections
+from detpost.wording import table
 
 SHOWN_ROWS = 40
 _CORNERS = {
@@ -45,14 +45,9 @@ class TableWriter:
 
 
 def print_table(names: list[str], rows: list[list[str]]) -> None:
-    lines = [[printable(cell).replace("\n", "\\n") for cell in row] for row in [names, *rows]]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = [
-            cell.ljust(width) if name in _TEXT_COLUMNS else cell.rjust(width)
-            for name, cell, width in zip(names, line, widths, strict=True)
-        ]
-        click.secho("  ".join(cells).rstrip(), bold=line is lines[0] or None)
+    align = "".join("<" if name in _TEXT_COLUMNS else ">" for name in names)
+    header, *lines = table([names, *rows], align).split("\n")
+    click.echo("\n".join([click.style(header, bold=True), *lines]))
 
 
 def _cells(found: Detections, row: int) -> dict[str, str]:

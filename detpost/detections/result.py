@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.backend.arrays import Array, is_tensor, like, stable_argsort, to_numpy
+from detpost.wording import counted
 
 BOX_FORMATS = {4: "xyxy", 5: "rotated", 8: "quad"}
 SPACES = ("image", "network", "unit", "unknown")
@@ -57,7 +58,7 @@ class Detections:
 
     def __repr__(self) -> str:
         kind = "poses" if self.boxes is None else f"{self.box_format} boxes"
-        images = f"{self.image_count} image{'s' * (self.image_count != 1)}"
+        images = counted(self.image_count, "image")
         return f"<Detections: {len(self)} {kind} on {images}, {self.space} space>"
 
     @property

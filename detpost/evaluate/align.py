@@ -1,8 +1,6 @@
 """Bringing a result onto the images, labels and coordinates of its truth, or saying why not."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from detpost.evaluate.frames import check_distances, in_one_frame
 from detpost.evaluate.truth.truth import Truth, pick_images
 from detpost.formats import pick_ids
 from detpost.ops.class_names import name_key
+from detpost.wording import listing
 
 OWN_LABEL = "own_label"
 """The row extra of an aligned result that holds the labels it came with."""
@@ -37,8 +36,9 @@ def align(
             raise InputError(f"this metric compares {kind}, and the results have none.")
         found = found.replace(**{kind: getattr(truth.objects, kind)[:0]})
 
-    usable = np.isfinite(getattr(found, kind)).all(axis=1) & ~np.isnan(found.scores)
-    found = found if usable.all() else found.take(usable)
+    finite, scored = np.isfinite(getattr(found, kind)), ~np.isnan(found.scores)
+    if not (finite.all() and scored.all()):
+        found = found.take(finite.all(axis=1) & scored)
 
     ids = found.image_ids if id_pattern is None else pick_ids(found.image_ids, id_pattern)
     if poses and truth.objects.image_ids.dtype.kind == "i":
@@ -132,9 +132,3 @@ def _true_labels(found: Detections, truth: Truth) -> Array:
                 "ignore classes with --class-agnostic or --metric proposals."
             )
     return found.labels
-
-
-def listing(values: Sequence[Any], most: int = 6) -> str:
-    """The first few and the last."""
-    shown = values if len(values) <= most else [*values[: most - 2], "...", values[-1]]
-    return ", ".join(map(str, shown)) or "none"

@@ -50,6 +50,8 @@ def _space(found: Detections) -> str:
 
 
 def _in_unit_range(found: Detections) -> bool:
+    if found.box_format != "rotated" and found.boxes[0].max() > LARGEST_UNIT:
+        return False  # Spares boxes in pixels a pass over them all.
     reach = np.nan_to_num(np.abs(enclosing(found.boxes))).max(axis=1)
     return bool(reach.max() <= LARGEST_UNIT and np.median(reach) <= 1.5)
 

@@ -1,34 +1,15 @@
 """Scores and differences as text for a person."""
 
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from detpost.detections import Detections
-from detpost.evaluate.align import listing
 from detpost.evaluate.difference import Difference
 from detpost.evaluate.scoring import UNDEFINED, Score
+from detpost.wording import listing, table
 
 _EXAMPLES = 5
-
-
-def table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """`align` has < or > for each column; its last one serves the rest."""
-    cells = [["".join(c if c.isprintable() else "?" for c in cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    sides = align.ljust(len(widths), align[-1])
-
-    def padded(column: int, cell: str) -> str:
-        space = " " * (widths[column] - _width(cell))
-        return cell + space if sides[column] == "<" else space + cell
-
-    return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in cells)
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
 
 def figure_text(value: float) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from detpost.evaluate.boxes import BoxScore
-from detpost.evaluate.report import figure_text, table
+from detpost.evaluate.report import figure_text
 from detpost.evaluate.sweeping import Sweep, Trial
 from detpost.evaluate.thresholds import best_f1, filter_options
 from detpost.pipeline import Pipeline
+from detpost.wording import table
 
 
 def value_text(value: Any) -> str:

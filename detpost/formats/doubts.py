@@ -1,7 +1,13 @@
-"""Signs that a text file's boxes are not what its field names say."""
+"""Signs that a text file's values are not what its field names say."""
+
+import re
 
 from detpost.backend.arrays import Array
+from detpost.errors import warn
+from detpost.formats.numbers import Cells, NumberReader, shown
 from detpost.ops.doubts import look_like_corners, look_like_radians, look_like_sizes
+
+_GAP = re.compile(r"n/?a|none|null|#[a-z/0]+[!?]?", re.IGNORECASE)
 
 
 def field_doubt(boxes: Array, box_format: str) -> str:
@@ -22,3 +28,19 @@ def field_doubt(boxes: Array, box_format: str) -> str:
             "degrees. If they are radians, convert them, or save plain arrays and set angle."
         )
     return ""
+
+
+def holds_names(key: str, cells: Cells, numbers: NumberReader, file_name: str) -> bool:
+    """Whether a column of classes has names. One stray word would renumber every label."""
+    words = {cell for cell in cells if isinstance(cell, str) and cell}
+    names = {word for word in words if numbers.parse(word) is None}
+    if not names or all(cell == "" or (isinstance(cell, str) and cell in names) for cell in cells):
+        return bool(names)
+    if all(map(_GAP.fullmatch, names)):
+        return False
+    warn(
+        f"{key} has numbers and also words such as {shown(min(names))}, so all are read as class "
+        "names. If that is right, name the column class_name.",
+        file_name,
+    )
+    return True

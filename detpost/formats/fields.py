@@ -12,7 +12,7 @@ from detpost.detections import Detections
 from detpost.detections.joining import empty_result
 from detpost.detections.result import BOX_FORMATS, SPACES
 from detpost.errors import InputError, warn
-from detpost.formats.doubts import field_doubt
+from detpost.formats.doubts import field_doubt, holds_names
 from detpost.formats.extras import extra_arrays, text_array
 from detpost.formats.field_names import (
     ALIASES,
@@ -81,7 +81,7 @@ class Fields:
             else (np.array([os.path.splitext(file_name)[0]]), np.zeros(self.count, np.int64))
         )
         first_rows = np.unique(image_index, return_index=True)[1]
-        labels, class_names = self._labels(coco)
+        labels, class_names = self._labels(coco, file_name)
         found = Detections(
             boxes=to_corners(boxes, box_format) if box_cells else None,
             scores=astype(values.get("score", np.ones(self.count)), "float32"),
@@ -176,13 +176,12 @@ class Fields:
                 value = text
         return value
 
-    def _labels(self, coco: bool) -> tuple[Array, Array]:
+    def _labels(self, coco: bool, file_name: str) -> tuple[Array, Array]:
         key = "category_id" if coco else next((k for k in ALIASES["label"] if k in self.names), "")
         cells = self._take(key)
         if not cells:
             return self._by_name(self._take(*ALIASES["class_name"]))
-        words = {cell for cell in cells if isinstance(cell, str) and cell}
-        if not key.endswith("_id") and any(self.numbers.parse(word) is None for word in words):
+        if not key.endswith("_id") and holds_names(key, cells, self.numbers, file_name):
             return self._by_name(cells)
         labels = self.numbers.integers(key, cells)
         key = "" if coco else next((k for k in ALIASES["class_name"] if k in self.names), "")

@@ -1,7 +1,8 @@
 """The sources of --images: which images there are, and how large."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -106,18 +107,24 @@ def _from_folder(folder: FilePath) -> Images:
     return _from_columns(columns, NumberReader(names.__getitem__), quoted=False)
 
 
-def _size(folder: FilePath, name: str) -> tuple[int, int]:
-    """Height and width as the image is shown, after its EXIF orientation. Reads only the header."""
+@contextmanager
+def open_image(path: FilePath) -> Iterator[Any]:
+    """Without Pillow's limit on pixels, which aerial images exceed. Whoever decodes sets one."""
     from PIL import Image
 
-    # Aerial images exceed Pillow's guard, which protects the pixels that are never decoded here.
     guard, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
-        with reading(name), Image.open(os.path.join(folder, name)) as image:
-            width, height = image.size
-            # Pillow turns a TIFF's size itself, and would decode a PNG to look for EXIF.
-            has_exif = image.format != "TIFF" and "exif" in image.info
-            turned = has_exif and image.getexif().get(_EXIF_ORIENTATION) in _QUARTER_TURNS
+        with Image.open(path) as image:
+            yield image
     finally:
         Image.MAX_IMAGE_PIXELS = guard
+
+
+def _size(folder: FilePath, name: str) -> tuple[int, int]:
+    """Height and width as the image is shown, after its EXIF orientation. Reads only the header."""
+    with reading(name), open_image(os.path.join(folder, name)) as image:
+        width, height = image.size
+        # Pillow turns a TIFF's size itself, and would decode a PNG to look for EXIF.
+        has_exif = image.format != "TIFF" and "exif" in image.info
+        turned = has_exif and image.getexif().get(_EXIF_ORIENTATION) in _QUARTER_TURNS
     return (width, height) if turned else (height, width)

@@ -38,6 +38,8 @@ def activation_doubts(stage: str, activation: str, scores: Sequence[Array]) -> l
 
 
 def _real(boxes: Array) -> Array:
+    """Rows from all over the table, as in `_sample`."""
+    boxes = boxes[:: (boxes.size // _SAMPLE) | 1]
     return boxes[np.isfinite(boxes).all(axis=1) & boxes.any(axis=1)]  # zero rows are padding
 
 

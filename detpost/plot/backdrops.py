@@ -11,12 +11,12 @@ from detpost.batch.job import Job
 from detpost.batch.sources import Source
 from detpost.detections import Detections, reading
 from detpost.errors import ConfigError, InputError, warn
-from detpost.evaluate.align import listing
 from detpost.formats import ImageMatcher, Images, match_images, name_images, pick_ids
-from detpost.formats.images import IMAGE_EXTENSIONS
+from detpost.formats.images import IMAGE_EXTENSIONS, open_image
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import camera_matrices
 from detpost.plot.draw import Camera
+from detpost.wording import listing
 
 _MOST_PIXELS = 1 << 29
 """Above the largest aerial images of DOTA. Pillow's own limit is below them."""
@@ -47,14 +47,10 @@ def find_photographs(found: Detections, source: Path) -> dict[int, Path]:
 
 def open_photograph(path: Path) -> Image.Image:
     """As it is shown, after its EXIF orientation, and with 8 bits for each colour."""
-    guard, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        with reading(path), Image.open(path) as file:
-            if file.width * file.height > _MOST_PIXELS:
-                raise InputError(f"{file.width} × {file.height} pixels are too many to draw on.")
-            photograph = ImageOps.exif_transpose(file)
-    finally:
-        Image.MAX_IMAGE_PIXELS = guard
+    with reading(path), open_image(path) as file:
+        if file.width * file.height > _MOST_PIXELS:
+            raise InputError(f"{file.width} × {file.height} pixels are too many to draw on.")
+        photograph = ImageOps.exif_transpose(file)
     if photograph.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(photograph, np.float32))
         scaled = (values - values.min()) * (255 / (np.ptp(values) or 1))

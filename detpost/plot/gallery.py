@@ -13,6 +13,7 @@ from detpost.errors import ConfigError, InputError, warn
 from detpost.evaluate.truth.truth import pick_images
 from detpost.formats import Images, match_images
 from detpost.formats.folders import to_file_name
+from detpost.ops.filter import Filter
 from detpost.plot.backdrops import find_photographs, open_photograph
 from detpost.plot.canvas import contact_sheet, picture_format, save_picture
 from detpost.plot.draw import Camera, Drawing
@@ -31,10 +32,7 @@ def select(
         images = match_images(np.array(ids), Images(found.image_ids), "the results")
     if not len(images):
         raise InputError("the results list no images, so there is nothing to draw.")
-    found = pick_images(found, images[:limit])
-    if score_threshold is None:
-        return found
-    return found.take(found.scores >= np.float32(score_threshold))
+    return Filter(score_threshold=score_threshold).apply(pick_images(found, images[:limit]), {})
 
 
 class Gallery:

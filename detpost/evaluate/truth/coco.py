@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from detpost.backend.arrays import Array
-from detpost.errors import InputError
+from detpost.errors import InputError, warn
 from detpost.evaluate.truth.truth import Truth, true_objects
 from detpost.formats.images import coco_images
+from detpost.ops.doubts import look_like_corners
 
 
 def read(document: Any) -> Truth:
@@ -31,6 +32,8 @@ def read(document: Any) -> Truth:
         return np.array(_column(annotations, "annotations", key, convert, default))
 
     boxes = field("bbox", _box).reshape(-1, 4)
+    if look_like_corners(boxes):
+        warn("every true bbox looks like x1, y1, x2, y2, but COCO has x, y, width and height.")
     area = field("area", float, np.nan)
     area = np.where(np.isnan(area), boxes[:, 2] * boxes[:, 3], area)
     boxes[:, 2:] += boxes[:, :2]

@@ -13,7 +13,7 @@ from detpost.batch.sources import expand_inputs
 from detpost.detections import reading
 from detpost.detections.files import FilePath
 from detpost.detections.schema import RECORD
-from detpost.errors import ConfigError, InputError
+from detpost.errors import ConfigError, InputError, warn
 from detpost.evaluate.truth import arrays, bop, coco, named
 from detpost.evaluate.truth.truth import Truth
 from detpost.evaluate.units import metres_per_unit
@@ -63,6 +63,8 @@ def read_truth(
     else:
         truth = arrays.read(files)
 
+    if not len(truth.objects):
+        warn(f"{path}: the ground truth has no objects.")
     if classes:
         if unlisted := sorted(set(truth.objects.labels.tolist()) - classes.keys()):
             raise InputError(f"{path} has the label {unlisted[0]}, which --classes does not list.")
