@@ -142,3 +142,16 @@ def test_mistakes_are_named():
         detpost.iou(np.ones((2, 4)), np.ones((3, 4)), paired=True)
     with pytest.raises(detpost.ConfigError, match="upright"):
         detpost.iou(np.ones((2, 8)), np.ones((2, 8)), pixel_offset=True)
+
+
+@pytest.mark.parametrize("box_format", ["rotated", "quad"])
+def test_float64_overlaps_have_the_same_bits_in_every_arrangement(device, box_format):
+    boxes = made_boxes.rotated(crowd(100, dtype=float, per_object=50)[0])
+    boxes = made_boxes.quads(boxes) if box_format == "quad" else boxes
+    options = {"box_format": box_format, "device": device}
+    matrix = detpost.iou(boxes, boxes, **options)
+    rows, columns = matrix.nonzero()
+    assert_array_equal(matrix, matrix.T)
+    paired = detpost.iou(boxes[rows], boxes[columns], paired=True, **options)
+    assert_array_equal(matrix[rows, columns], paired)
+    assert len(rows) > 1000

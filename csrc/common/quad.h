@@ -42,10 +42,12 @@ struct Quad {
   DETPOST_INLINE static double intersection(const Shape& a, const Shape& b, double) {
     const double smaller = lesser(area(a, 0), area(b, 0));
     if (!(smaller > 0)) return 0;
-    int order = 0;  // a fixed order makes the result symmetric
-    for (int i = 0; i < 4; ++i) {
-      order = a.x[i] == b.x[i] ? order : a.x[i] < b.x[i] ? 1 : -1;
-      order = a.y[i] == b.y[i] ? order : a.y[i] < b.y[i] ? 1 : -1;
+    // A fixed order makes the result symmetric: the last coordinate that differs decides it.
+    // Written as a sum, since with a chain of ?: GCC 12 chose other orders in some callers.
+    int order = 0;
+    for (int i = 3; i >= 0; --i) {
+      order = 2 * order + (a.y[i] < b.y[i]) - (a.y[i] > b.y[i]);
+      order = 2 * order + (a.x[i] < b.x[i]) - (a.x[i] > b.x[i]);
     }
     if (order == 0) return smaller;
     const Shape first = order > 0 ? a : b, second = order > 0 ? b : a;

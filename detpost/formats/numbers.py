@@ -53,7 +53,9 @@ class NumberReader:
         except (ValueError, OverflowError):
             pass
         values = self.floats({name: cells}, whole=True)[name]
-        for row in np.flatnonzero(~(np.abs(values) <= 2**53) | (values != np.rint(values))):
+        for row in np.flatnonzero(
+            ~(np.abs(values) <= 2**53) | (values != np.rint(values))
+        ).tolist():
             raise self.reject(row, f"{name} must be a whole number, got {shown(cells[row])}.")
         return values.astype(np.int64)
 
