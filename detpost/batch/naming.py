@@ -4,8 +4,8 @@ import numpy as np
 
 from detpost.backend.arrays import Array
 from detpost.detections import Detections, reading
-from detpost.errors import InputError
 from detpost.formats import ImageMatcher, name_images, pick_ids, read_images
+from detpost.formats.images import coco_categories
 
 
 class Naming:
@@ -52,11 +52,8 @@ def read_categories(path: str) -> dict[str, Array]:
         data = parse_json(read_text(path))
         if not isinstance(data, dict) or "categories" not in data:
             return {}
-        try:
-            ids = np.array([int(each["id"]) for each in data["categories"]], np.int64)
-            names = np.array([str(each["name"]) for each in data["categories"]], str)
-        except (KeyError, TypeError, ValueError, OverflowError):
-            raise InputError(
-                "each of its categories must have a whole-number id and a name."
-            ) from None
-    return {"truth_ids": ids, "truth_names": names}
+        names = coco_categories(data)
+    return {
+        "truth_ids": np.array(list(names), np.int64),
+        "truth_names": np.array(list(names.values()), str),
+    }

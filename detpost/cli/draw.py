@@ -60,14 +60,7 @@ from detpost.wording import counted
     help="The overlap that makes a hit.  [default: 0.5]",
 )
 @click.option("--class-agnostic", is_flag=True, help="A hit need not have the right label.")
-@click.option(
-    "--with",
-    "with_files",
-    multiple=True,
-    type=PATH,
-    metavar="FILE",
-    help="The arrays intrinsics and extents, to draw poses as 3D boxes. May be repeated.",
-)
+@options.with_option("The arrays intrinsics and extents, to draw poses as 3D boxes.")
 @click.option(
     "--votes",
     multiple=True,

@@ -12,7 +12,7 @@ from detpost.backend.arrays import Array
 from detpost.batch.outputs import protect_inputs
 from detpost.batch.sources import expand_inputs, read_common
 from detpost.cli.faults import printable, say
-from detpost.cli.options import PATH
+from detpost.cli.options import PATH, with_option
 from detpost.cli.table import print_table
 from detpost.detections import atomic_output
 from detpost.errors import ConfigError, DetpostError, InputError
@@ -25,14 +25,7 @@ _PIECE = 1 << 20
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
-@click.option(
-    "--with",
-    "with_files",
-    multiple=True,
-    type=PATH,
-    metavar="FILE",
-    help="Arrays that go with the input, such as anchors. May be repeated.",
-)
+@with_option("Arrays that go with the input, such as anchors.")
 @click.option("--all", "every", is_flag=True, help="Show every file of a folder, glob or list.")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each file.")
 @click.option(

@@ -124,19 +124,19 @@ naming_options = together(
 )
 """Gives `images`, `id_pattern` and `input_format`."""
 
+
+def with_option(help: str) -> Callable[[Command], Command]:
+    """Gives `with_files`."""
+    text = f"{help} May be repeated."
+    return click.option("--with", "with_files", multiple=True, type=PATH, metavar="FILE", help=text)
+
+
 strict_option = click.option(
     "--strict", is_flag=True, help="Fail on NaN scores and non-finite coordinates."
 )
 
 reading_options = together(
-    click.option(
-        "--with",
-        "with_files",
-        multiple=True,
-        type=PATH,
-        metavar="FILE",
-        help="Arrays common to all inputs, such as anchors.npy or an .npz. May be repeated.",
-    ),
+    with_option("Arrays common to all inputs, such as anchors.npy or an .npz."),
     naming_options,
     strict_option,
 )

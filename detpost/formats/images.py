@@ -71,6 +71,16 @@ def coco_images(data: Any) -> Images:
     return _from_columns(columns, NumberReader(lambda row: f"image {row + 1}"), quoted)
 
 
+def coco_categories(data: Any) -> dict[int, str]:
+    """The name of each category id of a parsed COCO data set."""
+    try:
+        return {int(np.int64(each["id"])): str(each["name"]) for each in data["categories"]}
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise InputError(
+            "it must have categories, each with a whole-number id and a name."
+        ) from None
+
+
 def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: bool) -> Images:
     by_key = {field_key(name): cells for name, cells in columns.items()}
     ids, files, height, width = (

@@ -66,7 +66,7 @@ def carry_plain(found: Detections, arrays: Arrays) -> list[str]:
     """`describe` and `carry_extras` for plain arrays that were read as a result, by no stage."""
     describe(found, arrays)
     taken = {*found.to_arrays(), *DESCRIPTIONS, *MODEL_ARRAYS}
-    # A stored source_index no longer tells where each of the ranked rows stood.
+    # A stored source_index does not tell where each ranked row stands in this file.
     rows = None if "source_index" in arrays else (len(found),)
     return carry_extras(found, arrays, [name for name in arrays if name not in taken], rows, {})
 

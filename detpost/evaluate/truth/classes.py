@@ -5,6 +5,7 @@ from pathlib import Path
 from detpost.detections import reading
 from detpost.detections.files import FilePath
 from detpost.errors import InputError
+from detpost.formats.images import coco_categories
 from detpost.text import parse_json, read_text
 
 
@@ -22,7 +23,7 @@ def read_classes(path: FilePath) -> dict[int, str]:
 
                 names = parse_yaml(text, str(path))["names"]
             elif ending == ".json":
-                names = {item["id"]: item["name"] for item in parse_json(text)["categories"]}
+                names = coco_categories(parse_json(text))
             else:
                 names = [line.strip() for line in text.split("\n") if line.strip()]
             pairs = enumerate(names) if isinstance(names, list) else names.items()
