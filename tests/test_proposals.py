@@ -162,6 +162,12 @@ def test_real_outputs(device, sample_data):
     )
 
 
+def test_a_level_without_its_scores_is_not_passed_over():
+    scores, deltas, anchors, shape = made_heads.pyramid(PYRAMID)
+    with pytest.raises(detpost.InputError, match="no array 'scores_2'"):
+        detpost.proposals(scores[:2], deltas, anchors, shape)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -42,8 +42,9 @@ struct Context {
     constexpr size_t kAlignment = 256;
     const size_t bytes = (size_t(count) * sizeof(T) / kAlignment + 1) * kAlignment;
     if (bytes > end - next) {
-      next = grow(bytes);
-      end = next + bytes;
+      constexpr size_t kForLaterRequests = 1 << 20;
+      next = grow(bytes + kForLaterRequests);
+      end = next + bytes + kForLaterRequests;
     }
     next += bytes;
     return reinterpret_cast<T*>(next - bytes);

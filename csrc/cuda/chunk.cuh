@@ -62,7 +62,7 @@ __device__ inline uint32_t lanes_below(uint32_t at_most) {
 template <class G>
 struct ChunkMemory {
   static constexpr int kWarps = kChunk<G> / kWarp;
-  // Where the exact test is dear, a test of the cores goes before it.
+  // Upright boxes are quicker to test than to look up their cores.
   static constexpr bool kKeepsCores = G::kColumns != 4;
 
   // For each warp and bin, a bit for each lane whose side is no further in than that bin. Five
@@ -112,24 +112,18 @@ struct ChunkMemory {
     return bins.present ? lanes : 0;
   }
 
-  // Leaves those of the `lanes` that are worth an exact test.
-  __device__ uint32_t narrowed(int first, uint32_t lanes, const Bounds& core) const {
-    if constexpr (kKeepsCores) {
-      for (uint32_t left = lanes; left;) {
-        const int lane = pop_lowest(left);
-        if (!core.touches(cores[first + lane])) lanes &= ~(1u << lane);
-      }
-    }
-    return lanes;
-  }
-
-  __device__ typename G::Real overlap_with(const BoxSpec& spec, int index,
-                                           const Candidate<G>& candidate) const {
+  // A quick test without branches. It errs only towards true; `inset` is that of the cores.
+  __device__ bool may_suppress(float offset, float inset, int index,
+                               const Candidate<G>& candidate) const {
     const bool rivals = groups[index] == candidate.group;
-    const typename G::Shape shape = shapes[index];
-    if (!rivals || (!kKeepsCores && !(G::intersection(shape, candidate.shape, spec.offset) > 0)))
-      return kApart;
-    return overlap<G>(spec, shape, candidate.shape);
+    if constexpr (kKeepsCores) {
+      return rivals & candidate.core.touches(cores[index]);
+    } else {
+      const typename G::Shape shape = shapes[index];
+      const auto common = G::intersection(shape, candidate.shape, offset);
+      return rivals & (common > 0) &
+             !(common < inset * (G::area(shape, offset) + G::area(candidate.shape, offset)));
+    }
   }
 };
 

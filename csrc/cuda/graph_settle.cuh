@@ -60,6 +60,7 @@ __device__ void settle_next_chunk(const Job& job, const Graph<G>& graph, uint32_
   }
 
   Contender<G> me;
+  me.inset = core_inset(job.head, job.rule);
   me.alive = threadIdx.x < count;
   const uint32_t index = me.alive ? members[threadIdx.x] : 0;
   me.candidate = {Bounds::nowhere(), {}, 0};

@@ -11,7 +11,8 @@ struct Contender {
   using Real = typename G::Real;
   Candidate<G> candidate;
   bool alive;
-  Real threshold;       // only eta changes it, and only downwards
+  Real threshold;  // only eta changes it, and only downwards
+  float inset;
   Real worst = kApart;  // its largest overlap with a kept box
 
   __device__ void meet(const Rule& rule, Real overlap) {
@@ -19,12 +20,34 @@ struct Contender {
     alive = alive && !rule.suppresses(worst, threshold);
   }
 
-  // Meets the kept candidates `first + i` of `memory`, for the set bits i.
-  __device__ void meet(const BoxSpec& spec, const Rule& rule, const ChunkMemory<G>& memory,
-                       int first, uint32_t bits) {
-    bits = memory.narrowed(first, alive ? bits : 0, candidate.core);
-    while (bits && alive)
-      meet(rule, memory.overlap_with(spec, first + pop_lowest(bits), candidate));
+  // Leaves those of the candidates `first + i`, for the set bits i, that are worth an exact test.
+  __device__ uint32_t narrowed(const BoxSpec& spec, const ChunkMemory<G>& memory, int first,
+                               uint32_t bits) const {
+    for (uint32_t left = bits; left;) {
+      const int i = pop_lowest(left);
+      bits ^= uint32_t(!memory.may_suppress(spec.offset, inset, first + i, candidate)) << i;
+    }
+    return bits;
+  }
+
+  __device__ Real overlap_with(const BoxSpec& spec, const ChunkMemory<G>& memory, int index) const {
+    return overlap<G>(spec, memory.shapes[index], candidate.shape);
+  }
+
+  // Meets the first `count` candidates of `memory`, which are all kept. Each lane goes at its own
+  // pace, so a warp takes as long as its busiest lane.
+  __device__ void meet_all(const BoxSpec& spec, const Rule& rule, const ChunkMemory<G>& memory,
+                           int count, const Bins& bins) {
+    uint32_t warps = 0, lanes = 0;
+#pragma unroll 4
+    for (int first = 0; first < count; first += kWarp)
+      warps |= uint32_t(memory.near(first, bins) != 0) << first / kWarp;
+    for (int first = 0; alive && (warps | lanes);) {
+      if (!lanes) lanes = memory.near(first = pop_lowest(warps) * kWarp, bins);
+      const int index = first + pop_lowest(lanes);
+      if (memory.may_suppress(spec.offset, inset, index, candidate))
+        meet(rule, overlap_with(spec, memory, index));
+    }
   }
 };
 
@@ -52,8 +75,7 @@ __device__ uint32_t settle_warp_in_turns(const BoxSpec& spec, const Rule& rule,
     me.threshold = rule.adapted(spec, me.threshold);
     if (lane_index() <= lane || !me.alive) continue;
     const bool near = touching >> lane & 1;
-    me.meet(rule,
-            near ? memory.overlap_with(spec, warp_index() * kWarp + lane, me.candidate) : kApart);
+    me.meet(rule, near ? me.overlap_with(spec, memory, warp_index() * kWarp + lane) : kApart);
   }
   return kept;
 }
@@ -70,10 +92,10 @@ __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int c
 
   // What does not depend on earlier warps, all warps do at once.
   uint32_t rivals = __ballot_sync(kAllLanes, me.alive) & lanes_before();
-  rivals = me.alive ? memory.narrowed(own, rivals & memory.near(own, bins), me.candidate.core) : 0;
+  rivals = me.alive ? me.narrowed(spec, memory, own, rivals & memory.near(own, bins)) : 0;
   for (uint32_t bits = in_turns ? 0 : rivals; bits;) {
     const int lane = pop_lowest(bits);
-    if (!rule.suppresses(memory.overlap_with(spec, own + lane, me.candidate), me.threshold)) {
+    if (!rule.suppresses(me.overlap_with(spec, memory, own + lane), me.threshold)) {
       rivals &= ~(1u << lane);
     }
   }
@@ -90,7 +112,7 @@ __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int c
         memory.thresholds[first / kWarp] = me.threshold;
       }
     } else if (own > first && me.alive) {
-      near = memory.near(first, bins);
+      near = me.narrowed(spec, memory, first, memory.near(first, bins));
     }
     __syncthreads();
     const uint32_t kept = memory.kept[first / kWarp];
@@ -99,7 +121,8 @@ __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int c
       me.threshold = memory.thresholds[first / kWarp];
       me.meet(rule, kApart);
     }
-    me.meet(spec, rule, memory, first, near & kept);
+    for (near &= kept; near && me.alive;)
+      me.meet(rule, me.overlap_with(spec, memory, first + pop_lowest(near)));
   }
   if (place.before >= room) place.before = -1;
   place.total = int(lesser<int64_t>(place.total, room));

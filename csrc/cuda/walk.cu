@@ -60,9 +60,10 @@ __global__ void __launch_bounds__(kChunk<G>)
     if (threadIdx.x == taken - 1) last_key = key;
 
     Contender<G> me;
+    me.inset = core_inset(head, rule);
     me.candidate = {Bounds::nowhere(), {}, 0};
-    me.alive = threadIdx.x < taken && prepare<G>(head, rule, core_inset(head, rule),
-                                                 candidates.image_of(segment), key, me.candidate);
+    me.alive = threadIdx.x < taken &&
+               prepare<G>(head, rule, me.inset, candidates.image_of(segment), key, me.candidate);
     me.threshold =
         rule.threshold_count ? rule.threshold_of<Real>(head.spec, me.candidate.group) : threshold;
     __syncthreads();
@@ -81,9 +82,8 @@ __global__ void __launch_bounds__(kChunk<G>)
           memory.chunk.put(box, Bins(range, box.core, box.group));
         }
         __syncthreads();
-        for (int i = 0; i < kThreads && first + i < kept && me.alive; i += kWarp) {
-          me.meet(head.spec, rule, memory.chunk, i, memory.chunk.near(i, bins));
-        }
+        if (me.alive)
+          me.meet_all(head.spec, rule, memory.chunk, lesser<int>(kThreads, kept - first), bins);
         __syncthreads();
       }
       place = settle_chunk(head.spec, rule, taken, rule.cap - kept, bins, memory.chunk, me);

@@ -1,6 +1,7 @@
 """How rows of numbers are read as boxes, and the overlaps of two tables of them."""
 
 import math
+from functools import cache
 
 from detpost.backend import views
 from detpost.backend.arrays import Array, is_floating
@@ -38,6 +39,10 @@ class BoxSpec(native.BoxSpec):
         code = _FORMAT_CODES[box_format]
         super().__init__(code, wide, pixel_offset, ANGLES[angle], MEASURES.index(measure))
         self.columns, self.dtype = BOX_FORMATS[box_format], "float64" if wide else "float32"
+
+
+box_spec = cache(BoxSpec)
+"""There are few specs and none ever changes, so calls share them."""
 
 
 def is_wide(boxes: Array) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 import torch
 
@@ -35,18 +33,23 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
     return block, block.data_ptr()
 
 
-@cache
+_constants: dict[tuple[tuple[float, ...], str, int], tuple[object, int]] = {}
+
+
 def _lasting_constant(values: tuple[float, ...], dtype: str, device: int) -> tuple[object, int]:
     """A graph cannot capture a copy from the host, so the call that warms it up makes this one.
 
     The memory is not torch's: Inductor warms up in a pool where nothing may outlive the call.
     """
+    if (known := _constants.get((values, dtype, device))) is not None:
+        return known
     array = np.array(values, dtype)
     owner, address = native.allocate(device, array.nbytes)
     context = Workspace(device, _current_stream(device), _allocate).context()
     native.upload(context, address, native.address_of(array), array.nbytes)
     torch.cuda.current_stream(device).synchronize()
-    return owner, address
+    # Another thread may have been quicker, and its memory is the one that lasts.
+    return _constants.setdefault((values, dtype, device), (owner, address))
 
 
 class TensorCall(Call):
@@ -85,7 +88,7 @@ class TensorCall(Call):
     def finish_with(self, outputs: list[Array], rows: int) -> list[Array]:
         if outputs[0].shape[0] == rows:
             return outputs
-        return [tensor[:rows] for tensor in outputs]
+        return [t.resize_(rows) if t.ndim == 1 else t.resize_(rows, t.shape[1]) for t in outputs]
 
     def _read(self, array: Array, codes: dict[torch.dtype, int], other: torch.dtype) -> Located:
         tensor = array if array is self._leader else self._beside_leader(array)

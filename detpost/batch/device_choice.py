@@ -10,10 +10,12 @@ from detpost.backend import gpu_status
 
 
 class Crossover(NamedTuple):
-    startup_s: float = 0.45
+    """From whole commands on an H100; `python -m benchmarks.commands auto` checks them."""
+
+    startup_s: float = 0.4
     """Loading the driver and the kernels, and closing them at exit."""
     input_s: float = 300e-6
-    """An input's share of launches and waits, and of the one interpreter that feeds the GPU."""
+    """What an input costs the one interpreter that feeds the GPU, when several could share it."""
     bytes_per_s: float = 6e9
     """Joining inputs and copying them from pageable memory."""
     speedup: float = 30.0
@@ -22,7 +24,7 @@ class Crossover(NamedTuple):
     """CPU time to be seen before it is extrapolated: the first calls also load code."""
     probe_bytes: int = 32 << 20
     """From this size, a few of an input's images are timed before the rest is placed."""
-    whole_bytes: int = 80 << 20
+    whole_bytes: int = 24 << 20
     """From this size, an input that cannot be split goes to the GPU untimed."""
 
 
@@ -50,8 +52,9 @@ class DeviceChoice:
         if self.undecided and self.informed:
             ahead = (self._inputs - self._done) / self._done
             on_cpu = self._seconds / self._workers
-            on_gpu = self._seconds / CROSSOVER.speedup + self._done * CROSSOVER.input_s
-            on_gpu += self._bytes / CROSSOVER.bytes_per_s
+            on_gpu = self._seconds / CROSSOVER.speedup + self._bytes / CROSSOVER.bytes_per_s
+            if self._workers > 1:
+                on_gpu += self._done * CROSSOVER.input_s
             if ahead * (on_cpu - on_gpu) > CROSSOVER.startup_s:
                 self.prefer_gpu()
 

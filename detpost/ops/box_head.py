@@ -4,7 +4,7 @@ from typing import Any
 
 from detpost.backend import views
 from detpost.backend.arrays import Array, as_array
-from detpost.backend.boxes import BoxSpec
+from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
 from detpost.ops.engine_head import MAX_LOG_SCALE
@@ -72,7 +72,7 @@ class BoxHead(RaggedHead):
             ragged = ragged_rows(self, arrays, rows[0], listed)
             images = ragged.images
 
-        engine = Engine(scores, images, BoxSpec(), device, padded)
+        engine = Engine(scores, images, box_spec(), device, padded)
         engine.score(
             classes,
             self.activation,

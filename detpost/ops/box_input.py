@@ -1,7 +1,7 @@
 """Reading a table of plain boxes: which format, and which type."""
 
 from detpost.backend.arrays import Array
-from detpost.backend.boxes import BOX_FORMATS, BoxSpec
+from detpost.backend.boxes import BOX_FORMATS, BoxSpec, box_spec
 from detpost.errors import InputError
 from detpost.ops import vocabulary
 from detpost.ops.options import Options
@@ -52,4 +52,4 @@ class BoxOptions(Options):
             raise self.refuse(
                 "pixel_offset", f"pixel_offset is for upright boxes, not {box_format}."
             )
-        return BoxSpec(box_format, wide, self.pixel_offset, self.angle, self.overlap)
+        return box_spec(box_format, wide, self.pixel_offset, self.angle, self.overlap)

@@ -6,7 +6,7 @@ import numpy as np
 
 from detpost.backend import views
 from detpost.backend.arrays import Array
-from detpost.backend.boxes import BoxSpec
+from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
 from detpost.ops.engine_head import EngineHead
@@ -51,7 +51,7 @@ class Detr(EngineHead):
         every = self.activation == "sigmoid" if self.multi_label is None else self.multi_label
         if classes <= no_object:
             raise self.wrong_shape("logits", logits, "(B, Q, C) with at least one real class")
-        engine = Engine(logits, images, BoxSpec("cxcywh"), device, padded)
+        engine = Engine(logits, images, box_spec("cxcywh"), device, padded)
         engine.score(classes, self.activation, multi_label=every, skip_last=no_object)
         numbers = engine.call.numbers
         engine.job.add_level(queries, views.table(numbers(boxes)), views.table(numbers(logits)))

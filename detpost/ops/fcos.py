@@ -5,8 +5,9 @@ from typing import Any
 from detpost.backend.arrays import Array
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
+from detpost.ops.levels import by_level
 from detpost.ops.options import ListOf, Number, option
-from detpost.ops.pyramid import GRID_INPUTS, PyramidHead, by_level
+from detpost.ops.pyramid import GRID_INPUTS, PyramidHead
 from detpost.ops.stage import Arrays
 
 

@@ -28,7 +28,7 @@ class Flag(Kind):
         return "true or false"
 
     def convert(self, value: Any) -> bool:
-        if not isinstance(value, bool | np.bool_):
+        if not isinstance(value, (bool, np.bool_)):
             raise TypeError
         return bool(value)
 
@@ -55,7 +55,9 @@ class Number(Kind):
         return f"a number ({' and '.join(limits)})" if limits else "a number"
 
     def convert(self, value: Any) -> float:
-        number = value if type(value) is float else float(_scalar(value, Real))
+        if type(value) is float and self.low < value < self.high:
+            return value
+        number = float(_scalar(value, Real))
         excluded = (self.above and number == self.low) or (self.below and number == self.high)
         if excluded or not self.low <= number <= self.high:
             raise ValueError
@@ -104,10 +106,9 @@ class Choice(Kind):
         return "one of " + ", ".join(self.choices)
 
     def convert(self, value: Any) -> str:
-        word = Text().convert(value).lower()
-        if word not in self.choices:
+        if not isinstance(value, str) or value.lower() not in self.choices:
             raise ValueError
-        return word
+        return value.lower()
 
 
 class ListOf(Kind):
@@ -211,10 +212,10 @@ class Options:
             setattr(cls, key, declared.default)
 
     def __init__(self, /, **given: Any) -> None:
-        values = self.__dict__
+        values, aliases, options = self.__dict__, self.aliases, self.options
         for key, value in given.items():
-            name = self.aliases.get(key, key)
-            declared = self.options.get(name)
+            name = aliases.get(key, key)
+            declared = options.get(name)
             if declared is None:
                 hint = suggest(key, [*self.options, *self.aliases])
                 raise self.refuse(key, f"unknown option '{key}'. {hint}")

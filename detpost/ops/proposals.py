@@ -7,8 +7,9 @@ from detpost.backend.arrays import Array
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
 from detpost.ops.engine_head import MAX_LOG_SCALE
+from detpost.ops.levels import Level, by_level
 from detpost.ops.options import ListOf, Number, option
-from detpost.ops.pyramid import GRID_INPUTS, Level, PyramidHead, by_level
+from detpost.ops.pyramid import GRID_INPUTS, PyramidHead
 from detpost.ops.stage import Arrays
 
 

@@ -1,18 +1,17 @@
 """Heads with anchors on the cells of one or more feature maps."""
 
 import math
-from typing import ClassVar, NamedTuple
-
-import numpy as np
+from typing import ClassVar
 
 from detpost.backend import views
 from detpost.backend.arrays import Array
-from detpost.backend.boxes import BoxSpec
+from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.backend.views import View
 from detpost.ops.anchors import GeneratesAnchors, grid_size, input_size
 from detpost.ops.doubts import image_shape_doubts
 from detpost.ops.engine_head import EngineHead
+from detpost.ops.levels import Level, is_table, level_suffixes, read_level
 from detpost.ops.stage import Arrays
 
 GRID_INPUTS = {
@@ -22,30 +21,11 @@ GRID_INPUTS = {
 }
 
 
-class Level(NamedTuple):
-    """One feature map. Its arrays are (B, channels, H, W), or rows of (B, rows, columns)."""
-
-    suffix: str
-    scores: Array
-    deltas: Array
-    centerness: Array
-    rows: int
-    classes: int
-    grid: tuple[int, int] | None
-    anchors: int = 1
-    """For each cell of the grid."""
-    first_row: int = 0
-    """In a table that holds several levels."""
-
-    def on(self, grid: tuple[int, int] | None) -> "Level":
-        """A table's level, once its grid is known."""
-        return self._replace(grid=grid, anchors=max(1, self.rows // math.prod(grid)) if grid else 1)
-
-
 class PyramidHead(EngineHead, GeneratesAnchors):
     """Finds the levels among the arrays, and pairs each with its anchors."""
 
     delta_columns: ClassVar[tuple[int, ...]] = (4,)
+    batch_ranks = {"image_shape": 2}
     pixel_offset: bool = False
     angle: str = "cw_degrees"
 
@@ -53,9 +33,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         """Refuse a number of score columns that the head cannot have."""
 
     def start(self, arrays: Arrays, device: str | None, padded: bool) -> tuple[Engine, list[Level]]:
-        suffixes = self._suffixes(arrays)
-        columns = self._columns(arrays, suffixes[0])
-        levels = [self._level(arrays, suffix, columns) for suffix in suffixes]
+        columns, levels = self._read_levels(arrays)
         first = levels[0]
         for level in levels[1:]:
             if (level.scores.shape[0], level.classes) != (first.scores.shape[0], first.classes):
@@ -68,12 +46,12 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         box_format = "xyxy" if columns == 4 else "rotated"
         if self.pixel_offset and columns == 5:
             raise self.refuse("pixel_offset", "pixel_offset is for upright boxes, not rotated.")
-        spec = BoxSpec(box_format, False, self.pixel_offset, self.angle)
+        spec = box_spec(box_format, False, self.pixel_offset, self.angle)
         return Engine(first.scores, first.scores.shape[0], spec, device, padded), levels
 
     def add_levels(self, engine: Engine, arrays: Arrays, levels: list[Level]) -> None:
         columns, before = engine.columns, 0
-        total = sum(level.rows for level in levels)
+        total = sum([level.rows for level in levels])
         for index, level in enumerate(levels):
             width, steps = 0, (0.0, 0.0)
             if self.anchor_sizes is None:
@@ -83,6 +61,9 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             variances = None
             if "variances" in self.inputs and self._name_for(arrays, "variances", level):
                 variances = self._stored(engine, arrays, "variances", level, before, total)
+            centerness = None
+            if level.centerness is not None:
+                centerness = self._view(engine, level, level.centerness, 1)
             engine.job.add_level(
                 level.rows // level.anchors,
                 self._view(engine, level, level.deltas, columns),
@@ -90,9 +71,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
                 level.anchors,
                 anchors,
                 variances,
-                None
-                if level.centerness is None
-                else self._view(engine, level, level.centerness, 1),
+                centerness,
                 width,
                 steps[1],
                 steps[0],
@@ -100,26 +79,23 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             before += level.rows
 
     def box_columns(self, arrays: Arrays) -> int:
-        return self._columns(arrays, self._suffixes(arrays)[0])
+        return self._columns(arrays, level_suffixes(self, arrays)[0])
 
     def score_view(self, engine: Engine, level: Level) -> View:
         return self._view(engine, level, level.scores, level.classes)
 
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
-        axes = (
-            {"image_shape": np.ndim(arrays["image_shape"]) == 2} if "image_shape" in arrays else {}
-        )
-        for suffix in self._suffixes(arrays):
-            deltas = self.need(arrays, "deltas" + suffix)
-            batched = deltas.ndim == (3 if self._is_table(arrays, suffix) else 4)
+        axes, columns = super().batch_axes(arrays), self.box_columns(arrays)
+        for suffix in level_suffixes(self, arrays):
+            scores, deltas = (self.need(arrays, base + suffix) for base in ("scores", "deltas"))
+            batched = deltas.ndim == (3 if is_table(scores, deltas, columns) else 4)
             names = (base + suffix for base in ("scores", "deltas", "centerness"))
             axes |= {name: batched for name in names if name in arrays}
         return axes
 
     def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
-        suffixes = self._suffixes(arrays)
-        levels = [self._level(arrays, s, self._columns(arrays, suffixes[0])) for s in suffixes]
-        return levels[0].scores.shape[0], sum(level.rows for level in levels)
+        _, levels = self._read_levels(arrays)
+        return levels[0].scores.shape[0], sum([level.rows for level in levels])
 
     def doubts(self, arrays: Arrays) -> list[str]:
         anchors = arrays.get("anchors_0", arrays.get("anchors"))
@@ -129,93 +105,28 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             self.name, arrays["image_shape"], anchors
         )
 
-    def _suffixes(self, arrays: Arrays) -> list[str]:
-        if arrays.get("scores") is not None or "scores_0" not in arrays:
-            return [""]
-        count = sum(self.base_name(name) == "scores" and name != "scores" for name in arrays)
-        return [f"_{level}" for level in range(count)]
+    def _read_levels(self, arrays: Arrays) -> tuple[int, list[Level]]:
+        suffixes = level_suffixes(self, arrays)
+        columns = self._columns(arrays, suffixes[0])
+        levels = [read_level(self, arrays, suffix, columns) for suffix in suffixes]
+        self.check_classes(levels[0])
+        return columns, levels
 
     def _columns(self, arrays: Arrays, suffix: str) -> int:
         """4, or 5 if the anchors are rotated."""
         if self.anchor_sizes is not None:
             return 4 if self.anchor_angles is None else 5
         name = "anchors" + suffix if "anchors" + suffix in arrays else "anchors"
-        if arrays.get(name) is None and arrays.get("scores" + suffix) is not None:
+        if arrays.get(name) is None:
+            self.need(arrays, "scores" + suffix)
             raise self.reject(
                 f"there is no array 'anchors{suffix}'. Map it in the config (inputs: {{anchors"
                 f"{suffix}: NAME}}), supply it with --with, or set anchor_sizes to generate it."
             )
-        self.need(arrays, "scores" + suffix)
         anchors = self.need(arrays, name)
         if anchors.ndim < 2 or anchors.shape[-1] not in self.delta_columns:
             raise self.wrong_shape(name, anchors, "(H, W, A, 4) or (HWA, 4)")
         return int(anchors.shape[-1])
-
-    def _is_table(self, arrays: Arrays, suffix: str) -> bool:
-        """Three axes are (B, rows, columns), or one image's (channels, H, W)."""
-        scores, deltas = self.need(arrays, "scores" + suffix), self.need(arrays, "deltas" + suffix)
-        if deltas.ndim != 3:
-            return bool(deltas.ndim == 2)
-        # With as many channels in both, 4 cells wide, only the anchors could tell; rows win.
-        return deltas.shape[2] in self.delta_columns and scores.shape[:2] == deltas.shape[:2]
-
-    def _level(self, arrays: Arrays, suffix: str, columns: int) -> Level:
-        names = "scores" + suffix, "deltas" + suffix, "centerness" + suffix
-        centerness = None
-        if self._is_table(arrays, suffix):
-            deltas = self.batch(arrays, names[1], 3, f"(B, rows, {columns})")
-            images, rows, _ = deltas.shape
-            if deltas.shape[2] != columns:
-                raise self.wrong_shape(names[1], deltas, f"(B, rows, {columns})")
-            scores = self._rows_like(arrays, names[0], deltas)
-            if "centerness" in self.inputs:
-                centerness = self._rows_like(arrays, names[2], deltas)
-            level = Level(suffix, scores, deltas, centerness, rows, scores.shape[2], None)
-        else:
-            scores = self.batch(arrays, names[0], 4, "(B, channels, H, W)")
-            deltas = self.batch(arrays, names[1], 4, f"(B, {columns}A, H, W)")
-            images, channels, height, width = scores.shape
-            anchors, rest = divmod(deltas.shape[1], columns)
-            fits = deltas.shape == (images, anchors * columns, height, width)
-            if rest or not (fits and anchors and channels and channels % anchors == 0):
-                last = scores.shape[:3] == deltas.shape[:3] and scores.shape != deltas.shape
-                raise self.wrong_shape(
-                    names[1],
-                    deltas,
-                    f"({images}, {columns}A, {height}, {width}) for the A anchors of "
-                    f"{names[0]} {tuple(scores.shape)}",
-                    "The channels look last; they must come before H and W." * last,
-                )
-            if "centerness" in self.inputs:
-                centerness = self.batch(arrays, names[2], 4, "(B, A, H, W)")
-                if centerness.shape != (images, anchors, height, width):
-                    raise self.wrong_shape(
-                        names[2], centerness, str((images, anchors, height, width))
-                    )
-            rows = height * width * anchors
-            level = Level(
-                suffix,
-                scores,
-                deltas,
-                centerness,
-                rows,
-                channels // anchors,
-                (height, width),
-                anchors,
-            )
-        self.check_classes(level)
-        return level
-
-    def _rows_like(self, arrays: Arrays, name: str, deltas: Array) -> Array:
-        given, (images, rows, _) = self.need(arrays, name), deltas.shape
-        if given.shape in ((images, rows), (rows,) * (images == 1)) and given.ndim:
-            return given.reshape(images, rows, 1)
-        array = given[None] if given.ndim == 2 else given
-        if array.ndim != 3 or array.shape[:2] != (images, rows) or not array.shape[2]:
-            raise self.wrong_shape(
-                name, given, f"({images}, {rows}, columns) to go with the deltas"
-            )
-        return array
 
     def _table_levels(self, arrays: Arrays, tables: list[Level]) -> list[Level]:
         """Tables do not show their grids, nor where one level ends and the next begins."""
@@ -250,7 +161,9 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         return views.table(engine.call.numbers(array), level.anchors).moved(level.first_row, 0)
 
     def _name_for(self, arrays: Arrays, base: str, level: Level) -> str | None:
-        return next((n for n in (base + level.suffix, base) if arrays.get(n) is not None), None)
+        if arrays.get(base + level.suffix) is not None:
+            return base + level.suffix
+        return None if arrays.get(base) is None else base
 
     def _stored(
         self, engine: Engine, arrays: Arrays, base: str, level: Level, before: int, total: int
@@ -264,9 +177,8 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         if level.grid and total == level.rows and shape == (*level.grid, level.anchors, columns):
             return views.grid(engine.call, array)
         if shape in ((total, columns), (1, total, columns)):
-            return views.table(
-                engine.call.numbers(array.reshape(total, columns)), level.anchors
-            ).moved(before, 0)
+            located = engine.call.numbers(array if array.ndim == 2 else array[0])
+            return views.table(located, level.anchors).moved(before, 0)
         if base == "variances" and shape == (columns,):
             return views.per_image(engine.call.numbers(array), True)
         expected, hint = f"({total}, {columns})", ""
@@ -296,15 +208,3 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             )
         values = tuple(value for anchor in anchors for value in anchor)
         return views.cell_anchors(engine.call, values, engine.columns), width, steps
-
-
-def by_level(**arrays: Array) -> dict[str, Array]:
-    """Names the arrays of a Python call. A list of arrays is a pyramid, finest level first."""
-    named = {}
-    for name, value in arrays.items():
-        if isinstance(value, list | tuple) and value and hasattr(value[0], "ndim"):
-            several = len(value) > 1
-            named.update({name + f"_{level}" * several: array for level, array in enumerate(value)})
-        elif value is not None:
-            named[name] = value
-    return named

@@ -6,7 +6,8 @@ from detpost.backend.arrays import Array
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
 from detpost.ops.engine_head import MAX_LOG_SCALE
-from detpost.ops.pyramid import GRID_INPUTS, PyramidHead, by_level
+from detpost.ops.levels import by_level
+from detpost.ops.pyramid import GRID_INPUTS, PyramidHead
 from detpost.ops.stage import Arrays
 
 

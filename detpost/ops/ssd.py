@@ -7,7 +7,7 @@ import numpy as np
 
 from detpost.backend import views
 from detpost.backend.arrays import Array, is_tensor
-from detpost.backend.boxes import BoxSpec
+from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
 from detpost.ops.engine_head import MAX_LOG_SCALE, EngineHead
@@ -59,7 +59,7 @@ class Ssd(EngineHead):
             expected = f"(B, C, {count}) for {count} anchors and at least 2 classes"
             raise self.wrong_shape("scores", scores, expected, hint)
 
-        engine = Engine(scores, images, BoxSpec(), device, padded)
+        engine = Engine(scores, images, box_spec(), device, padded)
         call, variance_view = engine.call, None
         engine.score(
             classes, self.activation, multi_label=self.multi_label, skip_first=True, label_shift=-1

@@ -7,7 +7,7 @@ import numpy as np
 
 from detpost.backend import views
 from detpost.backend.arrays import Array
-from detpost.backend.boxes import BoxSpec
+from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.ops import vocabulary
 from detpost.ops.anchors import grid_size, input_size
@@ -78,7 +78,7 @@ class Yolo(EngineHead):
     def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
         layout = _LAYOUTS[self.variant]
         pred, rows, first_class, classes = self._measure(arrays)
-        spec = BoxSpec("rotated", angle="cw_radians") if layout.rotated else BoxSpec("cxcywh")
+        spec = box_spec("rotated", angle="cw_radians") if layout.rotated else box_spec("cxcywh")
         engine = Engine(pred, pred.shape[0], spec, device, padded)
         engine.score(classes, self.activation, multi_label=self.multi_label)
         located = engine.call.numbers(pred)
