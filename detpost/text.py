@@ -92,6 +92,8 @@ def _json_depth(text: str) -> int:
     data = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(data.translate(None, _NOT_STRUCTURE), np.uint8)
     is_quote = marks == ord('"')
-    brackets = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
+    # A sum that wraps keeps its parity. NumPy 1.24.0 gets logical_xor.accumulate wrong.
+    in_string = (is_quote.cumsum(dtype=np.uint8) & 1).view(bool)
+    brackets = marks[~(in_string | is_quote)]
     opens = (brackets == ord("[")) | (brackets == ord("{"))
     return int((2 * opens.view(np.int8) - 1).cumsum().max(initial=0))

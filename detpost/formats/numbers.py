@@ -161,4 +161,5 @@ def _plain_floats(cells: Cells) -> Array:
 
 def float32_texts(array: Array) -> Array:
     """The shortest decimals that read back as these float32 values."""
-    return np.asarray(array, np.float32).astype(str)
+    with np.errstate(invalid="ignore"):  # NumPy 1.24 warns of a NaN here.
+        return np.asarray(array, np.float32).astype(str)
