@@ -48,8 +48,8 @@ def main(data, devices, only, peers, pythons, saved, parts):
             else:  # these time processes, or need one without torch's threads
                 flags = ["--data", data] * bool(data) + ["--device", device] * bool(device)
                 subprocess.run([sys.executable, "-m", f"benchmarks.{part}", *flags], check=True)
-    if saved:
-        saved.write_text(json.dumps(rows, indent=1))
+            if saved:
+                saved.write_text(json.dumps(rows, indent=1))
 
 
 if __name__ == "__main__":

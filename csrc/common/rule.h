@@ -51,34 +51,11 @@ struct Rule {
   }
 };
 
-// A decoded candidate, as suppression needs it. Only boxes whose cores touch can suppress each
-// other, and cores are far smaller than boxes: 18% of each side at a threshold of 0.7.
-template <class G>
-struct Candidate {
-  Bounds core;
-  typename G::Shape shape;
-  int64_t group;  // its label, or 0 if classes are ignored
-};
-
+// Only boxes whose cores touch can suppress each other, and cores are far smaller than boxes: 18%
+// of each side at a threshold of 0.7.
 DETPOST_INLINE float core_inset(const Head& head, const Rule& rule) {
   const float iou = rule.safe_iou(head.spec);
   return iou / (1 + iou);
-}
-
-// False for a candidate that is dropped, whose core is then nowhere.
-template <class G>
-DETPOST_INLINE bool prepare(const Head& head, const Rule& rule, float inset, int64_t image, Key key,
-                            Candidate<G>& out) {
-  Decoded<G> decoded = {};
-  const bool valid = decode<G>(head, image, key, decoded);
-  out.group = rule.class_agnostic ? 0 : decoded.label;
-  out.core = Bounds::nowhere();
-  out.shape = {};
-  if (valid && rule.suppress) {
-    out.shape = G::shape(decoded.box);
-    out.core = G::core(out.shape, head.spec.offset, inset);
-  }
-  return valid;
 }
 
 }  // namespace detpost

@@ -29,16 +29,19 @@ struct Upright {
     return area(common, offset);
   }
 
+  // Free of branches, so that loops over it are vectorised.
   DETPOST_INLINE static Bounds core(const Shape& box, T offset, T inset) {
     const T size = area(box, offset);
-    if (!(size > 0)) return Bounds::nowhere();
     const T slack = offset * T(1e-6);  // adding the offset rounds a thin box's side
-    T dx = -slack, dy = -slack;
-    if (size > T(1e-30) && size < T(1e38)) {  // else IoU is too coarse to rely on
-      dx += inset * (box.x2 - box.x1 + offset);
-      dy += inset * (box.y2 - box.y1 + offset);
-    }
-    return Bounds::of(box.x1 + dx, box.y1 + dy, box.x2 + (offset - dx), box.y2 + (offset - dy));
+    const bool precise = (size > T(1e-30)) & (size < T(1e38));  // else IoU is too coarse to rely on
+    const T dx = (precise ? inset * (box.x2 - box.x1 + offset) : 0) - slack;
+    const T dy = (precise ? inset * (box.y2 - box.y1 + offset) : 0) - slack;
+    const Bounds core =
+        Bounds::of(box.x1 + dx, box.y1 + dy, box.x2 + (offset - dx), box.y2 + (offset - dy));
+    const Bounds none = Bounds::nowhere();
+    const bool real = size > 0;
+    return {real ? core.x1 : none.x1, real ? core.y1 : none.y1, real ? core.x2 : none.x2,
+            real ? core.y2 : none.y2};
   }
 };
 

@@ -23,8 +23,9 @@ class BoundsIndex {
   };
 
   // `area_ratio` lets searches skip entries whose area is under that share of the query's, or the
-  // other way round; 0 skips none.
-  void restart(float area_ratio) {
+  // other way round; 0 skips none. A good guess at the number of entries saves rebuilding.
+  void restart(float area_ratio, size_t expected = 0) {
+    expected_ = expected;
     area_ratio_ = area_ratio;
     entries_.clear();
     list_.clear();
@@ -73,9 +74,10 @@ class BoundsIndex {
     return false;
   }
 
+  bool outgrows_cache() const { return hash_bits_ >= kCachedHashBits; }
+
   // Starts fetching what a search for this query will most likely read.
   void prefetch(const Entry& query) const {
-    if (hash_bits_ < kCachedHashBits) return;
     for (int i = 0; i < layer_count_; ++i) {
       const Layer& layer = layers_[i];
       const Cells cells = cells_of(query.bounds, layer);
@@ -242,7 +244,7 @@ class BoundsIndex {
     }
   }
 
-  // Lays the grids out anew, with room for four times the entries.
+  // Lays the grids out anew, with room for at least four times the entries.
   __attribute__((noinline)) void rebuild() {
     const size_t count = entries_.size();
     float sizes[63];
@@ -250,7 +252,8 @@ class BoundsIndex {
     std::nth_element(sizes, sizes + 31, sizes + 63);
     per_median_ = 1 / sizes[31];
 
-    next_rebuild_ = 4 * count;
+    for (next_rebuild_ = 4 * count; next_rebuild_ < std::min(expected_, 32 * count);)
+      next_rebuild_ *= 2;
     const size_t buckets = next_rebuild_ * 2 / kSlots;
     hash_bits_ = __builtin_ctzll(buckets);
     blocks_.clear();
@@ -281,7 +284,7 @@ class BoundsIndex {
   Buffer<Link> links_;
   int layer_count_ = 0;
   int hash_bits_ = 0;  // 0 while there is only the list
-  size_t next_rebuild_ = 0;
+  size_t next_rebuild_ = 0, expected_ = 0;
   double per_median_ = 1;
   float area_ratio_ = 0;
 };

@@ -8,18 +8,13 @@
 DETPOST_TARGET_BEGIN
 
 template <class G>
-BoundsIndex::Entry index_entry(const Candidate<G>& candidate, const BoxSpec& spec) {
-  return {candidate.core, group_tag(candidate.group),
-          search_area(G::area(candidate.shape, spec.offset))};
-}
-
-template <class G>
 class Walker {
  public:
   // Appends the keys of the kept candidates among the first `top_n` of `ranking`.
   void walk(const Head& head, const Rule& rule, int64_t image, int64_t top_n, Ranking& ranking,
             Buffer<Key>& kept) {
-    index_.restart(rule.safe_iou(head.spec));
+    const int64_t most = std::min(int64_t(ranking.remaining()), top_n);
+    index_.restart(rule.safe_iou(head.spec), std::min(most / 3, rule.cap));
     indexed_.clear();
     threshold_ = Real(head.spec.rounded(rule.iou_threshold));
     room_ = rule.cap;
@@ -43,31 +38,44 @@ class Walker {
   void examine(const Head& head, const Rule& rule, int64_t image, const Key* keys, int count,
                Buffer<Key>& kept) {
     const BoxSpec spec = head.spec;
-    const float inset = core_inset(head, rule);
-    Candidate<G> candidates[kBatch];
-    BoundsIndex::Entry entries[kBatch];
+    typename G::Shape shapes[kBatch];
+    int64_t groups[kBatch];
     bool valid[kBatch];
     for (int i = 0; i < count; ++i) {
-      valid[i] = prepare<G>(head, rule, inset, image, keys[i], candidates[i]);
-      entries[i] = index_entry(candidates[i], spec);
+      Decoded<G> decoded = {};
+      valid[i] = decode<G>(head, image, keys[i], decoded);
+      groups[i] = rule.class_agnostic ? 0 : decoded.label;
+      shapes[i] = valid[i] && rule.suppress ? G::shape(decoded.box) : typename G::Shape{};
     }
+    Bounds cores[kBatch];
+    float areas[kBatch];
+    const Real inset = core_inset(head, rule), offset = spec.offset;
     for (int i = 0; i < count; ++i) {
-      if (!entries[i].bounds.empty()) index_.prefetch(entries[i]);
+      const Bounds core = G::core(shapes[i], offset, inset);
+      cores[i].x1 = core.x1, cores[i].y1 = core.y1, cores[i].x2 = core.x2, cores[i].y2 = core.y2;
+      areas[i] = search_area(G::area(shapes[i], offset));
     }
+    const auto entry_of = [&](int i) {
+      return BoundsIndex::Entry{cores[i], group_tag(groups[i]), areas[i]};
+    };
+    for (int i = 0; i < count && index_.outgrows_cache(); ++i) {
+      if (!cores[i].empty()) index_.prefetch(entry_of(i));
+    }
+
     for (int i = 0; i < count && room_ > 0; ++i) {
       if (!valid[i]) continue;
-      const Candidate<G>& candidate = candidates[i];
-      if (!candidate.core.empty()) {
+      if (rule.suppress && !cores[i].empty()) {
+        const BoundsIndex::Entry entry = entry_of(i);
         const Real threshold =
-            rule.threshold_count ? rule.threshold_of<Real>(spec, candidate.group) : threshold_;
-        const bool suppressed = index_.any(entries[i], [&](uint32_t id) {
+            rule.threshold_count ? rule.threshold_of<Real>(spec, groups[i]) : threshold_;
+        const bool suppressed = index_.any(entry, [&](uint32_t id) {
           const Kept& other = indexed_[id];
-          return other.group == candidate.group &&
-                 rule.suppresses(overlap<G>(spec, other.shape, candidate.shape), threshold);
+          return other.group == groups[i] &&
+                 rule.suppresses(overlap<G>(spec, other.shape, shapes[i]), threshold);
         });
         if (suppressed) continue;
-        index_.insert(entries[i]);
-        indexed_.append({candidate.shape, candidate.group});
+        index_.insert(entry);
+        indexed_.append({shapes[i], groups[i]});
       }
       kept.append(keys[i]);
       threshold_ = rule.adapted(spec, threshold_);

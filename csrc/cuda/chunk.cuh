@@ -6,6 +6,30 @@
 
 namespace detpost::cuda {
 
+// A decoded candidate, as suppression needs it.
+template <class G>
+struct Candidate {
+  Bounds core;
+  typename G::Shape shape;
+  int64_t group;  // its label, or 0 if classes are ignored
+};
+
+// False for a candidate that is dropped, whose core is then nowhere.
+template <class G>
+__device__ __forceinline__ bool prepare(const Head& head, const Rule& rule, float inset,
+                                        int64_t image, Key key, Candidate<G>& out) {
+  Decoded<G> decoded = {};
+  const bool valid = decode<G>(head, image, key, decoded);
+  out.group = rule.class_agnostic ? 0 : decoded.label;
+  out.core = Bounds::nowhere();
+  out.shape = {};
+  if (valid && rule.suppress) {
+    out.shape = G::shape(decoded.box);
+    out.core = G::core(out.shape, head.spec.offset, inset);
+  }
+  return valid;
+}
+
 // The threads of a block, and so the candidates of a chunk: as many as shared memory holds.
 template <class G>
 constexpr int kChunk = sizeof(typename G::Shape) <= 16   ? 1024

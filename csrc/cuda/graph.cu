@@ -114,8 +114,7 @@ Graph<G> allocate_graph(Context& context, int64_t nodes, int64_t segments, int b
 void solve_graph(const Job& job, Context& context, const Candidates& candidates,
                  Survivors& survivors) {
   if (candidates.total >= INT32_MAX) throw DeviceMemoryError("the batch is too large for the GPU");
-  // Barriers are quicker among fewer blocks.
-  const int blocks = int(clamp<int64_t>(candidates.total / kWarp, 1, multiprocessors(context)));
+  const int blocks = multiprocessors(context);
   survivors.keys = context.take<Key>(candidates.total);
   with_geometry(job.head.spec, [&](auto geometry) {
     using G = decltype(geometry);

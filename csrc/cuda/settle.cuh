@@ -34,6 +34,12 @@ struct Contender {
     return overlap<G>(spec, memory.shapes[index], candidate.shape);
   }
 
+  __device__ void meet(const BoxSpec& spec, const Rule& rule, const ChunkMemory<G>& memory,
+                       int index) {
+    if (memory.may_suppress(spec.offset, inset, index, candidate))
+      meet(rule, overlap_with(spec, memory, index));
+  }
+
   // Meets the first `count` candidates of `memory`, which are all kept. Each lane goes at its own
   // pace, so a warp takes as long as its busiest lane.
   __device__ void meet_all(const BoxSpec& spec, const Rule& rule, const ChunkMemory<G>& memory,
@@ -44,9 +50,7 @@ struct Contender {
       warps |= uint32_t(memory.near(first, bins) != 0) << first / kWarp;
     for (int first = 0; alive && (warps | lanes);) {
       if (!lanes) lanes = memory.near(first = pop_lowest(warps) * kWarp, bins);
-      const int index = first + pop_lowest(lanes);
-      if (memory.may_suppress(spec.offset, inset, index, candidate))
-        meet(rule, overlap_with(spec, memory, index));
+      meet(spec, rule, memory, first + pop_lowest(lanes));
     }
   }
 };
@@ -112,7 +116,7 @@ __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int c
         memory.thresholds[first / kWarp] = me.threshold;
       }
     } else if (own > first && me.alive) {
-      near = me.narrowed(spec, memory, first, memory.near(first, bins));
+      near = memory.near(first, bins);
     }
     __syncthreads();
     const uint32_t kept = memory.kept[first / kWarp];
@@ -121,8 +125,7 @@ __device__ Prefix<int> settle_chunk(const BoxSpec& spec, const Rule& rule, int c
       me.threshold = memory.thresholds[first / kWarp];
       me.meet(rule, kApart);
     }
-    for (near &= kept; near && me.alive;)
-      me.meet(rule, me.overlap_with(spec, memory, first + pop_lowest(near)));
+    for (near &= kept; near && me.alive;) me.meet(spec, rule, memory, first + pop_lowest(near));
   }
   if (place.before >= room) place.before = -1;
   place.total = int(lesser<int64_t>(place.total, room));
