@@ -76,8 +76,9 @@ class BoundsIndex {
 
   bool outgrows_cache() const { return hash_bits_ >= kCachedHashBits; }
 
-  // Starts fetching what a search for this query will most likely read.
-  void prefetch(const Entry& query) const {
+  // Starts fetching what a search for this query will most likely read. Inlined, since GCC
+  // deletes a call that does nothing but prefetch.
+  inline __attribute__((always_inline)) void prefetch(const Entry& query) const {
     for (int i = 0; i < layer_count_; ++i) {
       const Layer& layer = layers_[i];
       const Cells cells = cells_of(query.bounds, layer);
@@ -99,7 +100,7 @@ class BoundsIndex {
   static constexpr size_t kLongestList = 128;  // a power of two
   static constexpr int kBlocksPerCell = 2;     // visiting a cell costs as much as scanning these
   static constexpr float kCellInMedians = 6;   // so that most bounds lie in one cell
-  static constexpr int kCachedHashBits = 13;
+  static constexpr int kCachedHashBits = 15;
 
   struct alignas(64) Block {
     float x1[kSlots], y1[kSlots], x2[kSlots], y2[kSlots];
