@@ -35,6 +35,9 @@ REFUSED = {
         **{**hough_scenes.blank(0, 0), "label_map": empty(2**30, 0, 0)}
     ),
     "2\\^31 classes": lambda: detpost.ssd(empty(0, VAST, 1), empty(0, 4), empty(1, 4)),
+    "2\\^31 scores": lambda: detpost.proposals(
+        empty(0, 3, 1, VAST), empty(0, 12, 1, VAST), None, [16, 16], **GENERATED
+    ),
     "true and false": lambda: detpost.proposals(*TABLE[:3], [True, True], **GENERATED),
     "levels should have": lambda: detpost.proposals(*TABLE, **GENERATED | {"strides": [5e-324]}),
     "whole numbers": lambda: detpost.nms(BOXES, labels=np.full(5, SIGNALLING_NAN)),

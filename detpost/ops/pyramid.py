@@ -207,4 +207,5 @@ class PyramidHead(EngineHead, GeneratesAnchors):
                 f"and anchor_ratios make {len(anchors)}."
             )
         values = tuple(value for anchor in anchors for value in anchor)
+        width = min(width, 2**31)  # It must fit the binding, which refuses so many rows itself.
         return views.cell_anchors(engine.call, values, engine.columns), width, steps
