@@ -12,13 +12,15 @@ import click
 import numpy as np
 
 import detpost
-from benchmarks.timing import milliseconds, placed
+from benchmarks.timing import milliseconds, placed, side_by_side
 from benchmarks.workloads import WORKLOADS
 from detpost import backend
 from detpost.backend.arrays import to_numpy
 
 # torchvision's NMS on the CPU is quadratic: minutes for each call beyond this.
 MOST_BOXES_FOR_TORCHVISION = 100_000
+# OpenCV gives a rotated box inside another an IoU of 1, and so keeps fewer.
+COMPUTE_SOMETHING_ELSE = ("OpenCV",)
 
 
 def arrays_of(result):
@@ -53,17 +55,16 @@ def time_elsewhere(python, peer, arrays):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "input.npz"), **arrays)
         command = [python, "-m", "benchmarks.other_environment", peer, Path(folder, "input.npz")]
-        printed = subprocess.check_output(
-            command,
-            cwd=Path(__file__).parents[1],
-            env={**os.environ, "OMP_NUM_THREADS": "1"},
-            stderr=subprocess.DEVNULL,
-        )
-    return float(printed.split()[-1])
+        environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+        root = Path(__file__).parents[1]
+        done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise click.ClickException(f"{peer} failed:\n{done.stderr[-1000:]}")
+    return float(done.stdout.split()[-1])
 
 
-def time_peers(workload, arrays, result, device, pythons):
-    times = {}
+def peer_calls(workload, arrays, result, device):
+    calls = {}
     for peer, prepare in workload.peers.items():
         if device != "cpu" and peer != "torchvision":
             continue
@@ -77,14 +78,18 @@ def time_peers(workload, arrays, result, device, pythons):
             call = prepare(arrays, device)
         except ImportError:
             continue
-        if workload.check is None:
+        if workload.check is None and peer not in COMPUTE_SOMETHING_ELSE:
             check_agreement(result, call(), peer)
-        times[peer] = milliseconds(call, device)
-    if device == "cpu" and workload.elsewhere in pythons:
-        times[workload.elsewhere] = time_elsewhere(
-            pythons[workload.elsewhere], workload.elsewhere, arrays
-        )
-    return times
+        calls[peer] = call
+    return calls
+
+
+def on_threads(count, call):
+    detpost.set_threads(count)
+    try:
+        return call()
+    finally:
+        detpost.set_threads(1)
 
 
 def peak_megabytes(call):
@@ -109,12 +114,19 @@ def measure(name, data, device, pythons, with_peers):
     check_one_answer(workload, arrays, result)
     if workload.check:
         workload.check(result, arrays)
-    row = {"name": name, "device": device, "ms": milliseconds(call, device)}
-    row["peers"] = time_peers(workload, arrays, result, device, pythons) if with_peers else {}
     batch = isinstance(result, detpost.Detections) and not name.startswith("hough")
+    calls = {
+        "detpost": call,
+        **(peer_calls(workload, arrays, result, device) if with_peers else {}),
+    }
     if device == "cpu" and batch and result.image_count > 1:
-        detpost.set_threads(2)
-        row["note"] = f"{row['ms'] / milliseconds(call):.2f}× with two threads"
+        calls["two threads"] = partial(on_threads, 2, call)
+    times = side_by_side(calls, device)
+    if device == "cpu" and with_peers and (peer := workload.elsewhere) in pythons:
+        times[peer] = time_elsewhere(pythons[peer], peer, arrays)
+    row = {"name": name, "device": device, "ms": times.pop("detpost"), "peers": times}
+    if "two threads" in times:
+        row["note"] = f"{row['ms'] / times.pop('two threads'):.2f}× with two threads"
     elif device != "cpu" and batch:
         row["note"] = f"padded {milliseconds(partial(call, padded=True), device):.3f}"
     elif device != "cpu" and name.startswith("nms"):

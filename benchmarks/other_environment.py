@@ -15,7 +15,8 @@ def paddle(arrays):
 
     given = [arrays[name] for name in ("scores", "deltas", "im_shape", "anchors")]
     tensors = [paddle.to_tensor(array) for array in (*given, np.ones_like(arrays["anchors"]))]
-    return lambda: paddle.vision.ops.generate_proposals(*tensors, nms_thresh=0.7, min_size=1)
+    options = {"nms_thresh": 0.7, "min_size": 1, "return_rois_num": True}
+    return lambda: paddle.vision.ops.generate_proposals(*tensors, **options)
 
 
 def mxnet(arrays):

@@ -4,26 +4,35 @@ import time
 from statistics import median
 
 
-def milliseconds(call, device="cpu", seconds=0.5):
-    """The median time from call to finished result, after warm-up.
+def side_by_side(calls, device="cpu", seconds=0.5):
+    """For each named call, the median milliseconds from call to finished result, after warm-up.
 
-    At least three calls are timed, unless one alone takes seconds.
+    The calls take turns, so that a machine's changing speed meets them all alike. One that takes
+    over five seconds is timed once.
     """
-    finish = synchronise(device)
+    finish, turns = synchronise(device), 5
 
-    def once():
+    def once(call):
         start = time.perf_counter()
         call()
         finish()
         return time.perf_counter() - start
 
-    if (first := once()) > 5:
-        return first * 1000
-    once()  # the second call gets its workspace in one piece
-    times, end = [], time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < end:
-        times.append(once())
-    return median(times) * 1000
+    first = {name: once(call) for name, call in calls.items()}
+    times = {name: [] for name in calls if first[name] <= 5}
+    for _ in range(turns):
+        for name, taken in times.items():
+            if first[name] < 0.5:
+                once(calls[name])  # back into the caches
+            end = time.perf_counter() + seconds / turns
+            taken.append(once(calls[name]))
+            while time.perf_counter() < end:
+                taken.append(once(calls[name]))
+    return {name: 1000 * median(times.get(name, [first[name]])) for name in calls}
+
+
+def milliseconds(call, device="cpu", seconds=0.5):
+    return side_by_side({"": call}, device, seconds)[""]
 
 
 def synchronise(device):

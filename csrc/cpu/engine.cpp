@@ -54,7 +54,7 @@ struct ImageResult {
 };
 
 // Rough costs, only to judge whether threads pay.
-constexpr double kNanosecondsPerScore = 0.15, kNanosecondsPerRow = 15;
+constexpr double kNanosecondsPerScore = 0.15, kNanosecondsPerRow = 15, kNanosecondsPerOutput = 40;
 
 template <class G>
 int64_t run(const Job& job, Context& context, const MakeOutput& make_output) {
@@ -88,7 +88,8 @@ int64_t run(const Job& job, Context& context, const MakeOutput& make_output) {
     total += job.padded ? job.rule.cap : result.count;
   }
   const Output out = make_output(total);
-  const int writers = threads_for(context.threads, head.images, double(total) * kNanosecondsPerRow);
+  const int writers =
+      threads_for(context.threads, head.images, double(total) * kNanosecondsPerOutput);
   parallel_for(head.images, writers, [&](int64_t image, int) {
     const ImageResult& result = results[image];
     const Key* keys = workers[result.worker].kept.data() + result.start;
