@@ -36,7 +36,7 @@ class Call:
         code = _FLOAT_CODES.get(array.dtype)
         if code is None or not array.flags.aligned:
             wide = array.dtype.kind == "f" and array.itemsize >= 8
-            array = astype(array.copy(), "float64" if wide else "float32")
+            array = np.require(astype(array, "float64" if wide else "float32"), requirements=["A"])
         return self._locate(array, _FLOAT_CODES[array.dtype] if code is None else code)
 
     def integers(self, array: Array) -> Located:
