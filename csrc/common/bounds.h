@@ -46,6 +46,13 @@ DETPOST_INLINE bool areas_too_unlike(float smaller, float larger, float iou) {
 // floor(log2(x)) + 127, for a positive normal x.
 DETPOST_INLINE int biased_exponent(float x) { return int(bit_cast<uint32_t>(x) >> 23); }
 
+// There is a grid for each exponent of a float32. Its cells have a side of 2^(level - 127).
+constexpr int kGridLevels = 256;
+
+DETPOST_INLINE float cells_per_unit(int level) {
+  return bit_cast<float>(uint32_t(254 - level) << 23);
+}
+
 // Mixes a label and a segment into 32 bits. Equal groups get equal tags.
 DETPOST_INLINE uint32_t group_tag(int64_t label, uint32_t segment = 0) {
   return uint32_t((uint64_t(label) * 0x9e3779b97f4a7c15) >> 32) + segment * 0x85ebca6b;

@@ -17,8 +17,7 @@ inline float highest(const float* values, int64_t count) {
   }
   Floats bests = splat(best);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Floats next = load<Floats>(values + std::min(i, count - kLanes));
-    bests = next > bests ? next : bests;
+    bests = higher(load<Floats>(values + std::min(i, count - kLanes)), bests);
   }
   return highest_lane(bests);
 }
@@ -51,7 +50,7 @@ inline void raise_best(const float* const* planes, int32_t first_class, int64_t 
       const Floats next = load<Floats>(planes[plane] + i);
       __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(planes[plane] + i) + ahead));
       which = next > top ? splat(first_class + plane) : which;
-      top = next > top ? next : top;
+      top = higher(next, top);
     }
     store(top, best + i);
     store(which, classes + i);

@@ -70,7 +70,7 @@ struct ImageClusters : Clusters {
     constexpr int kMostLevelsDown = 10;  // beyond that, cell indices could overflow
     const int own_level = Cell::of(core).level;
     int64_t count = 0;
-    for (int word = 0; word < kLevels / 32; ++word) {
+    for (int word = 0; word < kGridLevels / 32; ++word) {
       for (uint32_t bits = levels[word]; bits;) {
         const int level = word * 32 + pop_lowest(bits);
         if (level < own_level - kMostLevelsDown) return kTooManyCells;

@@ -40,13 +40,13 @@ static __global__ void __launch_bounds__(kFuseWarps* kWarp)
   __shared__ Cluster proposals[kFuseWarps];
   __shared__ double fused[kFuseWarps][kMostColumns];
   __shared__ bool spoiled[kFuseWarps];
-  __shared__ uint32_t levels[kLevels / 32];
+  __shared__ uint32_t levels[kGridLevels / 32];
   const RankedRows& rows = job.rows;
   const int warp = warp_index(), lane = lane_index();
   const int64_t spare_slots = rows.count + int64_t(blockIdx.x) * kFuseWarps;
   const uint32_t first = uint32_t(rows.first(blockIdx.x)), end = uint32_t(rows.end(blockIdx.x));
   ImageClusters clusters = {memory, first, end, first, levels};
-  if (threadIdx.x < kLevels / 32) levels[threadIdx.x] = 0;
+  if (threadIdx.x < kGridLevels / 32) levels[threadIdx.x] = 0;
   for (uint32_t next = first; next < end;) {
     const uint32_t row = next + warp;
     const uint32_t best = row < end ? best_cluster(all, clusters, row) : kNoRow;

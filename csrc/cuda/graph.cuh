@@ -25,7 +25,6 @@ struct Edge {
 };
 
 constexpr uint32_t kNoNode = ~0u;
-constexpr int kGridLevels = 256;  // one for each float32 exponent
 
 // A node's state is the last round in which it had to wait for a better node, or one of these.
 constexpr int32_t kNeverWaited = 0, kSuppressed = INT32_MAX;

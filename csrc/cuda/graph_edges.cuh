@@ -17,10 +17,6 @@ struct SearchMemory {
 
 __device__ inline int grid_level(const Bounds& core) { return biased_exponent(core.size()) + 2; }
 
-__device__ inline float cells_per_unit(int level) {
-  return bit_cast<float>(uint32_t(254 - level) << 23);
-}
-
 template <class G>
 __device__ uint32_t* bucket_of(const Graph<G>& graph, int32_t x, int32_t y, int level, uint32_t tag,
                                uint32_t part) {

@@ -59,7 +59,7 @@ static __global__ void place_buckets(PairGrid grid) {
 inline PairGrid pair_grid(Context& context, const Prepared& all, const uint8_t* sides = nullptr) {
   PairGrid grid = {all, sides, 8, nullptr, nullptr, context.take<PairGrid::Entry>(all.rows.count)};
   while (grid.buckets() < 2 * all.rows.count) ++grid.hash_bits;
-  grid.sizes = take_zeros<uint32_t>(context, 2 * grid.buckets() + 1 + kLevels / 32);
+  grid.sizes = take_zeros<uint32_t>(context, 2 * grid.buckets() + 1 + kGridLevels / 32);
   grid.ends = grid.sizes + grid.buckets();
   launch(context, by_row(all.rows.count), enter_cores<false>, grid);
   launch(context, by_row(grid.buckets()), place_buckets, grid);
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kRowThreads, 8) visit_pairs(PairGrid grid, Vis
   const PairGrid::Entry own = grid.entries[at];  // in this order, a warp's rows share their cells
   const int64_t image = rows.image_of(own.row), group = rows.group(own.row);
   const uint32_t tag = grid.tag(own.row, true);
-  for (int word = own.cell.level / 32; word < kLevels / 32; ++word) {
+  for (int word = own.cell.level / 32; word < kGridLevels / 32; ++word) {
     for (uint32_t bits = grid.levels()[word]; bits;) {
       const int level = word * 32 + pop_lowest(bits);
       if (level < own.cell.level) continue;

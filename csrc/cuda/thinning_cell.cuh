@@ -5,15 +5,12 @@
 
 namespace detpost::cuda::thinning {
 
-constexpr int kLevels = 256;  // one for each exponent of a float32
-
 // The cell that holds a core's top left corner.
 struct Cell {
   int32_t x, y, level;
 
-  // A cell's side is 2^(level - 127).
   __device__ static int32_t index(float position, int level) {
-    return int32_t(floorf(position * bit_cast<float>(uint32_t(254 - level) << 23)));
+    return int32_t(floorf(position * cells_per_unit(level)));
   }
   __device__ static Cell of(const Bounds& core) {
     const int level = biased_exponent(core.size()) + 1;
