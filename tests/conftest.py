@@ -1,16 +1,11 @@
 from pathlib import Path
 
 import pytest
+from devices import simd_level, skip_without_gpu, torch_for
 
 from detpost import backend
 
 SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
-
-
-def skip_without_gpu():
-    count, reason = backend.gpu_status()
-    if not count:
-        pytest.skip(f"no GPU: {reason}")
 
 
 @pytest.fixture(params=[*backend.simd_levels(), "cuda"])
@@ -19,11 +14,9 @@ def device(request):
     if request.param == "cuda":
         skip_without_gpu()
         yield "cuda"
-        return
-    before = backend.simd_level()
-    backend.set_simd_level(request.param)
-    yield "cpu"
-    backend.set_simd_level(before)
+    else:
+        with simd_level(request.param):
+            yield "cpu"
 
 
 @pytest.fixture(params=["cuda"])
@@ -31,6 +24,18 @@ def gpu(request):
     """For tests of the GPU alone. `pytest -k cuda` selects them with the others."""
     skip_without_gpu()
     return request.param
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def place(request):
+    """Runs a test of tensors on the CPU and on the GPU."""
+    torch_for(request.param)
+    return request.param
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -3,33 +3,7 @@
 import numpy as np
 
 # Around every vector, warp, list, chunk and tile width.
-SIZES = [
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    7,
-    8,
-    9,
-    15,
-    16,
-    17,
-    31,
-    32,
-    33,
-    63,
-    64,
-    65,
-    127,
-    128,
-    129,
-    255,
-    256,
-    257,
-]
-SIZES += [511, 512, 513, 1023, 1024, 1025, 2047, 2048, 2049]
+SIZES = [*range(6), *(2**power + step for power in range(3, 12) for step in (-1, 0, 1))]
 
 
 def crowd(count, seed=0, dtype=np.float32, per_object=4):

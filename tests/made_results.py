@@ -1,4 +1,4 @@
-"""Seeded results for the tests of files."""
+"""Seeded results for the tests of files, and comparing results."""
 
 import numpy as np
 
@@ -59,3 +59,11 @@ def assert_same(found, expected):
     assert sorted(ours) == sorted(theirs)
     for name, array in theirs.items():
         np.testing.assert_array_equal(ours[name], array, name)
+
+
+def assert_same_bytes(found, expected):
+    ours, theirs = found.to_arrays(), expected.to_arrays()
+    assert sorted(ours) == sorted(theirs)
+    for name, array in theirs.items():
+        assert (ours[name].dtype, ours[name].shape) == (array.dtype, array.shape), name
+        assert ours[name].tobytes() == array.tobytes(), name

@@ -185,10 +185,3 @@ def assert_matches(found, expected, tolerance=1e-3):
     np.testing.assert_array_equal(found.labels, labels)
     np.testing.assert_allclose(found.scores, scores, rtol=2e-6)
     np.testing.assert_allclose(found.boxes, boxes, atol=tolerance, rtol=0)
-
-
-def assert_same_bytes(a, b):
-    for name in ("boxes", "scores", "labels", "image_index", "source_index"):
-        first, second = getattr(a, name), getattr(b, name)
-        assert (first.dtype, first.shape) == (second.dtype, second.shape), name
-        assert first.tobytes() == second.tobytes(), name

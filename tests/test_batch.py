@@ -14,8 +14,7 @@ from detpost.detections.result_file import result_bytes
 
 
 @pytest.fixture(autouse=True)
-def inputs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def inputs(in_tmp_path):
     return write_crowds(Path("in"), 12)
 
 

@@ -16,8 +16,7 @@ from detpost.pipeline.config_files import shipped_configs
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def scratch(in_tmp_path):
     np.savez("a.npz", **crowd(0))
 
 

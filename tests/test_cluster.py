@@ -42,8 +42,7 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def inputs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def inputs(in_tmp_path):
     paths = write_crowds(Path("in"), 40)
     invoke("nms", "in", "-o", "expected.npz")
     return paths

@@ -1,4 +1,4 @@
-"""What `detpost.compat` promises, on cases small enough to work out by eye."""
+"""What `detpost.compat` promises, on small cases with known answers."""
 
 import subprocess
 import sys
@@ -6,6 +6,7 @@ import sys
 import compat_cases as cases
 import numpy as np
 import pytest
+from devices import torch_for
 
 import detpost
 from detpost import compat
@@ -135,10 +136,8 @@ def calls(seed):
     ]
 
 
-def check_tensors(place):
-    torch = pytest.importorskip("torch")
-    if place == "cuda" and not torch.cuda.is_available():
-        pytest.skip("this torch has no CUDA")
+def test_tensors_give_what_arrays_give(place):
+    torch = torch_for(place)
 
     def moved(value):
         return torch.from_numpy(value).to(place) if isinstance(value, np.ndarray) else value
@@ -152,11 +151,3 @@ def check_tensors(place):
             for got, wanted in zip(results, expected, strict=True):
                 assert got.device.type == place
                 np.testing.assert_array_equal(got.cpu().numpy(), wanted, strict=True)
-
-
-def test_tensors_give_what_arrays_give():
-    check_tensors("cpu")
-
-
-def test_gpu_tensors_give_what_arrays_give(gpu):
-    check_tensors(gpu)

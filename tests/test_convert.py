@@ -15,10 +15,7 @@ import detpost
 IMAGES = {"images": [{"id": 5, "file_name": "005.jpg", "width": 200, "height": 100}]}
 RESULT = {"image_id": 5, "category_id": 2, "bbox": [25.0, 25.0, 50.0, 50.0], "score": 0.5}
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def test_through_a_pipe_and_back():

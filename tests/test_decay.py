@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 import pytest
 import thinning_reference as reference
+from devices import torch_for
+from made_results import assert_same_bytes
 from numpy.testing import assert_allclose, assert_array_equal
-from thinning_reference import FORMATS, assert_same_bytes, crowd, spoil
+from thinning_reference import FORMATS, crowd, spoil
 
 import detpost
 
@@ -171,20 +173,17 @@ def test_errors_name_the_stage(stage):
 
 
 @each_stage
-@pytest.mark.parametrize("where", ["cpu", "cuda"])
-def test_tensors_stay_tensors(stage, where):
-    torch = pytest.importorskip("torch")
-    if where == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU for torch")
+def test_tensors_stay_tensors(stage, place):
+    torch = torch_for(place)
     boxes, scores, _ = crowd(70)
     call, tensors = (
         getattr(detpost, stage),
-        [torch.tensor(a, device=where) for a in (boxes, scores)],
+        [torch.tensor(a, device=place) for a in (boxes, scores)],
     )
-    assert call(*tensors).scores.device.type == where
+    assert call(*tensors).scores.device.type == place
     assert_same_bytes(call(*tensors), call(boxes, scores))
     padded = call(*tensors, padded=True, max_detections=9)
-    if where == "cuda":
+    if place == "cuda":
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             padded = call(*tensors, padded=True, max_detections=9)
         graph.replay()

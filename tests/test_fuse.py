@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import thinning_reference as reference
 from commandline import invoke
+from devices import torch_for
+from made_results import assert_same_bytes
 from numpy.testing import assert_allclose
-from thinning_reference import FORMATS, assert_same_bytes, corners, crowd, spoil
+from thinning_reference import FORMATS, corners, crowd, spoil
 
 import detpost
 
@@ -153,14 +155,11 @@ def test_the_command_fuses_files_without_ids_by_position(tmp_path):
     assert_same_bytes(detpost.load(out), expected.replace(image_ids=np.array(["a"])))
 
 
-@pytest.mark.parametrize("where", ["cpu", "cuda"])
-def test_tensors_stay_tensors(where):
-    torch = pytest.importorskip("torch")
-    if where == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU for torch")
+def test_tensors_stay_tensors(place):
+    torch = torch_for(place)
     arrays = [array.reshape(2, 2, 30, *array.shape[1:]) for array in crowd(120)[:2]]
-    found = detpost.fuse(*[torch.tensor(a, device=where) for a in arrays], score_threshold=0.2)
-    assert found.boxes.device.type == where
+    found = detpost.fuse(*[torch.tensor(a, device=place) for a in arrays], score_threshold=0.2)
+    assert found.boxes.device.type == place
     assert_same_bytes(found, detpost.fuse(*arrays, score_threshold=0.2))
 
 

@@ -14,6 +14,7 @@ import warnings
 import made_calls
 import numpy as np
 import pytest
+from devices import simd_level
 
 import detpost
 from detpost import Detections, DetpostError, DetpostWarning, PaddedDetections, backend
@@ -184,12 +185,9 @@ def outcome(name, call, device):
 
 def try_case(name, seed, device):
     """Whether the call was accepted."""
-    call, level = made_case(name, random.Random(seed)), backend.simd_level()
-    backend.set_simd_level("baseline")
-    try:
+    call = made_case(name, random.Random(seed))
+    with simd_level("baseline"):
         expected = outcome(name, call, "cpu")
-    finally:
-        backend.set_simd_level(level)
     assert outcome(name, call, device) == expected
     return not isinstance(expected, str)
 

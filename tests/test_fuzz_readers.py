@@ -21,7 +21,7 @@ from test_array_formats import entry, safetensors
 from test_records import FILES
 
 from detpost import DetpostError, DetpostWarning, InputError
-from detpost.formats import read_detections, read_images, write_detections
+from detpost.formats import read_arrays, read_detections, read_images, write_detections
 
 QUICK_CASES = 150
 WORDS = [
@@ -107,12 +107,13 @@ def damaged_npz(data, rng):
 
 def try_file(path, rng):
     """Whether the file was accepted."""
+    others = {"images.json": read_images, "images.csv": read_images, "a.npy": read_arrays}
     try:
-        found = (read_images if path.stem == "images" else read_detections)(path)
+        found = others.get(path.name, read_detections)(path)
     except InputError as error:
         assert "\n" not in str(error)
         return False
-    if path.stem != "images":
+    if path.name not in others:
         if rng.random() < 0.5:
             found.scores = found.scores / 2  # So that records are written anew.
         format = rng.choice(["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop"])
@@ -144,4 +145,4 @@ def test_damaged_files(tmp_path, name):
             warnings.simplefilter("ignore", DetpostWarning)
             refused += not try_file(tmp_path / name, rng)
     print(f"{name}: {case} cases, {refused} refused")
-    assert refused
+    assert 0 < refused < case

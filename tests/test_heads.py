@@ -5,6 +5,7 @@ import made_heads
 import numpy as np
 import pytest
 import reference
+from made_results import assert_same_bytes
 from reference import activate, as_table, assert_matches, best_only, corners, detect
 
 import detpost
@@ -62,7 +63,7 @@ def test_yolo_mask_channels_are_not_classes(device):
     found = detpost.yolo(
         np.hstack([pred, np.ones((50, 32), F)]).T, variant="v8", class_count=3, device=device
     )
-    reference.assert_same_bytes(found, detpost.yolo(pred, variant="v8", channels_first=False))
+    assert_same_bytes(found, detpost.yolo(pred, variant="v8", channels_first=False))
 
 
 def test_yolo_mistakes_are_named():
@@ -145,9 +146,7 @@ def test_box_head(device, background):
 
     mixed = [a.swapaxes(0, 1).reshape(160, -1) for a in (logits, deltas, proposals)]
     flat = detpost.box_head(*mixed, shape, image_index=np.arange(160) % 2, **options)
-    reference.assert_same_bytes(
-        flat, found.replace(source_index=found.source_index * 2 + found.image_index)
-    )
+    assert_same_bytes(flat, found.replace(source_index=found.source_index * 2 + found.image_index))
 
 
 @pytest.mark.parametrize("activation", ["softmax", "sigmoid"])

@@ -1,4 +1,4 @@
-"""The votes and the peaks, against the reference and against answers worked out by hand."""
+"""The votes and the peaks, against the reference and against scenes with known answers."""
 
 from functools import cache
 from itertools import product
@@ -6,6 +6,7 @@ from itertools import product
 import hough_reference as reference
 import numpy as np
 import pytest
+from devices import simd_level, threads
 from hough_scenes import MODES, as_bytes, blank, centres, crowded, paint
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -229,11 +230,8 @@ def test_extreme_values_give_the_bytes_of_the_portable_code(device, mode, seed):
     found = detpost.hough(**scene, **options, device=device)
     assert np.isfinite(found.boxes).all()
     assert not np.isnan(found.poses).any()
-    backend.set_simd_level("baseline")
-    try:
+    with simd_level("baseline"):
         assert as_bytes(found) == as_bytes(detpost.hough(**scene, **options, device="cpu"))
-    finally:
-        backend.set_simd_level(backend.simd_levels()[-1])
 
 
 @each_mode
@@ -241,14 +239,11 @@ def test_threads_and_batching_change_no_byte(device, mode, sample_data):
     arrays = dict(np.load(sample_data / "poses.npz"))
     stage = Hough(**{key: 100 if value == 12 else value for key, value in MODES[mode].items()})
     axes = stage.batch_axes(arrays)
-    try:
-        detpost.set_threads(1)
+    with threads(1):
         whole = stage.detect(arrays, "cpu")
-        detpost.set_threads(7)
+    with threads(7):
         assert as_bytes(stage.detect(arrays, device)) == as_bytes(whole)
         second = stage.detect({**arrays, **{name: arrays[name][1] for name in axes}}, device)
-    finally:
-        detpost.set_threads(None)
     assert len(second) > 0
     assert as_bytes(second) == as_bytes(whole.images(1, 2))
 

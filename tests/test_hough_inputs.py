@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import torch_for
 from hough_scenes import MODES, as_bytes, blank, crowded
 from numpy.testing import assert_allclose
 
@@ -75,9 +76,7 @@ def test_each_image_has_its_own_camera_and_quaternions(device):
 @pytest.mark.parametrize("mode", ["best-refined", "several", "windows"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_tensors_give_tensors_with_the_same_bytes(device, dtype, mode):
-    torch = pytest.importorskip("torch")
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("this torch has no CUDA")
+    torch = torch_for(device)
     scene = exact_in_every_type()
     tensors = {name: torch.as_tensor(array, device=device) for name, array in scene.items()}
     vertices = tensors["vertex_map"].to(getattr(torch, dtype)).permute(0, 3, 1, 2).contiguous()

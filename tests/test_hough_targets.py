@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import torch_for
 from hough_scenes import blank, paint
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -103,9 +104,7 @@ def test_the_layer_gives_one_zero_row_for_nothing(is_train):
 
 
 def test_the_layer_has_a_zero_gradient(device):
-    torch = pytest.importorskip("torch")
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("this torch has no CUDA")
+    torch = torch_for(device)
     scene, gt = three_objects(), [true_pose(1, 1, 0)]
     vertex = torch.tensor(scene["vertex_map"], device=device, requires_grad=True)
     label = torch.tensor(scene["label_map"], device=device)

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import thinning_reference as reference
 from commandline import invoke
+from devices import torch_for
+from made_results import assert_same_bytes
 from numpy.testing import assert_allclose, assert_array_equal
-from thinning_reference import FORMATS, assert_same_bytes, corners, crowd, spoil
+from thinning_reference import FORMATS, corners, crowd, spoil
 
 import detpost
 
@@ -143,13 +145,10 @@ def test_dota_files_in_and_out(tmp_path):
     assert merged == "P1 0.75 90.0 0.0 100.0 0.0 100.0 9.0 90.0 9.0\n"
 
 
-@pytest.mark.parametrize("where", ["cpu", "cuda"])
-def test_tensors_stay_tensors(where):
-    torch = pytest.importorskip("torch")
-    if where == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU for torch")
+def test_tensors_stay_tensors(place):
+    torch = torch_for(place)
     options = {"tile_scales": [1, 1.1, 0.7, 1], "method": "merge"}
-    tiles = tiles_of(*[torch.tensor(array, device=where) for array in crowd(200)])
+    tiles = tiles_of(*[torch.tensor(array, device=place) for array in crowd(200)])
     found = detpost.merge_tiles([tiles.images(0, 1), tiles.images(1, 4)], OFFSETS, **options)
-    assert found.boxes.device.type == where
+    assert found.boxes.device.type == place
     assert_same_bytes(found, detpost.merge_tiles(tiles.numpy(), OFFSETS, **options))

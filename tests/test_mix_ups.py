@@ -12,10 +12,7 @@ import detpost
 BOXES, SCORES = crowd(0).values()
 SIZES = np.hstack([BOXES[:, :2], BOXES[:, 2:] - BOXES[:, :2]])
 
-
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def write_table(name, header, numbers):

@@ -6,10 +6,10 @@ from functools import cache
 import made_boxes
 import numpy as np
 import pytest
-from reference import assert_same_bytes
+from devices import simd_level, threads
+from made_results import assert_same_bytes
 
 import detpost
-from detpost import backend
 
 F = np.float32
 JOBS = [
@@ -28,17 +28,6 @@ JOBS = [
 ]
 
 
-def on_one_plain_thread(work):
-    level = backend.simd_level()
-    backend.set_simd_level("baseline")
-    detpost.set_threads(1)
-    try:
-        return work("cpu")
-    finally:
-        backend.set_simd_level(level)
-        detpost.set_threads(None)
-
-
 @cache
 def sample(path):
     return dict(np.load(path))
@@ -49,12 +38,10 @@ def test_real_outputs(device, sample_data, name, stage):
     def work(where):
         return detpost.Pipeline([stage])(sample(sample_data / f"{name}.npz"), device=where)
 
-    expected = on_one_plain_thread(work)
-    detpost.set_threads(5)
-    try:
+    with simd_level("baseline"), threads(1):
+        expected = work("cpu")
+    with threads(5):
         assert_same_bytes(work(device), expected)
-    finally:
-        detpost.set_threads(None)
     assert len(expected) >= 1000
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from devices import torch_for
 from numpy.testing import assert_array_equal
 
 import detpost
@@ -140,7 +141,7 @@ def test_with_options_leaves_the_original():
     [("yolox_coco", "yolox"), ("ssd_mobilenet_coco", "ssd"), ("detr_coco", "detr")],
 )
 def test_tensors_give_the_same_bytes_as_tensors(sample_data, device, config, sample):
-    torch = pytest.importorskip("torch")
+    torch = torch_for(device)
     arrays, pipeline = dict(np.load(sample_data / f"{sample}.npz")), Pipeline.from_yaml(config)
     expected = pipeline(arrays, device="cpu").to_arrays()
     found = pipeline({name: torch.as_tensor(a, device=device) for name, a in arrays.items()})

@@ -4,8 +4,9 @@ import made_heads
 import numpy as np
 import pytest
 import reference
+from made_results import assert_same_bytes
 from numpy.testing import assert_array_equal
-from reference import assert_matches, assert_same_bytes
+from reference import assert_matches
 
 import detpost
 
@@ -94,7 +95,8 @@ def test_every_way_to_give_the_same_levels(device):
 def test_an_image_alone_gives_what_it_gives_in_a_batch(device):
     (scores, deltas, anchors, shape), _ = case(((18, 19),))
     alone = detpost.proposals(scores[0][1], deltas[0][1], anchors[0], shape[1], device=device)
-    assert_same_bytes(alone, detpost.proposals(scores, deltas, anchors, shape).images(1, 2))
+    second = detpost.proposals(scores, deltas, anchors, shape).images(1, 2)
+    assert_same_bytes(alone, second.replace(image_ids=np.array([0])))
 
 
 def test_activations(device):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from devices import torch_for
 
 from detpost import ConfigError, Detections, InputError
 from detpost.ops.relabel import Relabel
@@ -37,7 +38,7 @@ def test_mappings(options, labels, expected):
 
 
 def test_tensors(device):
-    torch = pytest.importorskip("torch")
+    torch = torch_for(device)
     found = result([0, 80, 11])._map_rows(lambda array: torch.as_tensor(array, device=device))
     labels = Relabel(mapping="coco80_to_91", unmapped="drop").apply(found, {}).labels
     assert (labels.tolist(), labels.device.type) == ([1, 13], device)

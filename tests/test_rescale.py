@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from devices import torch_for
 from numpy.testing import assert_allclose, assert_array_equal
 
 from detpost import ConfigError, Detections, InputError
@@ -83,7 +84,7 @@ def test_clip():
 @pytest.mark.parametrize("columns", [4, 5, 8])
 @pytest.mark.parametrize("mode", FITTED)
 def test_tensors_give_the_same_bytes(device, columns, mode):
-    torch = pytest.importorskip("torch")
+    torch = torch_for(device)
     rng = np.random.default_rng(0)
     found = result(rng.uniform(0, 99, (50, columns)), image_hw=rng.integers(9, 999, (50, 2)))
     stage = Rescale(mode=mode, input_hw=(96, 128), clip=columns == 4)

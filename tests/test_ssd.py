@@ -4,7 +4,8 @@ import made_heads
 import numpy as np
 import pytest
 import reference
-from reference import assert_matches, assert_same_bytes
+from made_results import assert_same_bytes
+from reference import assert_matches
 
 import detpost
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 from commandline import invoke
+from devices import simd_level
 from labelled import crowded_scene, detections, instances, posed, truth_of
 
 import detpost
@@ -52,11 +53,11 @@ def test_a_resample_is_the_figure_with_images_repeated(metric, figure, tolerance
 
 def test_resamples_are_the_same_at_every_vector_width(tmp_path):
     document, found = crowded_scene(2)
-    score, before = evaluate(found, truth_of(document, tmp_path)), backend.simd_level()
+    score = evaluate(found, truth_of(document, tmp_path))
     values = set()
-    for level in [*backend.simd_levels(), before]:
-        backend.set_simd_level(level)
-        values.add(score.resampled("AP", draw_weights(8, 50, 0)).tobytes())
+    for level in backend.simd_levels():
+        with simd_level(level):
+            values.add(score.resampled("AP", draw_weights(8, 50, 0)).tobytes())
     assert len(values) == 1
 
 

@@ -20,10 +20,7 @@ UNITS = {
 }
 NAMES = ["a.csv", "a.jsonl", "a.json"]
 
-
-@pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def write(name, angles, image=1):

@@ -7,27 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from devices import torch_for
 from torch_calls import CALLS, FIXED_SHAPE, HEADS, arrays_for
 
 import detpost
-from detpost.backend import gpu_status
 
 torch = pytest.importorskip("torch")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def place(request):
-    if request.param == "cuda":
-        count, reason = gpu_status()
-        if not (count and torch.cuda.is_available()):
-            pytest.skip(f"no GPU for torch: {reason}")
-    return request.param
-
-
 @pytest.fixture
 def cuda(gpu):
-    if not torch.cuda.is_available():
-        pytest.skip("this torch has no CUDA")
+    torch_for(gpu)
     return gpu
 
 

@@ -161,10 +161,3 @@ def suppressors(boxes, scores, labels, iou_threshold=0.5, **measure):
         blamed[row] = next((other for other in kept if beats[other, row]), -1)
         kept += [row] * (blamed[row] < 0)
     return blamed
-
-
-def assert_same_bytes(a, b):
-    a, b = a.to_arrays(), b.to_arrays()
-    assert a.keys() == b.keys()
-    for name in a:
-        assert a[name].tobytes() == b[name].tobytes(), name
