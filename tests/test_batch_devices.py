@@ -30,7 +30,7 @@ class StandIn:
 
 
 @pytest.fixture
-def stand_in(monkeypatch, tmp_path):
+def stand_in(monkeypatch, in_tmp_path):
     gpu, on_cpu = StandIn(), Proposals.detect
 
     def detect(self, arrays, device=None):
@@ -38,7 +38,6 @@ def stand_in(monkeypatch, tmp_path):
             gpu.admit(arrays)
         return on_cpu(self, arrays, "cpu")
 
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Proposals, "detect", detect)
     monkeypatch.setattr(running, "device_number", lambda device: 0)
     monkeypatch.setattr(device_choice, "gpu_status", lambda: (1, "stand-in"))

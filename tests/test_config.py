@@ -17,9 +17,7 @@ stages:
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def read(tmp_path, in_tmp_path):
     def read(content):
         (tmp_path / "c.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
         return Pipeline.from_yaml("c.yaml")

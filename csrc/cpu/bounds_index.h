@@ -51,7 +51,7 @@ class BoundsIndex {
   // Calls `visit(id)` for the entries that touch the query, in no set order and perhaps twice,
   // until it returns true. Returns whether it did.
   template <class Visit>
-  inline __attribute__((always_inline)) bool any(const Entry& query, Visit&& visit) const {
+  DETPOST_INLINE bool any(const Entry& query, Visit&& visit) const {
     const Probe probe(query);
     if (!hash_bits_) return scan_list(list_, probe, visit);
     for (int i = 0; i < layer_count_; ++i) {
@@ -78,7 +78,7 @@ class BoundsIndex {
 
   // Starts fetching what a search for this query will most likely read. Inlined, since GCC
   // deletes a call that does nothing but prefetch.
-  inline __attribute__((always_inline)) void prefetch(const Entry& query) const {
+  DETPOST_INLINE void prefetch(const Entry& query) const {
     for (int i = 0; i < layer_count_; ++i) {
       const Layer& layer = layers_[i];
       const Cells cells = cells_of(query.bounds, layer);
@@ -151,8 +151,7 @@ class BoundsIndex {
   };
 
   template <class Visit>
-  static inline __attribute__((always_inline)) bool scan_block(const Block& block,
-                                                               const Probe& probe, Visit& visit) {
+  static DETPOST_INLINE bool scan_block(const Block& block, const Probe& probe, Visit& visit) {
     uint32_t bits = 0;
     for (int i = 0; i < kSlots; i += kLanes) {
       bits |= lane_bits((load<Floats>(block.x1 + i) <= probe.x2) &
@@ -169,8 +168,7 @@ class BoundsIndex {
   }
 
   template <class Visit>
-  static inline __attribute__((always_inline)) bool scan_list(const List& list, const Probe& probe,
-                                                              Visit& visit) {
+  static DETPOST_INLINE bool scan_list(const List& list, const Probe& probe, Visit& visit) {
     for (size_t i = 0; i < list.size(); ++i) {
       if (scan_block(list[i], probe, visit)) return true;
     }

@@ -83,11 +83,9 @@ class Field {
 
   // Marks the boxes that the one in `slot` suppresses. It may pass over those in `settled`, and
   // may mark itself. Returns a measure of the work that marked nothing.
-  inline __attribute__((always_inline)) uint32_t mark_suppressed(const BoxSpec& spec,
-                                                                 const Rule& rule, uint32_t slot,
-                                                                 const Strips::Window& window,
-                                                                 const SlotSet& settled,
-                                                                 SlotSet& marks) const {
+  DETPOST_INLINE uint32_t mark_suppressed(const BoxSpec& spec, const Rule& rule, uint32_t slot,
+                                          const Strips::Window& window, const SlotSet& settled,
+                                          SlotSet& marks) const {
     const Block* blocks = blocks_.data();
     const Probe probe(blocks[slot / kLanes], slot % kLanes, offset_);
     uint32_t steps = 0;

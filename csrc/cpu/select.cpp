@@ -192,8 +192,8 @@ class Selector {
 
   // Takes the candidates of a row whose highest raw value is `best`. Its class may be unknown
   // (-1), and the row may be unread (null).
-  inline __attribute__((always_inline)) void consider(const Place& place, float best,
-                                                      int64_t best_class, const float* raw) {
+  DETPOST_INLINE void consider(const Place& place, float best, int64_t best_class,
+                               const float* raw) {
     RowTerms terms;
     terms.weight = row_weight(head_, level_, place);
     if (head_.activation == Activation::kSoftmax) sum_softmax(raw, terms);

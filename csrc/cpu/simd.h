@@ -38,7 +38,8 @@ inline void store(Vector vector, T* values) {
 inline Floats splat(float value) { return value - Floats{}; }
 inline Ints splat(int32_t value) { return value - Ints{}; }
 
-// Lane by lane. NaN in `a` gives `b`.
+// Lane by lane. NaN in `a` gives `b`. `lesser` and `greater` cannot serve: they are compiled
+// without this target's instructions, and so cannot be handed its wide vectors.
 template <class Vector>
 inline Vector lower(Vector a, Vector b) {
   return a < b ? a : b;

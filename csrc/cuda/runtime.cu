@@ -68,8 +68,8 @@ void download(const Context& context, void* to_host, const void* from_device, si
   wait(context);
 }
 
-void clear(const Context& context, void* on_device, size_t bytes) {
-  check(cudaMemsetAsync(on_device, 0, bytes, stream_of(context)));
+void fill(const Context& context, void* on_device, int byte, size_t bytes) {
+  check(cudaMemsetAsync(on_device, byte, bytes, stream_of(context)));
 }
 
 void wait(const Context& context) { check(cudaStreamSynchronize(stream_of(context))); }

@@ -20,7 +20,10 @@ void release(uintptr_t address) noexcept;
 // These run on the context's stream.
 void upload(const Context& context, void* to_device, const void* from_host, size_t bytes);
 void download(const Context& context, void* to_host, const void* from_device, size_t bytes);
-void clear(const Context& context, void* on_device, size_t bytes);
+void fill(const Context& context, void* on_device, int byte, size_t bytes);
+inline void clear(const Context& context, void* on_device, size_t bytes) {
+  fill(context, on_device, 0, bytes);
+}
 void wait(const Context& context);
 
 // A few words of host memory, this thread's own, in which kernels leave counts for it.

@@ -11,7 +11,7 @@ using namespace thinning;
 
 // Empties the new scores. False if there is then nothing left to do.
 bool begin(const Context& context, const RankedRows& rows, const NewScores& out) {
-  if (out.count) fill_bytes(context, out.values, NewScores::kNanByte, out.count);
+  if (out.count) fill(context, out.values, NewScores::kNanByte, out.count * sizeof(float));
   return rows.count > 0;
 }
 

@@ -13,11 +13,6 @@ inline Grid by_row(int64_t rows) { return {uint32_t(divide_up(rows, kRowThreads)
 __device__ inline int64_t thread_row() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 template <class T>
-void fill_bytes(const Context& context, T* values, int byte, int64_t count) {
-  check(cudaMemsetAsync(values, byte, count * sizeof(T), cudaStream_t(context.stream)));
-}
-
-template <class T>
 T* take_zeros(Context& context, int64_t count) {
   T* values = context.take<T>(count);
   clear(context, values, count * sizeof(T));
@@ -27,7 +22,7 @@ T* take_zeros(Context& context, int64_t count) {
 template <class T>
 T* take_ones(Context& context, int64_t count) {  // every bit set
   T* values = context.take<T>(count);
-  fill_bytes(context, values, 0xff, count);
+  fill(context, values, 0xff, count * sizeof(T));
   return values;
 }
 

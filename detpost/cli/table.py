@@ -46,20 +46,16 @@ def print_table(names: list[str], rows: list[list[str]]) -> None:
 
 
 def _cells(found: Detections, row: int) -> dict[str, str]:
-    label = int(found.labels[row])
-    cells = {"image": str(found.image_ids[found.image_index[row]]), "label": str(label)}
+    cells = {"image": str(found.image_ids[found.image_index[row]]), "label": str(found.labels[row])}
     if found.class_names is not None:
-        cells["class"] = (
-            str(found.class_names[label]) if 0 <= label < len(found.class_names) else ""
-        )
+        (cells["class"],) = found.take(slice(row, row + 1)).label_names()
     cells["score"] = f"{found.scores[row]:.4f}"
     if found.boxes is not None:
         digits = 4 if found.space == "unit" or abs(found.boxes[:SHOWN_ROWS]).max() <= 2 else 1
         corners = zip(own_columns(found.box_format), found.boxes[row], strict=True)
         cells |= {name: f"{value:.{digits}f}" for name, value in corners}
     if found.poses is not None:
-        pose = list(zip(POSE_COLUMNS, found.poses[row], strict=True))[
-            0 if found.has_rotation else 4 :
-        ]
+        first = 0 if found.has_rotation else 4
+        pose = zip(POSE_COLUMNS[first:], found.poses[row, first:], strict=True)
         cells |= {name: f"{value:.3f}" for name, value in pose}
     return cells
