@@ -13,28 +13,28 @@ include(cmake/cuda.cmake)
 
 # Compiled once for each instruction set; see csrc/cpu/target.h.
 set(simd_sources
-  csrc/cpu/hough_simd.cpp
-  csrc/cpu/engine.cpp
-  csrc/cpu/resample.cpp
-  csrc/cpu/iou.cpp
-  csrc/cpu/select.cpp
-  csrc/cpu/thinning.cpp
+  csrc/cpu/pose/simd.cpp
+  csrc/cpu/detect/engine.cpp
+  csrc/cpu/match/resample.cpp
+  csrc/cpu/overlap/iou.cpp
+  csrc/cpu/detect/select.cpp
+  csrc/cpu/rescore/rescore.cpp
 )
 set(cpu_sources
-  csrc/cpu/hough.cpp
-  csrc/cpu/hough_votes.cpp
-  csrc/cpu/rank.cpp
+  csrc/cpu/pose/hough.cpp
+  csrc/cpu/pose/votes.cpp
+  csrc/cpu/detect/rank.cpp
   csrc/cpu/target.cpp
 )
 set(cuda_sources
-  csrc/cuda/hough.cu
-  csrc/cuda/engine.cu
-  csrc/cuda/graph.cu
-  csrc/cuda/iou.cu
+  csrc/cuda/pose/hough.cu
+  csrc/cuda/detect/engine.cu
+  csrc/cuda/detect/parallel_nms.cu
+  csrc/cuda/overlap/iou.cu
   csrc/cuda/runtime.cu
-  csrc/cuda/select.cu
-  csrc/cuda/walk.cu
-  csrc/cuda/thinning.cu
+  csrc/cuda/detect/select.cu
+  csrc/cuda/detect/sequential_nms.cu
+  csrc/cuda/rescore/rescore.cu
 )
 set(binding_sources
   csrc/bindings/device.cpp
@@ -43,7 +43,7 @@ set(binding_sources
   csrc/bindings/iou.cpp
   csrc/bindings/module.cpp
   csrc/bindings/resample.cpp
-  csrc/bindings/thinning.cpp
+  csrc/bindings/rescore.cpp
 )
 
 # Without fused multiply-add, every backend rounds alike. The two -fno-*-math flags change no

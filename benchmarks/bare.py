@@ -11,7 +11,7 @@ import numpy as np
 
 import detpost
 from detpost import backend
-from detpost.detections.codec import crc32, inflate
+from detpost.base.npz.zip import crc32, inflate
 
 
 def kernel(rpn: dict) -> detpost.Detections:

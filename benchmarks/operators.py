@@ -15,7 +15,7 @@ import detpost
 from benchmarks.timing import milliseconds, placed, side_by_side
 from benchmarks.workloads import WORKLOADS
 from detpost import backend
-from detpost.backend.arrays import to_numpy
+from detpost.base.arrays import to_numpy
 
 # torchvision's NMS on the CPU is quadratic: minutes for each call beyond this.
 MOST_BOXES_FOR_TORCHVISION = 100_000

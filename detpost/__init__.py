@@ -3,29 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from detpost.errors import ConfigError, DetpostError, DetpostWarning, DeviceError, InputError
+from detpost.base.errors import ConfigError, DetpostError, DetpostWarning, DeviceError, InputError
 
 if TYPE_CHECKING:
     from detpost import compat
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, load
     from detpost.dumping import dump
-    from detpost.ops.box_head import box_head
-    from detpost.ops.detr import detr
-    from detpost.ops.explain import Explanation, explain
-    from detpost.ops.fcos import fcos
-    from detpost.ops.filter import filter
-    from detpost.ops.fuse import fuse
-    from detpost.ops.hough import hough
+    from detpost.ops.heads.box_head import box_head
+    from detpost.ops.heads.detr import detr
+    from detpost.ops.heads.fcos import fcos
+    from detpost.ops.heads.proposals import proposals
+    from detpost.ops.heads.retinanet import retinanet
+    from detpost.ops.heads.ssd import ssd
+    from detpost.ops.heads.yolo import yolo
     from detpost.ops.iou import iou
-    from detpost.ops.matrix_nms import matrix_nms
-    from detpost.ops.merge_tiles import merge_tiles
-    from detpost.ops.nms import nms, suppress
-    from detpost.ops.proposals import proposals
-    from detpost.ops.retinanet import retinanet
-    from detpost.ops.soft_nms import soft_nms
-    from detpost.ops.ssd import ssd
-    from detpost.ops.yolo import yolo
+    from detpost.ops.poses.hough import hough
+    from detpost.ops.suppression.decay import matrix_nms, soft_nms
+    from detpost.ops.suppression.explain import Explanation, explain
+    from detpost.ops.suppression.fuse import fuse
+    from detpost.ops.suppression.merge_tiles import merge_tiles
+    from detpost.ops.suppression.nms import nms, suppress
+    from detpost.ops.transforms.filter import filter
     from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -37,25 +36,25 @@ _HOMES = {
     "Pipeline": "pipeline",
     "dump": "dumping",
     "load": "detections",
-    "hough": "ops.hough",
+    "hough": "ops.poses.hough",
     "set_threads": "backend",
-    "nms": "ops.nms",
-    "suppress": "ops.nms",
-    "soft_nms": "ops.soft_nms",
-    "matrix_nms": "ops.matrix_nms",
-    "fuse": "ops.fuse",
-    "merge_tiles": "ops.merge_tiles",
-    "explain": "ops.explain",
-    "Explanation": "ops.explain",
+    "nms": "ops.suppression.nms",
+    "suppress": "ops.suppression.nms",
+    "soft_nms": "ops.suppression.decay",
+    "matrix_nms": "ops.suppression.decay",
+    "fuse": "ops.suppression.fuse",
+    "merge_tiles": "ops.suppression.merge_tiles",
+    "explain": "ops.suppression.explain",
+    "Explanation": "ops.suppression.explain",
     "iou": "ops.iou",
-    "proposals": "ops.proposals",
-    "ssd": "ops.ssd",
-    "yolo": "ops.yolo",
-    "retinanet": "ops.retinanet",
-    "fcos": "ops.fcos",
-    "box_head": "ops.box_head",
-    "detr": "ops.detr",
-    "filter": "ops.filter",
+    "proposals": "ops.heads.proposals",
+    "ssd": "ops.heads.ssd",
+    "yolo": "ops.heads.yolo",
+    "retinanet": "ops.heads.retinanet",
+    "fcos": "ops.heads.fcos",
+    "box_head": "ops.heads.box_head",
+    "detr": "ops.heads.detr",
+    "filter": "ops.transforms.filter",
 }
 
 __all__ = [

@@ -175,7 +175,7 @@ def fuse(
     allow_overflow: bool,
     /,
 ) -> None: ...
-def blame(
+def find_suppressors(
     context: Context,
     rows: RankedRows,
     kept: int,

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from detpost import Pipeline
-from detpost.ops.relabel import COCO_IDS
+from detpost.ops.transforms.relabel import COCO_IDS
 
 HERE = Path(__file__).parent
 CONFIDENT = 0.9

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from detpost.base.limits import LIMITS
 from detpost.formats import FORMATS
-from detpost.limits import LIMITS
 
 LINES = (Path(__file__).parents[1] / "docs" / "files.md").read_text("utf-8").splitlines()
 

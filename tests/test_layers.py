@@ -9,17 +9,17 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["plot"],
+    ["sweep"],
     ["evaluate"],
     ["batch"],
     ["compat", "dumping"],
+    ["inspect"],
     ["pipeline", "formats", "torch"],
     ["ops"],
     ["detections"],
     ["backend"],
-    ["_native"],
-    ["text"],
-    ["limits"],
-    ["errors", "wording", "__version__"],
+    ["_native", "errors"],
+    ["base", "__version__"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 # Only while torch.compile or torch.export traces a call, which is then handed to its operator.

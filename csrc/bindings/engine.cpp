@@ -13,29 +13,30 @@ namespace {
 using namespace nb::literals;
 
 // A job with everything off. The add_* and set_* calls below fill it in.
-void create(Job* self, int64_t images, const BoxSpec& spec) {
-  Job* job = new (self) Job;
-  job->head.images = images;
-  job->head.spec = spec;
+void create(PlanSpec* self, int64_t images, const BoxSpec& spec) {
+  PlanSpec* plan = new (self) PlanSpec;
+  plan->head.images = images;
+  plan->head.spec = spec;
 }
 
-void set_scoring(Job& job, uint32_t classes, uint32_t first_class, uint32_t last_class,
+void set_scoring(PlanSpec& plan, uint32_t classes, uint32_t first_class, uint32_t last_class,
                  int64_t label_shift, bool multi_label, int activation, bool geometric_mean) {
-  Head& head = job.head;
+  Head& head = plan.head;
   head.classes = classes, head.first_class = first_class, head.last_class = last_class;
   head.label_shift = label_shift, head.multi_label = multi_label;
   head.activation = Activation(activation), head.geometric_mean = geometric_mean;
 }
 
-void set_decoding(Job& job, int decoder, float max_log_scale, int angle_column, int class_columns) {
-  Head& head = job.head;
+void set_decoding(PlanSpec& plan, int decoder, float max_log_scale, int angle_column,
+                  int class_columns) {
+  Head& head = plan.head;
   head.decoder = Decoder(decoder), head.max_log_scale = max_log_scale;
   head.angle_column = angle_column, head.class_columns = class_columns;
 }
 
-void set_clipping(Job& job, const View* image_shape, bool to_unit, float min_size) {
-  if (image_shape) job.head.image_shape = *image_shape;
-  job.head.clip_to_unit = to_unit, job.head.min_size = min_size;
+void set_clipping(PlanSpec& plan, const View* image_shape, bool to_unit, float min_size) {
+  if (image_shape) plan.head.image_shape = *image_shape;
+  plan.head.clip_to_unit = to_unit, plan.head.min_size = min_size;
 }
 
 void check_level_count(size_t count) {
@@ -44,10 +45,10 @@ void check_level_count(size_t count) {
   }
 }
 
-void add_level(Job& job, int64_t cells, const View& coordinates, const View* scores,
+void add_level(PlanSpec& plan, int64_t cells, const View& coordinates, const View* scores,
                int64_t anchors_per_cell, const View* anchors, const View* variances,
                const View* objectness, uint32_t grid_width, float step_x, float step_y) {
-  Head& head = job.head;
+  Head& head = plan.head;
   check_level_count(head.level_count + 1);
   if ((double(cells) * anchors_per_cell + head.rows) * head.classes >= 0x1p31) {
     throw InputError("an image may have fewer than 2^31 scores (rows times classes). Split it.");
@@ -68,8 +69,9 @@ void add_level(Job& job, int64_t cells, const View& coordinates, const View* sco
 }
 
 // Deals the rows of the only level to grids, each given by its cells, width and step.
-void split_into_grids(Job& job, const std::vector<std::tuple<uint32_t, uint32_t, float>>& grids) {
-  Head& head = job.head;
+void split_into_grids(PlanSpec& plan,
+                      const std::vector<std::tuple<uint32_t, uint32_t, float>>& grids) {
+  Head& head = plan.head;
   check_level_count(grids.size());
   const Level whole = head.levels[0];
   uint32_t first = 0;
@@ -84,28 +86,28 @@ void split_into_grids(Job& job, const std::vector<std::tuple<uint32_t, uint32_t,
   }
 }
 
-void set_limits(Job& job, double score_threshold, int64_t top_n, int64_t cap) {
-  job.rule.score_threshold = float(score_threshold), job.rule.top_n = top_n, job.rule.cap = cap;
+void set_limits(PlanSpec& plan, double score_threshold, int64_t top_n, int64_t cap) {
+  plan.rule.score_threshold = float(score_threshold), plan.rule.top_n = top_n, plan.rule.cap = cap;
 }
 
-void set_suppression(Job& job, double iou_threshold, bool inclusive, bool class_agnostic,
+void set_suppression(PlanSpec& plan, double iou_threshold, bool inclusive, bool class_agnostic,
                      double eta) {
-  Rule& rule = job.rule;
+  Rule& rule = plan.rule;
   rule.suppress = true, rule.inclusive = inclusive, rule.class_agnostic = class_agnostic;
   rule.iou_threshold = iou_threshold, rule.eta = eta;
   rule.lowest_threshold = eta < 1 ? lesser(iou_threshold, 0.5 * eta) : iou_threshold;
 }
 
-void set_class_thresholds(Job& job, uintptr_t labels, uintptr_t thresholds, int count,
+void set_class_thresholds(PlanSpec& plan, uintptr_t labels, uintptr_t thresholds, int count,
                           double lowest) {
-  Rule& rule = job.rule;
+  Rule& rule = plan.rule;
   rule.threshold_labels = at<int64_t>(labels), rule.thresholds = at<double>(thresholds);
   rule.threshold_count = count, rule.lowest_threshold = lesser(rule.lowest_threshold, lowest);
 }
 
 // `make_output(rows)` returns the addresses of the fields of Output, with 0 for unwanted ones.
-int64_t run(Job& job, Context& context, bool padded, nb::handle make_output) {
-  job.padded = padded;
+int64_t run(PlanSpec& plan, Context& context, bool padded, nb::handle make_output) {
+  plan.padded = padded;
   const MakeOutput make = [make_output](int64_t rows) {
     nb::gil_scoped_acquire locked;
     const auto to = nb::cast<std::array<uintptr_t, 6>>(make_output(rows));
@@ -114,35 +116,35 @@ int64_t run(Job& job, Context& context, bool padded, nb::handle make_output) {
   };
   Running running(context);
   if constexpr (kWithCuda) {
-    if (context.on_gpu()) return cuda::detect(job, context, make);
+    if (context.on_gpu()) return cuda::detect(plan, context, make);
   }
-  return DETPOST_DISPATCH(detect)(job, context, make);
+  return DETPOST_DISPATCH(detect)(plan, context, make);
 }
 
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  nb::class_<Job>(module, "Job")
+  nb::class_<PlanSpec>(module, "Job")
       .def("__init__", &create)
       .def("set_scoring", &set_scoring)
       .def("set_decoding", &set_decoding)
       .def("set_clipping", &set_clipping, "image_shape"_a.none(), "to_unit"_a, "min_size"_a)
       .def("set_variances",
-           [](Job& job, std::array<float, 5> values) {
-             std::copy(values.begin(), values.end(), job.head.variances);
+           [](PlanSpec& plan, std::array<float, 5> values) {
+             std::copy(values.begin(), values.end(), plan.head.variances);
            })
-      .def("set_labels", [](Job& job, const View& labels) { job.head.labels = labels; })
+      .def("set_labels", [](PlanSpec& plan, const View& labels) { plan.head.labels = labels; })
       .def("add_level", &add_level, "cells"_a, "coordinates"_a, "scores"_a.none(),
            "anchors_per_cell"_a = 1, "anchors"_a = nb::none(), "variances"_a = nb::none(),
            "objectness"_a = nb::none(), "grid_width"_a = 0, "step_x"_a = 0.0, "step_y"_a = 0.0)
       .def("split_into_grids", &split_into_grids)
       .def("set_ragged",
-           [](Job& job, uintptr_t row_starts, int64_t longest) {
-             job.head.row_starts = at<int64_t>(row_starts), job.head.longest = longest;
+           [](PlanSpec& plan, uintptr_t row_starts, int64_t longest) {
+             plan.head.row_starts = at<int64_t>(row_starts), plan.head.longest = longest;
            })
       .def("set_per_level",
-           [](Job& job, bool suppress) {
-             job.rule.top_n_per_level = true, job.rule.suppress_per_level = suppress;
+           [](PlanSpec& plan, bool suppress) {
+             plan.rule.top_n_per_level = true, plan.rule.suppress_per_level = suppress;
            })
       .def("set_limits", &set_limits)
       .def("set_suppression", &set_suppression)

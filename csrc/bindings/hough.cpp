@@ -1,5 +1,5 @@
 // Hough voting. detpost/backend/hough.py builds the tuples that are read here.
-#include "cpu/hough.h"
+#include "cpu/pose/hough.h"
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/function.h>
@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "cuda/hough.h"
+#include "cuda/pose/hough.h"
 
 namespace detpost {
 namespace {
@@ -25,21 +25,22 @@ hough::Strided strided(const Located& located) {
   return array;
 }
 
-hough::Job job_of(const Inputs& inputs, const Sizes& sizes, const Rules& rules) {
-  hough::Job job = {};
-  job.labels = strided(inputs[0]), job.vertices = strided(inputs[1]);
-  job.extents = strided(inputs[2]), job.intrinsics = strided(inputs[3]);
-  job.quaternions = strided(inputs[4]);
-  job.images = sizes[0], job.height = sizes[1], job.width = sizes[2], job.classes = sizes[3];
-  job.class_channels = sizes[4];
-  std::tie(job.skip_pixels, job.min_pixels, job.min_votes, job.inlier_threshold, job.several,
-           job.refine, job.rays) = rules;
-  return job;
+hough::HoughParams job_of(const Inputs& inputs, const Sizes& sizes, const Rules& rules) {
+  hough::HoughParams params = {};
+  params.labels = strided(inputs[0]), params.vertices = strided(inputs[1]);
+  params.extents = strided(inputs[2]), params.intrinsics = strided(inputs[3]);
+  params.quaternions = strided(inputs[4]);
+  params.images = sizes[0], params.height = sizes[1], params.width = sizes[2],
+  params.classes = sizes[3];
+  params.class_channels = sizes[4];
+  std::tie(params.skip_pixels, params.min_pixels, params.min_votes, params.inlier_threshold,
+           params.several, params.refine, params.rays) = rules;
+  return params;
 }
 
 int64_t find_centres(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
                      const std::function<Addresses(int64_t)>& outputs) {
-  const hough::Job job = job_of(inputs, sizes, rules);
+  const hough::HoughParams params = job_of(inputs, sizes, rules);
   const hough::Allocate allocate = [&](int64_t count) {
     const Addresses to = outputs(count);
     int64_t* indices = at<int64_t>(to[3]);
@@ -48,19 +49,19 @@ int64_t find_centres(Context& context, const Inputs& inputs, const Sizes& sizes,
   };
   Running running(context);
   if constexpr (kWithCuda) {
-    if (context.on_gpu()) return cuda::find_centres(context, job, allocate);
+    if (context.on_gpu()) return cuda::find_centres(context, params, allocate);
   }
-  return cpu::find_centres(context, job, allocate);
+  return cpu::find_centres(context, params, allocate);
 }
 
 int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
                    uintptr_t maps) {
-  const hough::Job job = job_of(inputs, sizes, rules);
+  const hough::HoughParams params = job_of(inputs, sizes, rules);
   Running running(context);
   if constexpr (kWithCuda) {
-    if (context.on_gpu()) return cuda::draw_votes(context, job, at<int32_t>(maps));
+    if (context.on_gpu()) return cuda::draw_votes(context, params, at<int32_t>(maps));
   }
-  return cpu::draw_votes(context, job, at<int32_t>(maps));
+  return cpu::draw_votes(context, params, at<int32_t>(maps));
 }
 
 }  // namespace

@@ -13,13 +13,13 @@ void bind_iou(nb::module_& module) {
 
   module.def("iou", [](Context& context, const BoxSpec& spec, const View& a, int64_t rows_a,
                        const View& b, int64_t rows_b, bool paired, uintptr_t out) {
-    const IouJob job = {spec, a, b, rows_a, rows_b, paired, at<void>(out)};
+    const IouParams params = {spec, a, b, rows_a, rows_b, paired, at<void>(out)};
     if (rows_a == 0 || rows_b == 0) return;
     Running running(context);
     if constexpr (kWithCuda) {
-      if (context.on_gpu()) return cuda::iou(job, context);
+      if (context.on_gpu()) return cuda::iou(params, context);
     }
-    DETPOST_DISPATCH(iou)(job, context);
+    DETPOST_DISPATCH(iou)(params, context);
   });
 }
 

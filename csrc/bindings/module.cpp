@@ -7,10 +7,10 @@ void bind_resample(nb::module_& module);
 void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_iou(nb::module_& module);
-void bind_thinning(nb::module_& module);
+void bind_rescore(nb::module_& module);
 
 static void raise(const char* name, const std::exception& error) {
-  PyErr_SetString(nb::module_::import_("detpost.errors").attr(name).ptr(), error.what());
+  PyErr_SetString(nb::module_::import_("detpost.base.errors").attr(name).ptr(), error.what());
 }
 
 static void translate(const std::exception_ptr& thrown, void*) {
@@ -35,5 +35,5 @@ NB_MODULE(_native, module) {
   detpost::bind_hough(module);
   detpost::bind_engine(module);
   detpost::bind_iou(module);
-  detpost::bind_thinning(module);
+  detpost::bind_rescore(module);
 }

@@ -74,27 +74,27 @@ void fill(const Context& context, void* on_device, int byte, size_t bytes) {
 
 void wait(const Context& context) { check(cudaStreamSynchronize(stream_of(context))); }
 
-int64_t* mailbox() {
+int64_t* host_counter() {
   thread_local std::unique_ptr<void, cudaError_t (*)(void*)> words(nullptr, cudaFreeHost);
   if (!words) {
     void* memory = nullptr;
-    check(cudaHostAlloc(&memory, kMailboxWords * sizeof(int64_t),
+    check(cudaHostAlloc(&memory, kHostCounters * sizeof(int64_t),
                         cudaHostAllocPortable | cudaHostAllocMapped));
     words.reset(memory);
   }
   return static_cast<int64_t*>(words.get());
 }
 
-int64_t await_mail(const Context& context, int word) {
+int64_t await_count(const Context& context, int word) {
   constexpr auto kPatience = std::chrono::microseconds(200);
-  const int64_t* mail = mailbox() + word;
+  const int64_t* counters = host_counter() + word;
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (__atomic_load_n(mail, __ATOMIC_ACQUIRE) == kNoMail) {
+  while (__atomic_load_n(counters, __ATOMIC_ACQUIRE) == kNotCounted) {
     if (std::chrono::steady_clock::now() < deadline) continue;
     wait(context);  // which also reports a kernel that failed
     break;
   }
-  return *mail;
+  return *counters;
 }
 
 int multiprocessors(const Context& context) {

@@ -27,13 +27,13 @@ inline void clear(const Context& context, void* on_device, size_t bytes) {
 void wait(const Context& context);
 
 // A few words of host memory, this thread's own, in which kernels leave counts for it.
-constexpr int kMailboxWords = 8;
-int64_t* mailbox();
+constexpr int kHostCounters = 8;
+int64_t* host_counter();
 
-// Waits until a kernel on the context's stream replaces kNoMail in a word of the mailbox. That is
-// some microseconds sooner than the end of the kernel can be seen.
-constexpr int64_t kNoMail = -1;
-int64_t await_mail(const Context& context, int word);
+// Waits until a kernel on the context's stream replaces kNotCounted in a word of the host counters.
+// That is some microseconds sooner than the end of the kernel can be seen.
+constexpr int64_t kNotCounted = -1;
+int64_t await_count(const Context& context, int word);
 
 int multiprocessors(const Context& context);
 

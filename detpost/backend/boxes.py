@@ -4,11 +4,11 @@ import math
 from functools import cache
 
 from detpost.backend import views
-from detpost.backend.arrays import Array, is_floating
 from detpost.backend.call import begin
 from detpost.backend.extension import native
+from detpost.base.arrays import Array, is_floating
 
-# The orders are those of BoxFormat and Measure in csrc/common/geometry.h.
+# The orders are those of BoxFormat and Measure in csrc/common/overlap/geometry.h.
 BOX_FORMATS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8}
 """Each with its number of columns."""
 MEASURES = ("iou", "ios", "diou")

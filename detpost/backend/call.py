@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detpost.backend.arrays import Array, astype, is_tensor, real_numpy
 from detpost.backend.devices import CPU, device_number, get_threads
 from detpost.backend.extension import native
 from detpost.backend.workspace import workspace_for
+from detpost.base.arrays import Array, astype, is_tensor, real_numpy
 
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8")
 """The types that kernels read in place, in the order of Dtype in csrc/common/view.h."""

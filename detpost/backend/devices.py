@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from detpost.backend.extension import native
-from detpost.errors import ConfigError, DeviceError
+from detpost.base.errors import ConfigError, DeviceError
 
 CPU = -1
 """The device number of the CPU. GPUs count from 0."""

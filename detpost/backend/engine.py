@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 
-from detpost.backend.arrays import Array
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.call import begin
 from detpost.backend.extension import native
-from detpost.errors import ConfigError, InputError
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, InputError
 
-# The orders are those of Decoder and Activation in csrc/common/head.h.
+# The orders are those of Decoder and Activation in csrc/common/detect/head.h.
 DECODERS = ("boxes", "deltas", "grid", "distances")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from detpost.backend.arrays import Array, is_tensor
 from detpost.backend.call import Call, Located, begin
 from detpost.backend.extension import native
+from detpost.base.arrays import Array, is_tensor
 
 _ABSENT: Located = (0, 0, ())
 
@@ -27,7 +27,7 @@ class Scene(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """The fields of `Job` in csrc/common/hough.h, in their order. Integers fit int32."""
+    """The fields of `Job` in csrc/common/pose/hough.h, in their order. Integers fit int32."""
 
     skip_pixels: int
     min_pixels: int

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from detpost.backend.arrays import Array
 from detpost.backend.devices import get_threads
 from detpost.backend.extension import native
+from detpost.base.arrays import Array
 
 _WIDEST_VECTOR = 16
 
@@ -12,7 +12,7 @@ _WIDEST_VECTOR = 16
 def resampled_precision(
     outcomes: Array, images: Array, offsets: Array, weights: Array, positives: Array, steps: int
 ) -> Array:
-    """(C, R) AP, as the mean over the thresholds. csrc/cpu/resample.h describes the arrays."""
+    """(C, R) AP, as the mean over the thresholds. See csrc/cpu/match/resample.h."""
     resamples = weights.shape[1]
     weights, positives = _whole_vectors(weights, "int32"), _whole_vectors(positives, "float32")
     sums = np.zeros_like(positives)

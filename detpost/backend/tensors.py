@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from detpost.backend.arrays import Array, like
 from detpost.backend.call import DTYPES, FLOATS, INTEGERS, Call, Located
 from detpost.backend.devices import device_number, get_threads
 from detpost.backend.extension import native
 from detpost.backend.workspace import Workspace, workspace_for
-from detpost.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
+from detpost.base.arrays import Array, like
+from detpost.base.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
 
 _TYPES = {name: getattr(torch, name) for name in (*DTYPES, "bool", "int16")}
 _FLOAT_CODES = {_TYPES[name]: DTYPES.index(name) for name in FLOATS}

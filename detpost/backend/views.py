@@ -5,9 +5,9 @@ A View has the axes (image, cell, anchor, column); see csrc/common/view.h.
 
 import numpy as np
 
-from detpost.backend.arrays import Array
 from detpost.backend.call import Call, Located
 from detpost.backend.extension import native
+from detpost.base.arrays import Array
 
 View = native.View
 

@@ -12,17 +12,17 @@ from typing import Any
 
 from detpost import __version__
 from detpost.backend import set_threads
+from detpost.base.errors import ConfigError, DetpostError, warn
 from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.executors import in_order
-from detpost.batch.job import Job, Outcome
-from detpost.batch.sources import Source
-from detpost.errors import ConfigError, DetpostError, warn
+from detpost.batch.inputs import Source
+from detpost.batch.job import Outcome, RunConfig
 
 _FEWEST_WORKERS = 8  # Planned for, since workers may join after the job has begun.
 
 
 def run_on_cluster(
-    job: Job, sources: Sequence[Source], device: str, address: str, threads: int | None
+    run_config: RunConfig, sources: Sequence[Source], device: str, address: str, threads: int | None
 ) -> Generator[Outcome, None, None]:
     """Each input must have the same absolute path on every worker."""
     try:
@@ -47,7 +47,7 @@ def run_on_cluster(
         share = max(1, len(sources) // max(1, len(workers)))
         choice = DeviceChoice(device, share, max(workers.values(), default=1))
         # A task, unlike scattered data, is computed again if the workers that hold it die.
-        shared = client.submit(_unpack, __version__, pickle.dumps((job, choice)), pure=False)
+        shared = client.submit(_unpack, __version__, pickle.dumps((run_config, choice)), pure=False)
 
         def submit(chunk: Sequence[Source]) -> Any:
             absolute = [source._replace(path=os.path.abspath(source.path)) for source in chunk]
@@ -67,7 +67,9 @@ def _unpack(version: str, packed: bytes) -> Any:
     return pickle.loads(packed)
 
 
-def _process(shared: tuple[Job, DeviceChoice], chunk: bytes, threads: int | None) -> list[Outcome]:
-    job, choice = shared
+def _process(
+    shared: tuple[RunConfig, DeviceChoice], chunk: bytes, threads: int | None
+) -> list[Outcome]:
+    run_config, choice = shared
     set_threads(threads or 1)  # The worker's own threads already go across inputs.
-    return job.process(pickle.loads(chunk), choice)
+    return run_config.process(pickle.loads(chunk), choice)

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Sequence
 
+from detpost.base.errors import ConfigError, DeviceMemoryError, InputError
 from detpost.batch.device_choice import CROSSOVER, DeviceChoice
 from detpost.batch.joining import Batch, as_batch, detect_joined, detect_splitting
 from detpost.detections import Detections, concatenate
-from detpost.errors import ConfigError, DeviceMemoryError, InputError
 from detpost.ops.stage import Arrays, Head
 from detpost.pipeline.pipeline import Bound
 
@@ -52,8 +52,8 @@ def detect_together(inputs: Sequence[Bound], device: str) -> dict[int, Detection
         try:
             if len(group) > 1:
                 with _GPU_TURN:
-                    found = detect_joined(head, list(group.values()), device)
-                results.update(zip(group, found, strict=True))
+                    detections = detect_joined(head, list(group.values()), device)
+                results.update(zip(group, detections, strict=True))
         except (InputError, ConfigError, DeviceMemoryError):
             continue
     return results
@@ -75,9 +75,9 @@ def _placed(head: Head, arrays: Arrays, choice: DeviceChoice, share: float) -> D
 
 def _timed(head: Head, arrays: Arrays, choice: DeviceChoice, share: float) -> Detections:
     start = time.thread_time()
-    found = head.detect(arrays, "cpu")
+    detections = head.detect(arrays, "cpu")
     choice.observe(time.thread_time() - start, _size(head, arrays), share)
-    return found
+    return detections
 
 
 def _size(head: Head, arrays: Arrays) -> int:

@@ -9,8 +9,8 @@ from typing import Any
 
 from detpost.backend import get_threads, set_threads
 from detpost.batch.device_choice import DeviceChoice
-from detpost.batch.job import Job, Outcome
-from detpost.batch.sources import Source
+from detpost.batch.inputs import Source
+from detpost.batch.job import Outcome, RunConfig
 
 _CHUNK_INPUTS, _CHUNK_BYTES = 32, 24 << 20
 _FORK_FROM, _FORK_FROM_EACH = 64, 4  # Inputs in all, and for each worker.
@@ -19,7 +19,7 @@ _CHUNKS_AHEAD = 2  # For each worker: one in hand and one waiting.
 
 
 def run_locally(
-    job: Job, sources: Sequence[Source], device: str, threads: int
+    run_config: RunConfig, sources: Sequence[Source], device: str, threads: int
 ) -> Generator[Outcome, None, None]:
     """Threads go across inputs first; those left over go to each kernel call."""
     workers = max(1, min(threads, len(sources)))
@@ -28,42 +28,44 @@ def run_locally(
     try:
         if workers == 1:
             for chunk in chunks(sources, 1):
-                yield from job.process(chunk, choice)
+                yield from run_config.process(chunk, choice)
         elif len(sources) >= max(_FORK_FROM, _FORK_FROM_EACH * workers):
-            yield from _in_processes(job, sources, choice, workers)
+            yield from _in_processes(run_config, sources, choice, workers)
         else:
-            yield from _in_threads(job, sources, choice, workers)
+            yield from _in_threads(run_config, sources, choice, workers)
     finally:
         set_threads(before)
 
 
 def _in_threads(
-    job: Job, sources: Sequence[Source], choice: DeviceChoice, workers: int
+    run_config: RunConfig, sources: Sequence[Source], choice: DeviceChoice, workers: int
 ) -> Iterator[Outcome]:
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(workers, "detpost")
     try:
-        yield from in_order(lambda chunk: pool.submit(job.process, chunk, choice), sources, workers)
+        yield from in_order(
+            lambda chunk: pool.submit(run_config.process, chunk, choice), sources, workers
+        )
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Workers write nothing.
 
 
 def _in_processes(
-    job: Job, sources: Sequence[Source], choice: DeviceChoice, workers: int
+    run_config: RunConfig, sources: Sequence[Source], choice: DeviceChoice, workers: int
 ) -> Iterator[Outcome]:
     """The device is settled first, since a GPU is better shared between threads."""
     from detpost.batch.forking import can_fork, run_forked
 
     done = 0
     while choice.undecided and not choice.informed and done < _MOST_PROBES:
-        yield from job.process(sources[done : done + 1], choice)
+        yield from run_config.process(sources[done : done + 1], choice)
         done += 1
     if choice.device != "cpu" or not can_fork():
-        yield from _in_threads(job, sources[done:], choice, workers)
+        yield from _in_threads(run_config, sources[done:], choice, workers)
     else:
         on_cpu, rest = DeviceChoice("cpu"), list(chunks(sources[done:], workers))
-        yield from run_forked(lambda chunk: job.process(chunk, on_cpu), rest, workers)
+        yield from run_forked(lambda chunk: run_config.process(chunk, on_cpu), rest, workers)
 
 
 def in_order(

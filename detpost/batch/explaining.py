@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError
+from detpost.base.text import encode_text
 from detpost.detections import Detections
-from detpost.errors import ConfigError
-from detpost.formats.json_records import json_numbers
-from detpost.formats.table import csv_text, escape
-from detpost.ops.explain import Explanation, explain_arrays, explain_result
-from detpost.ops.nms import Nms
+from detpost.formats.text.json_records import json_numbers
+from detpost.formats.text.table import csv_text, escape
+from detpost.ops.suppression.explain import Explanation, explain_arrays, explain_result
+from detpost.ops.suppression.nms import Nms
 from detpost.pipeline.pipeline import Bound, Pipeline
-from detpost.text import encode_text
 
 COLUMNS = (
     "image_id",
@@ -42,13 +42,13 @@ class Explainer(NamedTuple):
         extension = os.path.splitext(path)[1].lower()
         if not path or path == "-" or extension not in ("", ".csv", ".txt", ".jsonl", ".ndjson"):
             raise ConfigError(f"--explain writes a .csv or a .jsonl file, not '{path}'.")
-        found = [(at, each) for at, each in enumerate(pipeline.stages) if isinstance(each, Nms)]
-        if len(found) != 1:
+        matching = [(at, each) for at, each in enumerate(pipeline.stages) if isinstance(each, Nms)]
+        if len(matching) != 1:
             raise ConfigError(
-                f"--explain needs a pipeline with one nms stage, and this has {len(found)}. To "
+                f"--explain needs a pipeline with one nms stage, and this has {len(matching)}. To "
                 "explain a detector's own NMS, set its iou_threshold to null and add nms after it."
             )
-        ((at, stage),) = found
+        ((at, stage),) = matching
         earlier = Pipeline(pipeline.stages[:at]) if at else None
         if earlier and earlier.gathers:
             raise ConfigError(
@@ -61,15 +61,17 @@ class Explainer(NamedTuple):
     def header(self) -> bytes:
         return encode_text(csv_text([COLUMNS])) if self.as_csv else b""
 
-    def explain(self, found: Detections, bound: Bound, device: str) -> bytes:
+    def explain(self, detections: Detections, bound: Bound, device: str) -> bytes:
         """The lines for one input. `found` is its first stage's result, with its images named."""
         if self.earlier is None and isinstance(bound.head, Nms):
             read = {name: a for name, a in bound.arrays.items() if Nms.reads(name)}
-            told = explain_arrays(bound.head, read | {"image_ids": found.image_ids}, device)
+            told = explain_arrays(bound.head, read | {"image_ids": detections.image_ids}, device)
         else:
-            found = self.earlier.refine(found, bound, device) if self.earlier else found
-            told = explain_result(self.stage, found, device)
-        names = [self._cell(name) for name in found.image_ids.tolist()]
+            detections = (
+                self.earlier.refine(detections, bound, device) if self.earlier else detections
+            )
+            told = explain_result(self.stage, detections, device)
+        names = [self._cell(name) for name in detections.image_ids.tolist()]
         return b"".join(
             encode_text(
                 self._lines(names, Explanation(*(a[at : at + _ROWS_AT_ONCE] for a in told)))

@@ -15,9 +15,9 @@ from contextlib import ExitStack, suppress
 from queue import Queue
 from typing import Any, BinaryIO, NoReturn
 
+from detpost.base.errors import DetpostError
+from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome
-from detpost.batch.sources import Source
-from detpost.errors import DetpostError
 
 Chunk = Sequence[Source]
 

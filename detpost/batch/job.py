@@ -7,15 +7,19 @@ from contextlib import contextmanager
 from io import BytesIO
 from typing import NamedTuple
 
-from detpost.backend.arrays import Array
+import numpy as np
+
+from detpost import __version__
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, DetpostError, DeviceError, InputError
 from detpost.batch import scan
 from detpost.batch.detector import detect, detect_together
 from detpost.batch.device_choice import DeviceChoice
+from detpost.batch.inputs import Source
 from detpost.batch.naming import Naming
-from detpost.batch.sources import Source
+from detpost.batch.resume import digest, fingerprint
 from detpost.detections import Detections
 from detpost.detections.result_file import result_bytes
-from detpost.errors import ConfigError, DetpostError, DeviceError, InputError
 from detpost.formats import read_arrays, write_detections
 from detpost.ops.stage import Arrays
 from detpost.pipeline.pipeline import Bound, Pipeline
@@ -31,7 +35,7 @@ class Outcome:
         self.source = source
         self.found: Detections | None = None
         self.error: DetpostError | None = None
-        self.doubts: list[str] = []
+        self.input_warnings: list[str] = []
         self.unusable: dict[str, int] = {}
         self.device = "cpu"
         self.image_ids: list[str] = []
@@ -58,7 +62,7 @@ class Outcome:
             self.error = kind(f"{self.source.label}: {problem}")
 
 
-class Job(NamedTuple):
+class RunConfig(NamedTuple):
     pipeline: Pipeline
     common: Arrays
     """Arrays for every input that lacks them."""
@@ -80,29 +84,35 @@ class Job(NamedTuple):
         outcome.unusable = scan.unusable_values(bound.arrays, bound.head, self.strict)
 
     def decode(
-        self, outcome: Outcome, bound: Bound, choice: DeviceChoice, found: Detections | None = None
+        self,
+        outcome: Outcome,
+        bound: Bound,
+        choice: DeviceChoice,
+        detections: Detections | None = None,
     ) -> Detections:
         """The first stage's result with its ids and extras. `found` is the bare one, if known."""
         if bound.head is None:
-            found = Detections.from_arrays(bound.arrays)
-        elif found is None:
-            found = detect(bound.head, bound.arrays, choice)
-        outcome.doubts += self.pipeline.annotate(found, bound)
+            detections = Detections.from_arrays(bound.arrays)
+        elif detections is None:
+            detections = detect(bound.head, bound.arrays, choice)
+        outcome.input_warnings += self.pipeline.annotate(detections, bound)
         named = "image_ids" in bound.arrays
-        outcome.doubts += self.naming.apply(found, None if named else outcome.source.stem)
+        outcome.input_warnings += self.naming.apply(
+            detections, None if named else outcome.source.stem
+        )
         outcome.device = choice.device
-        return found
+        return detections
 
     def refine(self, found: Detections, bound: Bound, choice: DeviceChoice) -> Detections:
         """The later stages, up to the first that gathers."""
         # What a head leaves is too little to be worth a trip to the GPU, unless that was asked for.
         return self.pipeline.refine(found, bound, "cpu" if choice.automatic else choice.device)
 
-    def doubt(self, outcome: Outcome, bound: Bound) -> None:
+    def warning(self, outcome: Outcome, bound: Bound) -> None:
         """Look for mix-ups in an input that the head has accepted."""
         position = outcome.source.position
         if bound.head and (position < _DOUBT_EVERY or position % _DOUBT_EVERY == 0):
-            outcome.doubts += bound.head.doubts(bound.arrays)
+            outcome.input_warnings += bound.head.input_warnings(bound.arrays)
 
     def process(self, sources: Sequence[Source], choice: DeviceChoice) -> list[Outcome]:
         """Read and run these inputs. For the GPU, they wait until they fill a batch.
@@ -111,8 +121,6 @@ class Job(NamedTuple):
         """
         outcomes = [Outcome(source) for source in sources]
         if self.output_format:
-            from detpost.batch.ledger import fingerprint
-
             # Before reading: a file that changes in between is done again, not skipped.
             for outcome in outcomes:
                 outcome.fingerprint = fingerprint(outcome.source.path)
@@ -139,17 +147,35 @@ class Job(NamedTuple):
         joined = detect_together(inputs, choice.device) if len(inputs) > 1 else {}
         for at, (outcome, bound) in enumerate(waiting):
             with outcome.catching():
-                found = self.decode(outcome, bound, choice, joined.get(at))
-                self.doubt(outcome, bound)
+                detections = self.decode(outcome, bound, choice, joined.get(at))
+                self.warning(outcome, bound)
                 if self.explainer:
-                    outcome.explanation = self.explainer(found, bound, choice.device)
-                outcome.found = self.refine(found, bound, choice)
+                    outcome.explanation = self.explainer(detections, bound, choice.device)
+                outcome.found = self.refine(detections, bound, choice)
 
-    def _deliver(self, outcome: Outcome, found: Detections) -> None:
-        outcome.image_ids, outcome.detections = [*map(str, found.image_ids.tolist())], len(found)
+    def _deliver(self, outcome: Outcome, detections: Detections) -> None:
+        outcome.image_ids, outcome.detections = (
+            [*map(str, detections.image_ids.tolist())],
+            len(detections),
+        )
         if self.output_format == "npz":
-            outcome.found, outcome.content = None, result_bytes(found)
+            outcome.found, outcome.content = None, result_bytes(detections)
         elif self.output_format:
             file, identity = BytesIO(), self.identity_rotations
-            write_detections(found, file, self.output_format, identity_rotations=identity)
+            write_detections(detections, file, self.output_format, identity_rotations=identity)
             outcome.found, outcome.content = None, file.getvalue()
+
+
+def config_digest(run_config: RunConfig) -> str:
+    """Of everything but the input that a result depends on. Devices and threads are not in it."""
+    pipeline, naming = run_config.pipeline, run_config.naming
+    stages = [(s.name, [getattr(s, name) for name in s.options]) for s in pipeline.stages]
+    sections = sorted(pipeline.inputs.items()), sorted(pipeline.extras.items())
+    formats = run_config.input_format, run_config.output_format, run_config.identity_rotations
+    settings = (__version__, stages, sections, formats, naming.pattern, run_config.strict)
+    arrays = sorted(run_config.common.items())
+    arrays += naming.matcher.images._asdict().items() if naming.matcher else []
+    parts: list[bytes | str] = [ascii(settings)]
+    for name, array in ((name, np.asarray(value)) for name, value in arrays if value is not None):
+        parts += [ascii((name, array.dtype.str, array.shape)), array.tobytes()]
+    return digest(*parts)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import DeviceMemoryError
 from detpost.detections import Detections, concatenate
-from detpost.errors import DeviceMemoryError
 from detpost.ops.stage import Arrays, Head
 
 
@@ -64,8 +64,8 @@ def detect_joined(head: Head, batches: Sequence[Batch], device: str) -> list[Det
     joined = {
         name: np.concatenate([b.per_image[name] for b in batches]) for name in first.per_image
     }
-    found = detect_splitting(head, {**first.common, **joined}, device)
-    return [found.images(start, stop) for start, stop in pairwise([0, *ends])]
+    detections = detect_splitting(head, {**first.common, **joined}, device)
+    return [detections.images(start, stop) for start, stop in pairwise([0, *ends])]
 
 
 def detect_splitting(head: Head, arrays: Arrays, device: str) -> Detections:

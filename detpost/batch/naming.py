@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from detpost.backend.arrays import Array
-from detpost.detections import Detections, reading
+from detpost.base.arrays import Array
+from detpost.base.files import reading
+from detpost.detections import Detections
 from detpost.formats import ImageMatcher, pick_ids, read_images
 from detpost.formats.image_ids import ids_from_stem
 from detpost.formats.images import coco_categories
@@ -16,23 +17,23 @@ class Naming:
         self.pattern = pattern
         self.matcher = None if images is None else ImageMatcher(read_images(images))
 
-    def apply(self, found: Detections, stem: str | None) -> list[str]:
+    def apply(self, detections: Detections, stem: str | None) -> list[str]:
         """Name a new result's images after `stem`, or keep their ids if that is None.
 
         Returns doubts. A size that the input states itself is kept.
         """
         if stem is not None:
-            found.image_ids = ids_from_stem(stem, found.image_count)
-        if self.pattern is not None and found.image_ids.dtype.kind == "U":
-            found.image_ids = pick_ids(found.image_ids, self.pattern)
+            detections.image_ids = ids_from_stem(stem, detections.image_count)
+        if self.pattern is not None and detections.image_ids.dtype.kind == "U":
+            detections.image_ids = pick_ids(detections.image_ids, self.pattern)
         if self.matcher is None:
             return []
-        images, rows = self.matcher.images, self.matcher.match(found.image_ids)
-        found.image_ids = images.ids[rows]
+        images, rows = self.matcher.images, self.matcher.match(detections.image_ids)
+        detections.image_ids = images.ids[rows]
         if images.sizes is None:
             return []
         listed = images.sizes[rows]
-        stated: Array = found.image_extras.setdefault("image_hw", listed)
+        stated: Array = detections.image_extras.setdefault("image_hw", listed)
         if stated is listed or np.array_equal(stated, listed):
             return []
         swapped = np.array_equal(stated, listed[:, ::-1])
@@ -45,7 +46,7 @@ class Naming:
 
 def read_categories(path: str) -> dict[str, Array]:
     """A COCO file's categories, as the arrays that `relabel` reads. Nothing for other sources."""
-    from detpost.text import parse_json, read_text
+    from detpost.base.text import parse_json, read_text
 
     if not path.lower().endswith(".json"):
         return {}

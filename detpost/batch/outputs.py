@@ -6,18 +6,19 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
-from detpost.batch.job import Job, Outcome
-from detpost.batch.sources import Source
-from detpost.detections import Detections, atomic_output
-from detpost.detections.files import writing
-from detpost.errors import ConfigError, InputError
+from detpost.base.errors import ConfigError, InputError
+from detpost.base.files import atomic_output, writing
+from detpost.batch.inputs import Source
+from detpost.batch.job import Outcome, RunConfig, config_digest
+from detpost.batch.resume import Manifest
+from detpost.detections import Detections
 from detpost.formats import Format, output_format
 from detpost.formats.catalog import DOTA_FILE
 from detpost.formats.inputs import STANDARD_INPUT
 
 
 class Writer(Protocol):
-    def add(self, found: Detections) -> None: ...
+    def add(self, detections: Detections) -> None: ...
 
 
 def protect_inputs(
@@ -50,8 +51,8 @@ class DistinctIds:
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
 
-    def check(self, found: Detections, source: Source) -> None:
-        self.add([*map(str, found.image_ids.tolist())], source)
+    def check(self, detections: Detections, source: Source) -> None:
+        self.add([*map(str, detections.image_ids.tolist())], source)
 
     def add(self, ids: Sequence[str], source: Source) -> None:
         for each in ids:
@@ -85,28 +86,26 @@ def _result_path(folder: str, source: Source, format: Format) -> str:
 class FolderOutput:
     """Each result is named after its input's file, never after anything inside it."""
 
-    def __init__(self, folder: str, job: Job, shard: tuple[int, int] | None) -> None:
-        from detpost.batch.ledger import Ledger, job_digest
-
+    def __init__(self, folder: str, run_config: RunConfig, shard: tuple[int, int] | None) -> None:
         with writing(folder):
             os.makedirs(folder, exist_ok=True)
-        self._folder, self.format = folder, output_format(None, job.output_format)
-        self._ledger = Ledger(folder, job_digest(job), shard)
+        self._folder, self.format = folder, output_format(None, run_config.output_format)
+        self._manifest = Manifest(folder, config_digest(run_config), shard)
 
     def __enter__(self) -> "FolderOutput":
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._ledger.close()
+        self._manifest.close()
 
     def path(self, source: Source) -> str:
         return _result_path(self._folder, source, self.format)
 
     def has(self, source: Source) -> bool:
         """Whether the result is there, complete, and made from the same input by the same job."""
-        return self._ledger.has(source.stem, source.path, self.path(source))
+        return self._manifest.has(source.stem, source.path, self.path(source))
 
     def write(self, outcome: Outcome) -> None:
         with atomic_output(self.path(outcome.source)) as file:
             file.write(outcome.content)
-        self._ledger.add(outcome.source.stem, outcome.fingerprint, outcome.content)
+        self._manifest.add(outcome.source.stem, outcome.fingerprint, outcome.content)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from detpost.base.errors import InputError
+from detpost.base.files import reading
 from detpost.batch import scan
+from detpost.batch.inputs import Source, expand_inputs
 from detpost.batch.outputs import DistinctIds
-from detpost.batch.sources import Source, expand_inputs
-from detpost.detections import Detections, concatenate, reading
-from detpost.errors import InputError
+from detpost.detections import Detections, concatenate
 from detpost.formats import read_arrays
 from detpost.formats.image_ids import ids_from_stem
 from detpost.ops.stage import Arrays
@@ -23,9 +24,9 @@ def read_result(
                 "it holds ground truth or raw outputs, not a result. Raw outputs go through "
                 "`detpost poses` first; a glob for --gt needs quotes."
             )
-        found = Detections.from_arrays(arrays)
+        detections = Detections.from_arrays(arrays)
         scan.warn_of(scan.unusable_values(arrays, None, strict), source.label, fate)
-    return found, arrays
+    return detections, arrays
 
 
 def load_results(
@@ -34,10 +35,10 @@ def load_results(
     """One result from files, folders, globs and lists."""
     ids, parts = DistinctIds(), []
     for source in expand_inputs(arguments, format):
-        found, arrays = read_result(source, format, strict, fate)
+        detections, arrays = read_result(source, format, strict, fate)
         if "image_ids" not in arrays:
-            found.image_ids = ids_from_stem(source.stem, found.image_count)
+            detections.image_ids = ids_from_stem(source.stem, detections.image_count)
         with reading(source.label):
-            ids.check(found, source)
-        parts.append(found)
+            ids.check(detections, source)
+        parts.append(detections)
     return concatenate(parts)

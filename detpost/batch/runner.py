@@ -5,12 +5,12 @@ from contextlib import closing
 from typing import NamedTuple
 
 from detpost.backend import get_threads
+from detpost.base.errors import ConfigError, InputError, warn
 from detpost.batch import scan
 from detpost.batch.executors import run_locally
-from detpost.batch.job import Job, Outcome
+from detpost.batch.inputs import Source
+from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.outputs import DistinctIds, FolderOutput, Writer
-from detpost.batch.sources import Source
-from detpost.errors import ConfigError, InputError, warn
 
 
 class Execution(NamedTuple):
@@ -21,27 +21,32 @@ class Execution(NamedTuple):
     scheduler: str | None = None
     keep_going: bool = False
 
-    def outcomes(self, job: Job, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
+    def outcomes(
+        self, run_config: RunConfig, sources: Sequence[Source]
+    ) -> Generator[Outcome, None, None]:
         if self.scheduler is None:
-            return run_locally(job, sources, self.device, self.threads or get_threads())
+            return run_locally(run_config, sources, self.device, self.threads or get_threads())
         from detpost.batch.cluster import run_on_cluster
 
-        return run_on_cluster(job, sources, self.device, self.scheduler, self.threads)
+        return run_on_cluster(run_config, sources, self.device, self.scheduler, self.threads)
 
 
 class Run:
     """Counts what it has done, for the summary. `watch` is shown each outcome, good or bad."""
 
     def __init__(
-        self, job: Job, execution: Execution, watch: Callable[[Outcome], None] = lambda _: None
+        self,
+        run_config: RunConfig,
+        execution: Execution,
+        watch: Callable[[Outcome], None] = lambda _: None,
     ) -> None:
-        self.job, self.execution, self.watch = job, execution, watch
+        self.run_config, self.execution, self.watch = run_config, execution, watch
         self.inputs = self.failed = self.images = self.detections = 0
         self.devices: set[str] = set()
 
     def write(self, sources: Sequence[Source], writer: Writer) -> None:
         """All results into one writer."""
-        pipeline, gathered = self.job.pipeline, []
+        pipeline, gathered = self.run_config.pipeline, []
         with closing(self._successes(sources, distinct=not pipeline.gathers)) as outcomes:
             for outcome in outcomes:
                 assert outcome.found is not None
@@ -54,9 +59,9 @@ class Run:
                     raise InputError(f"{outcome.source.label}: {error}") from None
         if gathered:
             device = "cpu" if self.execution.device == "auto" else self.execution.device
-            found = pipeline.combine(gathered, device, self.job.common)
-            self.images, self.detections = found.image_count, len(found)
-            writer.add(found)
+            detections = pipeline.combine(gathered, device, self.run_config.common)
+            self.images, self.detections = detections.image_count, len(detections)
+            writer.add(detections)
 
     def write_each(self, sources: Sequence[Source], folder: FolderOutput) -> None:
         """One result for each input. The job must have an `output_format`."""
@@ -68,7 +73,7 @@ class Run:
         self, sources: Sequence[Source], distinct: bool
     ) -> Generator[Outcome, None, None]:
         ids, keep_going = DistinctIds(), self.execution.keep_going
-        with closing(self.execution.outcomes(self.job, sources)) as outcomes:
+        with closing(self.execution.outcomes(self.run_config, sources)) as outcomes:
             for outcome in with_warnings(outcomes):
                 if distinct and not outcome.error:
                     with outcome.catching():
@@ -90,8 +95,8 @@ class Run:
 def with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
     inputs = values = 0
     for outcome in outcomes:
-        for doubt in outcome.doubts:
-            warn(doubt, outcome.source.label)
+        for warning in outcome.input_warnings:
+            warn(warning, outcome.source.label)
         if outcome.unusable and not outcome.error:
             if not inputs:
                 scan.warn_of(outcome.unusable, outcome.source.label)

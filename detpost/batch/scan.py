@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from detpost.backend.arrays import Array
-from detpost.errors import InputError, warn
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
 from detpost.ops.stage import Arrays, Head
 
 LEFT_OUT = "Such scores and boxes are left out"

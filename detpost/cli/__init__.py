@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from detpost import __version__
-from detpost.cli.faults import reported_faults
+from detpost.cli.errors import reported_errors
 
 COMMANDS = (
     "run",
@@ -44,17 +44,17 @@ class _LazyGroup(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from detpost.ops.options import suggest
+            from detpost.base.options import suggest
 
             ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with reported_faults():
+        with reported_errors():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with reported_faults():
+        with reported_errors():
             try:
                 return super().invoke(ctx)
             except click.NoSuchOption as error:

@@ -6,16 +6,18 @@ from typing import Any
 import click
 import numpy as np
 
+from detpost.base.errors import InputError, warn
+from detpost.base.files import reading
+from detpost.batch.inputs import Source, expand_inputs
 from detpost.batch.naming import Naming
 from detpost.batch.outputs import DistinctIds, protect_inputs, result_paths
 from detpost.batch.results import read_result
-from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
 from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
-from detpost.detections import Detections, is_result, reading
+from detpost.detections import Detections, is_result
 from detpost.detections.schema import RECORD
-from detpost.errors import InputError, warn
-from detpost.formats import ImageMatcher, output_format, records, write_detections
+from detpost.formats import ImageMatcher, output_format, write_detections
+from detpost.formats.text import records
 from detpost.pipeline.extras import carry_plain
 
 _FATE = "They are converted as they are"
@@ -49,19 +51,19 @@ def command(**flags: Any) -> None:
     if output is not None and one_each:
         paths = result_paths(output, sources, format)
         protect_inputs(paths, read)
-        for path, (_, found) in zip(paths, results, strict=True):
+        for path, (_, detections) in zip(paths, results, strict=True):
             write_detections(
-                found, path, format.name, identity_rotations=flags["identity_rotations"]
+                detections, path, format.name, identity_rotations=flags["identity_rotations"]
             )
         return
 
     protect_from_one(output, read)
     ids = DistinctIds()
     with open_output(output, flags) as writer:
-        for source, found in results:
+        for source, detections in results:
             try:
-                ids.check(found, source)
-                writer.add(found)
+                ids.check(detections, source)
+                writer.add(detections)
             except InputError as error:
                 raise InputError(f"{source.label}: {error}") from None
 
@@ -71,25 +73,29 @@ def _results(
 ) -> Iterator[tuple[Source, Detections]]:
     naming = Naming(flags["images"], flags["id_pattern"])
     for source in sources:
-        found, arrays = read_result(source, flags["input_format"], flags["strict"], _FATE)
+        detections, arrays = read_result(source, flags["input_format"], flags["strict"], _FATE)
         with reading(source.label):
-            doubts = [] if is_result(arrays) else carry_plain(found, arrays)
-            doubts += naming.apply(found, None if "image_ids" in arrays else source.stem)
-            for doubt in doubts:
-                warn(doubt, source.label)
+            input_warnings = [] if is_result(arrays) else carry_plain(detections, arrays)
+            input_warnings += naming.apply(
+                detections, None if "image_ids" in arrays else source.stem
+            )
+            for warning in input_warnings:
+                warn(warning, source.label)
             if naming.matcher is not None:
-                found = _with_images(found, naming.matcher, format)
-        yield source, found
+                detections = _with_images(detections, naming.matcher, format)
+        yield source, detections
 
 
-def _with_images(found: Detections, matcher: ImageMatcher, format: str) -> Detections:
+def _with_images(detections: Detections, matcher: ImageMatcher, format: str) -> Detections:
     # YOLO's 0..1 spans the photograph. A network's may span padding too, so that needs rescale.
-    is_yolo = RECORD in found.row_extras and records.origin(found) in ("yolo", "")
-    if is_yolo and found.space == "unit" and format != "yolo":
-        from detpost.ops.rescale import Rescale
+    is_yolo = RECORD in detections.row_extras and records.origin(detections) in ("yolo", "")
+    if is_yolo and detections.space == "unit" and format != "yolo":
+        from detpost.ops.transforms.rescale import Rescale
 
-        found = Rescale(mode="stretch").apply(found, {})
+        detections = Rescale(mode="stretch").apply(detections, {})
     if format in ("yolo", "dota"):  # Their tools know an image by the name of its file.
-        stems = matcher.stems_of(found.image_ids)
-        found = found.replace(image_ids=np.array(stems, str)) if all(stems) else found
-    return found
+        stems = matcher.stems_of(detections.image_ids)
+        detections = (
+            detections.replace(image_ids=np.array(stems, str)) if all(stems) else detections
+        )
+    return detections

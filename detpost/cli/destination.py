@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from detpost.base.errors import ConfigError
+from detpost.batch.inputs import Source
 from detpost.batch.outputs import Writer, protect_inputs
-from detpost.batch.sources import Source
-from detpost.errors import ConfigError
 from detpost.formats import open_writer, output_format
 from detpost.formats.catalog import input_files, named_format
 

@@ -8,7 +8,7 @@ import click
 from detpost.batch.results import load_results
 from detpost.cli import truth_options as shared
 from detpost.cli.options import PATH, id_pattern_option, strict_option
-from detpost.evaluate.difference import Tolerances, diff
+from detpost.evaluate.difference.compare import Tolerances, diff
 from detpost.evaluate.report import difference_report
 
 _FATE = "They are compared as they are"

@@ -5,22 +5,22 @@ from typing import Any
 
 import click
 
-from detpost.batch.job import Job
+from detpost.base.formatting import counted
+from detpost.batch.inputs import expand_inputs, read_common
+from detpost.batch.job import RunConfig
 from detpost.batch.naming import Naming
 from detpost.batch.results import load_results
-from detpost.batch.sources import expand_inputs, read_common
 from detpost.cli import options
 from detpost.cli import truth_options as shared
-from detpost.cli.faults import say
+from detpost.cli.errors import say
 from detpost.cli.options import PATH
 from detpost.cli.progress import share_bar
 from detpost.evaluate.truth import read_classes
 from detpost.formats import match_images, pick_ids, read_images
 from detpost.formats.images import IMAGE_EXTENSIONS
-from detpost.plot import backdrops
+from detpost.plot import backgrounds
 from detpost.plot.draw import Drawing
 from detpost.plot.gallery import Gallery, Votes, select
-from detpost.wording import counted
 
 
 @click.command()
@@ -87,7 +87,7 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
         found.image_ids = pick_ids(found.image_ids, flags["id_pattern"])
     common = read_common(flags["with_files"])
     if common and not flags["votes"]:
-        found = backdrops.with_cameras(found, common)
+        found = backgrounds.with_cameras(found, common)
     found = select(found, flags["chosen"], flags["limit"], flags["score_threshold"])
 
     source = flags["images"] and Path(flags["images"])
@@ -112,9 +112,9 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
     votes: Votes = ()
     if flags["votes"]:
         pipeline = options.load_pipeline(flags["config"], flags["settings"], "hough")
-        job = Job(pipeline, common, Naming(None, flags["id_pattern"]))
+        run_config = RunConfig(pipeline, common, Naming(None, flags["id_pattern"]))
         sources = expand_inputs(flags["votes"], None, flags["with_files"])
-        votes = backdrops.vote_maps(job, sources, drawing.found.image_ids)
+        votes = backgrounds.vote_maps(run_config, sources, drawing.found.image_ids)
     with share_bar(flags["quiet"]) as advance:
         gallery.save(votes, advance)
     if not flags["quiet"]:

@@ -8,7 +8,7 @@ import click
 
 from detpost.batch.results import load_results
 from detpost.cli import truth_options as shared
-from detpost.cli.faults import say
+from detpost.cli.errors import say
 from detpost.cli.options import PATH, Command, id_pattern_option, input_format_option, strict_option
 from detpost.evaluate.evaluation import Criteria, evaluate
 from detpost.evaluate.report import score_report
@@ -67,8 +67,8 @@ def command(results: tuple[str, ...], **flags: Any) -> None:
         chart_format(flags["plot"])
         shared.check_outputs([flags["plot"]], results, flags)
     truth = shared.load_truth(flags, flags["images"] and read_images(flags["images"]))
-    found = load_results(results, flags["input_format"], flags["strict"])
-    score = evaluate(found, truth, models=shared.load_models(flags, truth), **options)
+    detections = load_results(results, flags["input_format"], flags["strict"])
+    score = evaluate(detections, truth, models=shared.load_models(flags, truth), **options)
 
     failures = []
     for gates, sign, word in ((flags["fail_under"], 1, "under"), (flags["fail_over"], -1, "over")):

@@ -2,11 +2,11 @@
 
 import click
 
+from detpost.base.errors import ConfigError
+from detpost.base.files import atomic_output
+from detpost.base.options import suggest
 from detpost.cli.options import PATH, force_option, protect_config
-from detpost.detections import atomic_output
-from detpost.errors import ConfigError
-from detpost.ops.options import suggest
-from detpost.pipeline.config_files import shipped_configs
+from detpost.pipeline.config import shipped_configs
 
 
 @click.command()

@@ -8,17 +8,17 @@ from typing import Any
 import click
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import DetpostError, InputError
+from detpost.base.files import atomic_output
+from detpost.base.text import encode_text
+from detpost.batch.inputs import expand_inputs, read_common
 from detpost.batch.outputs import protect_inputs
-from detpost.batch.sources import expand_inputs, read_common
-from detpost.cli.faults import printable, say
+from detpost.cli.errors import printable, say
 from detpost.cli.options import PATH, force_option, protect_config, with_option
 from detpost.cli.table import print_table
-from detpost.detections import atomic_output
-from detpost.errors import DetpostError, InputError
 from detpost.formats import read_arrays
-from detpost.pipeline.recognise import Recognition, recognise
-from detpost.text import encode_text
+from detpost.inspect.recognise import Recognition, recognise
 
 _PIECE = 1 << 20
 
@@ -69,7 +69,7 @@ def command(
             else:
                 click.echo("\n" * (position > 0) + printable(source.label))
                 _print_arrays(facts)
-                _print_verdict(found, is_truth)
+                _print_recognition(found, is_truth)
         if output is not None and position == 0:
             _write(found, source.label, output)
     if hidden := sum(map(len, groups)) - len(shown):
@@ -128,7 +128,7 @@ def _print_arrays(facts: dict[str, Any]) -> None:
     print_table(names[:width], [list(map(str, row[:width])) for row in rows])
 
 
-def _print_verdict(found: Recognition | None, is_truth: bool) -> None:
+def _print_recognition(found: Recognition | None, is_truth: bool) -> None:
     if found is None:
         kind = "ground truth, for `detpost eval --gt`" if is_truth else "no head that detpost knows"
         click.echo(f"\nThis looks like {kind}.")

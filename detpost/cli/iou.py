@@ -7,17 +7,18 @@ from typing import Any, BinaryIO
 import click
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, InputError, warn
+from detpost.base.files import atomic_output, reading
+from detpost.base.npz.writer import write_npz
 from detpost.batch import scan
 from detpost.batch.outputs import protect_inputs
 from detpost.cli.options import PATH, device_options, strict_option
 from detpost.cli.table import SHOWN_ROWS, print_table
-from detpost.detections import atomic_output, is_result, reading
-from detpost.detections.npz_writer import write_npz
-from detpost.errors import ConfigError, InputError, warn
+from detpost.detections import is_result
 from detpost.formats import read_arrays
-from detpost.ops.box_input import GIVEN_ANGLE
-from detpost.ops.doubts import angle_doubts
+from detpost.ops.box_options import GIVEN_ANGLE
+from detpost.ops.input_checks import angle_warnings
 from detpost.ops.iou import Iou, iou
 
 _SHOWN_COLUMNS = 10
@@ -88,8 +89,8 @@ def _boxes(argument: str, options: dict[str, Any], strict: bool) -> Array:
         unusable = scan.unusable_values({"boxes": boxes}, None, strict)
     scan.warn_of(unusable, argument, "Such boxes overlap nothing")
     if boxes.shape[1:] == (5,) and options["box_format"] == "rotated":
-        for doubt in angle_doubts("iou", boxes[:, -1], options["angle"]):
-            warn(doubt, argument)
+        for warning in angle_warnings("iou", boxes[:, -1], options["angle"]):
+            warn(warning, argument)
     return boxes
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from detpost.errors import ConfigError
+from detpost.base.errors import ConfigError
 
 if TYPE_CHECKING:
-    from detpost.batch.job import Job
+    from detpost.batch.job import RunConfig
     from detpost.pipeline import Pipeline
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -34,7 +34,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 def complete_configs(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
     from click.shell_completion import CompletionItem
 
-    from detpost.pipeline.config_files import shipped_configs
+    from detpost.pipeline.config import shipped_configs
 
     names = [CompletionItem(name) for name in shipped_configs() if name.startswith(start)]
     return names if start and names else [CompletionItem(start, type="file")]
@@ -224,14 +224,14 @@ def load_pipeline(
     return Pipeline.from_yaml(config, overrides)
 
 
-def load_job(pipeline: Pipeline, flags: Mapping[str, Any]) -> Job:
+def load_run_config(pipeline: Pipeline, flags: Mapping[str, Any]) -> RunConfig:
     """`flags` holds the values of `reading_options`."""
-    from detpost.batch.job import Job
+    from detpost.batch.inputs import read_common
+    from detpost.batch.job import RunConfig
     from detpost.batch.naming import Naming, read_categories
-    from detpost.batch.sources import read_common
 
     naming = Naming(flags["images"], flags["id_pattern"])
     common = read_common(flags["with_files"])
     if flags["images"] and any(stage.given.get("mapping") == "names" for stage in pipeline.stages):
         common = {**read_categories(flags["images"]), **common}
-    return Job(pipeline, common, naming, flags["input_format"], flags["strict"])
+    return RunConfig(pipeline, common, naming, flags["input_format"], flags["strict"])

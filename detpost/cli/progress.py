@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from detpost.base.formatting import counted
 from detpost.batch.job import Outcome
 from detpost.batch.runner import Run
-from detpost.cli.faults import say
-from detpost.wording import counted
+from detpost.cli.errors import say
 
 _BAR_AFTER_S = 0.3  # A shorter run has no use for a bar, and is spared tqdm's import.
 

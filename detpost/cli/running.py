@@ -9,16 +9,16 @@ from typing import Any
 import click
 
 from detpost.backend.devices import device_number
-from detpost.batch.job import Job, Outcome
-from detpost.batch.order import note_order
+from detpost.base.errors import ConfigError
+from detpost.base.files import atomic_output
+from detpost.batch.inputs import Source, expand_inputs
+from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.outputs import FolderOutput, protect_inputs, result_paths
+from detpost.batch.resume import note_order
 from detpost.batch.runner import Execution, Run
-from detpost.batch.sources import Source, expand_inputs
 from detpost.cli import options
 from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
 from detpost.cli.progress import Progress
-from detpost.detections import atomic_output
-from detpost.errors import ConfigError
 from detpost.formats import output_format
 from detpost.pipeline.registry import stage_class
 
@@ -37,7 +37,7 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     one_each = _check_usage(flags, output, pipeline.gathers)
     if flags["device"] != "auto" and not flags["scheduler"]:
         device_number(flags["device"])
-    job = options.load_job(pipeline, flags)
+    run_config = options.load_run_config(pipeline, flags)
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"]])]
     sources = expand_inputs(flags["inputs"], flags["input_format"], beside)
     read = files_read(flags, sources, beside)
@@ -50,30 +50,30 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     skipped = 0
     if output is not None and one_each:
         chosen = output_format(None, format or "npz")
-        job = job._replace(
+        run_config = run_config._replace(
             output_format=chosen.name, identity_rotations=flags["identity_rotations"]
         )
         paths = result_paths(output, sources, chosen)
         protect_inputs(paths, read)
-        with FolderOutput(output, job, flags["shard"]) as folder:
+        with FolderOutput(output, run_config, flags["shard"]) as folder:
             note_order(output, paths, flags["shard"] is not None)
             sources, skipped = _still_to_do(sources, folder, flags)
             with (
                 Progress(len(sources), flags["quiet"]) as progress,
-                _watched(job, flags, progress, read, paths) as (job, watch),
+                _watched(run_config, flags, progress, read, paths) as (run_config, watch),
             ):
-                run = Run(job, execution, watch)
+                run = Run(run_config, execution, watch)
                 run.write_each(sources, folder)
     else:
         protect_from_one(output, read)
-        run, progress = _run_into_one(job, execution, sources, output, flags, read)
+        run, progress = _run_into_one(run_config, execution, sources, output, flags, read)
     progress.summarise(run, skipped, output)
     if run.failed:
         raise click.exceptions.Exit(1)
 
 
 def _run_into_one(
-    job: Job,
+    run_config: RunConfig,
     execution: Execution,
     sources: Sequence[Source],
     output: str | None,
@@ -82,11 +82,14 @@ def _run_into_one(
 ) -> tuple[Run, Progress]:
     progress = Progress(len(sources), flags["quiet"])
     with (
-        _watched(job, flags, progress, read, [output] if output else []) as (job, watch),
+        _watched(run_config, flags, progress, read, [output] if output else []) as (
+            run_config,
+            watch,
+        ),
         open_output(output, flags) as writer,
         progress,
     ):
-        run = Run(job, execution, watch)
+        run = Run(run_config, execution, watch)
         run.write(sources, writer)
         if run.failed and not run.inputs:
             raise click.exceptions.Exit(1)  # An empty result must not replace an earlier one.
@@ -95,16 +98,20 @@ def _run_into_one(
 
 @contextmanager
 def _watched(
-    job: Job, flags: Mapping[str, Any], progress: Progress, read: list[str], written: Sequence[str]
-) -> Iterator[tuple[Job, Callable[[Outcome], None]]]:
+    run_config: RunConfig,
+    flags: Mapping[str, Any],
+    progress: Progress,
+    read: list[str],
+    written: Sequence[str],
+) -> Iterator[tuple[RunConfig, Callable[[Outcome], None]]]:
     """The job, and what is shown each outcome. With --explain, that also writes its file."""
     path = flags.get("explain")
     if path is None:
-        yield job, progress.advance
+        yield run_config, progress.advance
         return
     from detpost.batch.explaining import Explainer
 
-    explainer = Explainer.of(job.pipeline, path)
+    explainer = Explainer.of(run_config.pipeline, path)
     protect_inputs([path], read, "--explain")
     if os.path.realpath(path) in map(os.path.realpath, written):
         raise ConfigError(f"the result is written to {path}. Give --explain another name.")
@@ -115,7 +122,7 @@ def _watched(
             progress.advance(outcome)
             file.write(b"" if outcome.error else outcome.explanation)
 
-        yield job._replace(explainer=explainer.explain), watch
+        yield run_config._replace(explainer=explainer.explain), watch
 
 
 def _check_usage(flags: Mapping[str, Any], output: str | None, gathers: bool) -> bool:

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from detpost.base.options import REQUIRED, Choice, Flag, Integer, Number, Option
 from detpost.cli.options import config_options, inputs_argument, together
 from detpost.cli.running import run_options
-from detpost.ops.options import REQUIRED, Choice, Flag, Integer, Number, Option
 from detpost.pipeline.registry import stage_class
 
 _TRUTHS = {"true": "--", "false": "--no-"}

@@ -7,17 +7,17 @@ from typing import Any
 import click
 
 from detpost.backend.devices import device_number
-from detpost.batch.sources import expand_inputs
+from detpost.base.errors import ConfigError
+from detpost.base.files import atomic_output
+from detpost.batch.inputs import expand_inputs
 from detpost.cli import options
 from detpost.cli import truth_options as shared
 from detpost.cli.options import PATH
 from detpost.cli.progress import share_bar
-from detpost.detections import atomic_output
-from detpost.errors import ConfigError
-from detpost.evaluate import sweep_report as report
-from detpost.evaluate.boxes import BoxScore
-from detpost.evaluate.grid import STAGE, parse_grid
-from detpost.evaluate.sweeping import SweepCriteria, sweep
+from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.sweep import report
+from detpost.sweep.grid import STAGE, parse_grid
+from detpost.sweep.trials import SweepCriteria, sweep
 
 
 @click.command()
@@ -70,8 +70,10 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
     if flags["device"] != "auto":
         device_number(flags["device"])
     shared.check_outputs([flags["output"], flags["thresholds"], flags["plot"]], inputs, flags)
-    job = options.load_job(pipeline, flags)
-    truth = shared.load_truth(flags, job.naming.matcher.images if job.naming.matcher else None)
+    run_config = options.load_run_config(pipeline, flags)
+    truth = shared.load_truth(
+        flags, run_config.naming.matcher.images if run_config.naming.matcher else None
+    )
     if flags["thresholds"] and SweepCriteria(**criteria).metric_for(truth) == "pose":
         raise ConfigError("--thresholds needs a metric for boxes.")
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"], flags["gt"]])]
@@ -80,7 +82,7 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
     criteria.pop("id_pattern", None)  # The job has applied it.
     with share_bar(flags["quiet"]) as advance:
         done = sweep(
-            job,
+            run_config,
             sources,
             grid,
             truth,

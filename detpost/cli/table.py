@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from detpost.base.formatting import table
 from detpost.detections import Detections
-from detpost.formats.field_names import POSE_COLUMNS, own_columns
-from detpost.wording import table
+from detpost.formats.text.field_names import POSE_COLUMNS, own_columns
 
 SHOWN_ROWS = 40
 _TEXT_COLUMNS = ("image", "class")
@@ -33,10 +33,10 @@ class TableWriter:
         if hidden := self._count - len(self._rows):
             click.echo(f"... and {hidden:,} more. For all of them, pass -o FILE or --format csv.")
 
-    def add(self, found: Detections) -> None:
-        self._count += len(found)
-        shown = min(len(found), SHOWN_ROWS - len(self._rows))
-        self._rows += [_cells(found, row) for row in range(shown)]
+    def add(self, detections: Detections) -> None:
+        self._count += len(detections)
+        shown = min(len(detections), SHOWN_ROWS - len(self._rows))
+        self._rows += [_cells(detections, row) for row in range(shown)]
 
 
 def print_table(names: list[str], rows: list[list[str]]) -> None:
@@ -45,17 +45,22 @@ def print_table(names: list[str], rows: list[list[str]]) -> None:
     click.echo("\n".join([click.style(header, bold=True), *lines]))
 
 
-def _cells(found: Detections, row: int) -> dict[str, str]:
-    cells = {"image": str(found.image_ids[found.image_index[row]]), "label": str(found.labels[row])}
-    if found.class_names is not None:
-        (cells["class"],) = found.take(slice(row, row + 1)).label_names()
-    cells["score"] = f"{found.scores[row]:.4f}"
-    if found.boxes is not None:
-        digits = 4 if found.space == "unit" or abs(found.boxes[:SHOWN_ROWS]).max() <= 2 else 1
-        corners = zip(own_columns(found.box_format), found.boxes[row], strict=True)
+def _cells(detections: Detections, row: int) -> dict[str, str]:
+    cells = {
+        "image": str(detections.image_ids[detections.image_index[row]]),
+        "label": str(detections.labels[row]),
+    }
+    if detections.class_names is not None:
+        (cells["class"],) = detections.take(slice(row, row + 1)).label_names()
+    cells["score"] = f"{detections.scores[row]:.4f}"
+    if detections.boxes is not None:
+        digits = (
+            4 if detections.space == "unit" or abs(detections.boxes[:SHOWN_ROWS]).max() <= 2 else 1
+        )
+        corners = zip(own_columns(detections.box_format), detections.boxes[row], strict=True)
         cells |= {name: f"{value:.{digits}f}" for name, value in corners}
-    if found.poses is not None:
-        first = 0 if found.has_rotation else 4
-        pose = zip(POSE_COLUMNS[first:], found.poses[row, first:], strict=True)
+    if detections.poses is not None:
+        first = 0 if detections.has_rotation else 4
+        pose = zip(POSE_COLUMNS[first:], detections.poses[row, first:], strict=True)
         cells |= {name: f"{value:.3f}" for name, value in pose}
     return cells

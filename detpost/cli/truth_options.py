@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError
+from detpost.base.options import Choice, Flag, Integer, Options, Text
+from detpost.batch.inputs import expand_inputs
 from detpost.batch.outputs import protect_inputs
-from detpost.batch.sources import expand_inputs
 from detpost.cli.options import PATH, Command, together
-from detpost.errors import ConfigError
-from detpost.evaluate.models import model_files, read_models
 from detpost.evaluate.truth import TRUTH_FORMATS, Truth, read_classes, read_truth, truth_files
-from detpost.evaluate.units import UNITS
+from detpost.evaluate.truth.models import model_files, read_models
+from detpost.evaluate.truth.units import UNITS
 from detpost.formats import Images
-from detpost.ops.options import Choice, Flag, Integer, Options, Text
 
 _UNIT = click.Choice(list(UNITS), case_sensitive=False)
 

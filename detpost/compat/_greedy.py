@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from detpost.backend.arrays import Array
-from detpost.ops.nms import nms
+from detpost.base.arrays import Array
+from detpost.ops.suppression.nms import nms
 
 
 def kept(boxes: Array, scores: Array, labels: Array, iou_threshold: float, **options: Any) -> Array:

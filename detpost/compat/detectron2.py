@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
 from detpost.compat._greedy import kept
 from detpost.ops.iou import iou
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from detpost.backend.arrays import Array, arange, full, namespace, stable_argsort
-from detpost.errors import ConfigError
-from detpost.ops.nms import Nms
-from detpost.ops.ssd import Ssd
+from detpost.base.arrays import Array, arange, full, namespace, stable_argsort
+from detpost.base.errors import ConfigError
+from detpost.ops.heads.ssd import Ssd
+from detpost.ops.suppression.nms import Nms
 
 __all__ = ["multibox_detection"]
 
@@ -43,9 +43,9 @@ def multibox_detection(
     arrays = {"scores": cls_prob, "deltas": loc_pred, "anchors": anchor}
     options = {"clip": bool(clip), "score_threshold": threshold, "variances": variances}
     decoder = _Unclamped(iou_threshold=None, **options)
-    found = decoder.detect(arrays)
+    detections = decoder.detect(arrays)
     images, anchors = decoder.row_shape(arrays)
-    image, ids = found.image_index, found.labels
+    image, ids = detections.image_index, detections.labels
 
     if 0 < nms_threshold <= 1:
         thinning = Nms(
@@ -54,18 +54,18 @@ def multibox_detection(
             class_agnostic=bool(force_suppress),
             pre_nms_top_n=nms_topk if nms_topk > 0 else None,
         )
-        rows = {"boxes": found.boxes, "labels": ids, "image_index": image}
+        rows = {"boxes": detections.boxes, "labels": ids, "image_index": image}
         kept = thinning.detect(rows).source_index
-        ids = full((len(found),), -1, "int64", ids)
-        ids[kept] = found.labels[kept]
+        ids = full((len(detections),), -1, "int64", ids)
+        ids[kept] = detections.labels[kept]
     else:
-        found = found.take(stable_argsort(image * anchors + found.source_index))
-        ids = found.labels
+        detections = detections.take(stable_argsort(image * anchors + detections.source_index))
+        ids = detections.labels
 
     xp = namespace(image)
-    table = full((len(found), 6), 0, "float32", image)
-    table[:, 0], table[:, 1], table[:, 2:] = ids, found.scores, found.boxes
+    table = full((len(detections), 6), 0, "float32", image)
+    table[:, 0], table[:, 1], table[:, 2:] = ids, detections.scores, detections.boxes
     result = full((images, anchors, 6), -1, "float32", image)
     first_rows = xp.searchsorted(image, arange(images, image))
-    result[image, arange(len(found), image) - first_rows[image]] = table
+    result[image, arange(len(detections), image) - first_rows[image]] = table
     return result

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from detpost.backend.arrays import Array, arange, as_array, astype, full, like, namespace
+from detpost.base.arrays import Array, arange, as_array, astype, full, like, namespace
+from detpost.base.errors import ConfigError
+from detpost.base.options import Number, option
 from detpost.compat._greedy import kept
-from detpost.errors import ConfigError
-from detpost.ops.options import Number, option
-from detpost.ops.proposals import Proposals
+from detpost.ops.heads.proposals import Proposals
 
 __all__ = ["generate_proposals", "nms"]
 
@@ -47,15 +47,15 @@ def generate_proposals(
         pixel_offset=bool(pixel_offset),
     )
     arrays = {"scores": scores, "deltas": bbox_deltas, "image_shape": img_size}
-    found = stage.detect({**arrays, "anchors": _rows(anchors), "variances": _rows(variances)})
-    rois, probs, images = found.boxes, found.scores[:, None], found.image_index
-    counts = namespace(images).bincount(images, minlength=found.image_count)
+    detections = stage.detect({**arrays, "anchors": _rows(anchors), "variances": _rows(variances)})
+    rois, probs, images = detections.boxes, detections.scores[:, None], detections.image_index
+    counts = namespace(images).bincount(images, minlength=detections.image_count)
     if not counts.all():
         empty = counts == 0
-        rows, counts = arange(len(found), images) + empty.cumsum(0)[images], counts + empty
+        rows, counts = arange(len(detections), images) + empty.cumsum(0)[images], counts + empty
         total = int(counts.sum())
         rois, probs = (full((total, columns), 0, "float32", rois) for columns in (4, 1))
-        rois[rows], probs[rows, 0] = found.boxes, found.scores
+        rois[rows], probs[rows, 0] = detections.boxes, detections.scores
     return rois, probs, astype(counts, "int32") if return_rois_num else None
 
 

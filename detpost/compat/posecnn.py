@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.arrays import Array, as_array, is_tensor, like, to_numpy
-from detpost.ops.hough import Hough
-from detpost.ops.hough_inputs import read_scene
-from detpost.ops.hough_targets import true_poses, with_targets
+from detpost.base.arrays import Array, as_array, is_tensor, like, to_numpy
+from detpost.ops.poses.hough import Hough
+from detpost.ops.poses.scene import read_scene
+from detpost.ops.poses.targets import true_poses, with_targets
 from detpost.pipeline.names import camera_matrices
 
 __all__ = ["hough_voting"]
@@ -43,22 +43,26 @@ def hough_voting(
     given = [as_array(array) for array in (label, vertex, extents, meta_data)]
     arrays = dict(zip(stage.required, [*given[:3], camera_matrices(given[3])], strict=True))
     scene, on_device = read_scene(stage, arrays), stage.detect(arrays)
-    found = on_device.numpy()
-    found = found.take(np.lexsort((found.source_index, found.labels, found.image_index)))
+    detections = on_device.numpy()
+    detections = detections.take(
+        np.lexsort((detections.source_index, detections.labels, detections.image_index))
+    )
 
-    rows = max(len(found) * (9 if is_train else 1), 1)
+    rows = max(len(detections) * (9 if is_train else 1), 1)
     box, pose = np.zeros((2, rows, 7), np.float32)
     target, weight = np.zeros((2, rows, 4 * scene.classes), np.float32)
     domain = np.zeros(rows, np.int32)
-    if len(found) and is_train:
+    if len(detections) and is_train:
         truth = true_poses(stage, gt)
         _, first_of_class = np.unique(truth[:, :2], axis=0, return_index=True)
-        found = with_targets(found, scene, truth[first_of_class])
-        target, weight = found.row_extras["pose_target"], found.row_extras["pose_weight"]
+        detections = with_targets(detections, scene, truth[first_of_class])
+        target, weight = detections.row_extras["pose_target"], detections.row_extras["pose_weight"]
         domain[:] = len(truth) == 0
-    if len(found):
-        box[:] = np.column_stack([found.image_index, found.labels, found.boxes, found.scores])
-        pose = to_numpy(found.poses)
+    if len(detections):
+        box[:] = np.column_stack(
+            [detections.image_index, detections.labels, detections.boxes, detections.scores]
+        )
+        pose = to_numpy(detections.poses)
 
     box, pose, target, weight, domain = (
         like(array, on_device.scores) for array in (box, pose, target, weight, domain)

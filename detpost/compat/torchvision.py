@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from detpost.backend.arrays import Array, as_array, astype, full, like, namespace, to_numpy
 from detpost.backend.boxes import is_wide
+from detpost.base.arrays import Array, as_array, astype, full, like, namespace, to_numpy
+from detpost.base.errors import ConfigError, InputError
+from detpost.base.options import suggest
 from detpost.compat._greedy import kept
-from detpost.errors import ConfigError, InputError
 from detpost.ops.iou import iou
-from detpost.ops.options import suggest
 
 __all__ = ["batched_nms", "box_iou", "nms"]
 

@@ -1,7 +1,7 @@
 """The one result type, and its .npz file."""
 
-from detpost.detections.files import atomic_output, reading
-from detpost.detections.joining import concatenate
+from detpost.base.files import atomic_output, reading
+from detpost.detections.concatenation import concatenate
 from detpost.detections.result import Detections, PaddedDetections
 from detpost.detections.result_file import load
 from detpost.detections.schema import is_result

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detpost.backend.arrays import Array, is_tensor, like, stable_argsort, to_numpy
-from detpost.wording import counted
+from detpost.base.arrays import Array, is_tensor, like, stable_argsort, to_numpy
+from detpost.base.formatting import counted
 
 BOX_FORMATS = {4: "xyxy", 5: "rotated", 8: "quad"}
 SPACES = ("image", "network", "unit", "unknown")

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from io import BytesIO
 from typing import BinaryIO
 
-from detpost.backend.arrays import Array
-from detpost.detections.files import FilePath, atomic_output, reading
-from detpost.detections.joining import Join, empty_result, image_arrays, row_arrays
-from detpost.detections.npy import is_plain
-from detpost.detections.npz_reader import read_npz
-from detpost.detections.npz_writer import npz_bytes, write_npz
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, InputError
+from detpost.base.files import FilePath, atomic_output, reading
+from detpost.base.npz.npy import is_plain
+from detpost.base.npz.reader import read_npz
+from detpost.base.npz.writer import npz_bytes, write_npz
+from detpost.detections.concatenation import Join, empty_result, image_arrays, row_arrays
 from detpost.detections.result import Detections
 from detpost.detections.schema import RECORD, from_arrays, to_arrays
-from detpost.errors import ConfigError, InputError
 
 _SMALL_BYTES = 2**24
 
@@ -28,27 +28,27 @@ def load(path: FilePath) -> Detections:
         return from_arrays(read_npz(file))
 
 
-def save(found: Detections, path: FilePath) -> None:
+def save(detections: Detections, path: FilePath) -> None:
     if os.fspath(path).lower().endswith((".json", ".jsonl", ".csv", ".txt")):
         raise ConfigError(
             f"save writes an .npz file, which the name {path} would hide. For other formats, save "
             "it as .npz and run `detpost convert`."
         )
     join = Join()
-    part = join.note(found.numpy())
+    part = join.note(detections.numpy())
     with atomic_output(path) as file:
         write_result(file, join, [part])
 
 
-def result_bytes(found: Detections) -> bytes:
+def result_bytes(detections: Detections) -> bytes:
     """The bytes that `save` writes, by a short way for a run's thousands of small results."""
-    arrays = to_arrays(found)
+    arrays = to_arrays(detections)
     small = sum([array.nbytes for array in arrays.values()]) <= _SMALL_BYTES
     ids = arrays["image_ids"].dtype
     if small and (ids.kind == "U" or ids.str == "<i8") and all(map(_is_stored, arrays.values())):
         return npz_bytes({name: arrays[name] for name in _in_order(arrays)})
     join, file = Join(), BytesIO()
-    write_result(file, join, [join.note(found.numpy())])
+    write_result(file, join, [join.note(detections.numpy())])
     return file.getvalue()
 
 

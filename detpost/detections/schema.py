@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from detpost.backend.arrays import Array, astype, to_numpy
+from detpost.base.arrays import Array, astype, to_numpy
+from detpost.base.errors import InputError
 from detpost.detections.result import BOX_FORMATS, IMAGE_ARRAYS, ROW_ARRAYS, SPACES, Detections
-from detpost.errors import InputError
 
 FORMAT_VERSION = 1
 RECORD = "__record__"
@@ -20,15 +20,17 @@ def is_result(arrays: Mapping[str, Array]) -> bool:
     return "format_version" in arrays
 
 
-def to_arrays(found: Detections) -> dict[str, Array]:
-    found = found.numpy()
-    arrays = {name: getattr(found, name) for name in (*ROW_ARRAYS, *IMAGE_ARRAYS, "class_names")}
-    arrays |= {f"row.{name}": array for name, array in found.row_extras.items()}
-    arrays |= {f"image.{name}": array for name, array in found.image_extras.items()}
+def to_arrays(detections: Detections) -> dict[str, Array]:
+    detections = detections.numpy()
+    arrays = {
+        name: getattr(detections, name) for name in (*ROW_ARRAYS, *IMAGE_ARRAYS, "class_names")
+    }
+    arrays |= {f"row.{name}": array for name, array in detections.row_extras.items()}
+    arrays |= {f"image.{name}": array for name, array in detections.image_extras.items()}
     arrays |= {
-        "has_rotation": None if found.poses is None else bool(found.has_rotation),
-        "space": found.space,
-        "box_format": found.box_format,
+        "has_rotation": None if detections.poses is None else bool(detections.has_rotation),
+        "space": detections.space,
+        "box_format": detections.box_format,
         "format_version": np.int64(FORMAT_VERSION),
     }
     return {name: to_numpy(array) for name, array in arrays.items() if array is not None}
@@ -54,7 +56,7 @@ def from_arrays(arrays: Mapping[str, Array]) -> Detections:
     )
     image_ids = _image_ids(arrays, image_index, count)
     class_names = _array(arrays, "class_names", "text", (None,))
-    found = Detections(
+    detections = Detections(
         boxes=boxes,
         scores=np.ones(count, np.float32) if scores is None else scores,
         labels=np.zeros(count, np.int64) if labels is None else labels,
@@ -70,8 +72,8 @@ def from_arrays(arrays: Mapping[str, Array]) -> Detections:
         image_extras=_extras(arrays, "image.", len(image_ids)),
     )
     # A stage's own order stands: soft NMS and pose targets do not leave scores descending.
-    by_image = not (found.image_index[1:] < found.image_index[:-1]).any()
-    return found if by_image and is_result(arrays) else found.ranked()
+    by_image = not (detections.image_index[1:] < detections.image_index[:-1]).any()
+    return detections if by_image and is_result(arrays) else detections.ranked()
 
 
 def check_version(arrays: Mapping[str, Array]) -> None:
@@ -142,7 +144,8 @@ def _array(
     if array is None:
         return None
     if array.ndim != len(shape) or any(
-        length not in (None, found) for length, found in zip(shape, array.shape, strict=True)
+        length not in (None, detections)
+        for length, detections in zip(shape, array.shape, strict=True)
     ):
         expected = str(shape).replace("None", "N", 1).replace("None", "k")
         raise InputError(f"{name} must have shape {expected}, got {array.shape}.")

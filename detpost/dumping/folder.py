@@ -9,12 +9,11 @@ from urllib.parse import quote
 
 import numpy as np
 
-from detpost.backend.arrays import Array, is_tensor, to_numpy
-from detpost.detections import atomic_output
-from detpost.detections.files import writing
+from detpost.base.arrays import Array, is_tensor, to_numpy
+from detpost.base.errors import ConfigError, InputError
+from detpost.base.files import atomic_output, writing
+from detpost.base.text import encode_text
 from detpost.dumping.images import opened
-from detpost.errors import ConfigError, InputError
-from detpost.text import encode_text
 
 
 class Network(Protocol):

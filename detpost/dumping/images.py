@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from detpost.detections import reading
-from detpost.errors import InputError
+from detpost.base.errors import InputError
+from detpost.base.files import reading
 
 
 def opened(image: Any) -> Any:

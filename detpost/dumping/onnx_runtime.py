@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.arrays import Array, to_numpy
+from detpost.base.arrays import Array, to_numpy
+from detpost.base.errors import DetpostWarning, InputError
 from detpost.dumping.images import photograph_size
-from detpost.errors import DetpostWarning, InputError
-from detpost.ops.rescale import Rescale
-from detpost.pipeline.recognise import recognise
+from detpost.inspect.recognise import recognise
+from detpost.ops.transforms.rescale import Rescale
 
 _TAKEN = ("image_ids", "image_hw", "input_hw", "format_version", "file", "allow_pickle")
 """Names that a dump gives a meaning, and those of `numpy.savez`'s own arguments."""

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from detpost.backend.arrays import Array, like
+from detpost.base.arrays import Array, like
+from detpost.base.errors import ConfigError, InputError
 from detpost.dumping.images import photograph_size
-from detpost.errors import ConfigError, InputError
-from detpost.pipeline.recognise import config_text
+from detpost.inspect.recognise import config_text
 
 _STAGES = {
     "GeneralizedRCNN": ("box_head", "proposals"),

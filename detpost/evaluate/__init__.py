@@ -1,10 +1,10 @@
 """Scoring results against ground truth, comparing two results, and sweeping options."""
 
-from detpost.evaluate.difference import Difference, diff
+from detpost.evaluate.difference.compare import Difference, diff
 from detpost.evaluate.evaluation import evaluate
-from detpost.evaluate.models import read_models
-from detpost.evaluate.scoring import Score
+from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth, read_classes, read_truth
+from detpost.evaluate.truth.models import read_models
 
 __all__ = [
     "Difference",

@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
+from detpost.base.formatting import listing
 from detpost.detections import Detections
-from detpost.errors import InputError, warn
+from detpost.detections.classes import name_key
 from detpost.evaluate.frames import check_distances, in_one_frame
 from detpost.evaluate.truth.truth import Truth, pick_images
 from detpost.formats import pick_ids
-from detpost.ops.class_names import name_key
-from detpost.wording import listing
 
 OWN_LABEL = "own_label"
 """The row extra of an aligned result that holds the labels it came with."""
 
 
 def align(
-    found: Detections,
+    detections: Detections,
     truth: Truth,
     *,
     poses: bool,
@@ -28,30 +28,32 @@ def align(
 ) -> tuple[Detections, Truth]:
     """Both with the same `image_ids`, and the result ranked and in the truth's labels."""
     kind = "poses" if poses else "boxes"
-    found = found.numpy().replace(row_extras={OWN_LABEL: np.asarray(found.numpy().labels)})
+    detections = detections.numpy().replace(
+        row_extras={OWN_LABEL: np.asarray(detections.numpy().labels)}
+    )
     if getattr(truth.objects, kind) is None:
         raise InputError(f"this metric compares {kind}, and the ground truth has none.")
-    if getattr(found, kind) is None:
-        if len(found):
+    if getattr(detections, kind) is None:
+        if len(detections):
             raise InputError(f"this metric compares {kind}, and the results have none.")
-        found = found.replace(**{kind: getattr(truth.objects, kind)[:0]})
+        detections = detections.replace(**{kind: getattr(truth.objects, kind)[:0]})
 
-    finite, scored = np.isfinite(getattr(found, kind)), ~np.isnan(found.scores)
+    finite, scored = np.isfinite(getattr(detections, kind)), ~np.isnan(detections.scores)
     if not (finite.all() and scored.all()):
-        found = found.take(finite.all(axis=1) & scored)
+        detections = detections.take(finite.all(axis=1) & scored)
 
-    ids = found.image_ids if id_pattern is None else pick_ids(found.image_ids, id_pattern)
+    ids = detections.image_ids if id_pattern is None else pick_ids(detections.image_ids, id_pattern)
     if poses and truth.objects.image_ids.dtype.kind == "i":
         ids = _without_scene(ids)
     rows = truth.matcher.match(ids, "the ground truth")
     if class_agnostic:
-        found = found.replace(labels=0 * found.labels)
+        detections = detections.replace(labels=0 * detections.labels)
         objects = truth.objects.replace(labels=0 * truth.objects.labels)
         truth = replace(truth, objects=objects, classes={0: "object"})
     else:
-        found = found.replace(labels=_true_labels(found, truth))
+        detections = detections.replace(labels=_true_labels(detections, truth))
     if listed_images_only:
-        found, truth = pick_images(found, np.argsort(rows)), truth.only(np.sort(rows))
+        detections, truth = pick_images(detections, np.argsort(rows)), truth.only(np.sort(rows))
         rows = np.arange(len(rows))
     elif len(rows) < truth.objects.image_count:
         warn(
@@ -61,23 +63,25 @@ def align(
         )
 
     if poses:
-        check_distances(found, truth)
+        check_distances(detections, truth)
     else:
-        found, truth = in_one_frame(found, truth, rows)
-    found = found.replace(
-        image_index=rows[found.image_index],
+        detections, truth = in_one_frame(detections, truth, rows)
+    detections = detections.replace(
+        image_index=rows[detections.image_index],
         image_ids=truth.objects.image_ids,
-        image_shape=found.image_shape if listed_images_only else None,
-        image_extras=found.image_extras if listed_images_only else {},
+        image_shape=detections.image_shape if listed_images_only else None,
+        image_extras=detections.image_extras if listed_images_only else {},
     )
-    return _ranked(found), truth
+    return _ranked(detections), truth
 
 
-def _ranked(found: Detections) -> Detections:
+def _ranked(detections: Detections) -> Detections:
     """Each image's rows are in rank order as a rule, and then the scores need no sorting."""
-    found = found.take(np.argsort(found.image_index, kind="stable"))
-    rising = (found.scores[1:] > found.scores[:-1]) & (np.diff(found.image_index) == 0)
-    return found.ranked() if rising.any() else found
+    detections = detections.take(np.argsort(detections.image_index, kind="stable"))
+    rising = (detections.scores[1:] > detections.scores[:-1]) & (
+        np.diff(detections.image_index) == 0
+    )
+    return detections.ranked() if rising.any() else detections
 
 
 def _without_scene(ids: Array) -> Array:
@@ -87,10 +91,10 @@ def _without_scene(ids: Array) -> Array:
     return np.array([part[2] for part in parts]) if len(scenes) == 1 and "" not in scenes else ids
 
 
-def _true_labels(found: Detections, truth: Truth) -> Array:
+def _true_labels(detections: Detections, truth: Truth) -> Array:
     """By name if both sides have names for all that is used, and otherwise by number."""
-    used, inverse = np.unique(found.labels, return_inverse=True)
-    names = found.replace(labels=used).label_names()
+    used, inverse = np.unique(detections.labels, return_inverse=True)
+    names = detections.replace(labels=used).label_names()
     by_name = {name_key(name): label for label, name in truth.classes.items()}
     named = [by_name.get(name_key(name)) if name else None for name in names]
     agreeing = [
@@ -131,4 +135,4 @@ def _true_labels(found: Detections, truth: Truth) -> Array:
                 f"{problem} Map them with a relabel stage (such as mapping: coco80_to_91), or "
                 "ignore classes with --class-agnostic or --metric proposals."
             )
-    return found.labels
+    return detections.labels

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import warn
+from detpost.base.options import Choice, Flag, Integer, Number, Options, Text, option
 from detpost.detections import Detections
-from detpost.errors import warn
-from detpost.evaluate import protocols
 from detpost.evaluate.align import align
-from detpost.evaluate.boxes import BoxScore
-from detpost.evaluate.poses import PoseScore
-from detpost.evaluate.scoring import Score
+from detpost.evaluate.metrics import protocols
+from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.poses import PoseScore
+from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
-from detpost.ops.options import Choice, Flag, Integer, Number, Options, Text, option
 
 
 class Criteria(Options):
@@ -44,11 +44,11 @@ class Criteria(Options):
         users = {"iou_threshold": ("voc", "dota"), "max_detections": ("coco", "voc", "dota")}
         for key, metrics in users.items():
             if self.given.get(key) is not None and metric not in metrics:
-                raise self.refuse(
+                raise self.config_error(
                     key, f"{key} is for the metrics {', '.join(metrics)}, not {metric}."
                 )
         if self.class_agnostic and metric == "pose":
-            raise self.refuse("class_agnostic", "poses cannot be compared across classes.")
+            raise self.config_error("class_agnostic", "poses cannot be compared across classes.")
         return metric
 
 

@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
-from detpost.errors import InputError, warn
+from detpost.detections.geometry import to_quads
 from detpost.evaluate.geometry import enclosing
 from detpost.evaluate.truth.truth import Truth
-from detpost.formats.geometry import to_quads
-from detpost.formats.yolo import LARGEST_UNIT
-from detpost.ops.doubts import look_like_sizes
+from detpost.formats.text.yolo import LARGEST_UNIT
+from detpost.ops.input_checks import look_like_sizes
 
 _RESCALE = "Add a rescale stage to the config, or run one on the result."
 _CONVERT = " For YOLO text, `detpost convert --images` does that."
 
 
-def in_one_frame(found: Detections, truth: Truth, rows: Array) -> tuple[Detections, Truth]:
+def in_one_frame(detections: Detections, truth: Truth, rows: Array) -> tuple[Detections, Truth]:
     """Truth in 0..1 is scaled to meet results in pixels. `rows` are their images in the truth."""
     objects = truth.objects
-    space = _space(found)
+    space = _space(detections)
     if objects.space == "unit" and space in ("image", "unknown"):
-        return found, _in_pixels(truth, found, rows) if len(found) else truth
+        return detections, _in_pixels(truth, detections, rows) if len(detections) else truth
     if space in ("network", "unit") and space != _space(objects) and len(objects):
         where = "the pixels of the network's input" if space == "network" else "0..1 (unit space)"
         raise InputError(
@@ -30,38 +30,43 @@ def in_one_frame(found: Detections, truth: Truth, rows: Array) -> tuple[Detectio
             + _CONVERT * (space == "unit")
         )
     if _space(objects) == "unit":
-        return found, replace(truth, objects=objects.replace(space="unit"))
+        return detections, replace(truth, objects=objects.replace(space="unit"))
     if objects.space == "network" and space == "image":
         raise InputError(f"the ground truth is in the pixels of a network's input. {_RESCALE}")
-    if found.image_shape is not None and objects.image_shape is not None and len(rows):
-        _compare_sizes(found, objects.image_shape[rows])
-    if len(found) > 1 and len(objects) and _in_unit_range(found) and not _in_unit_range(objects):
+    if detections.image_shape is not None and objects.image_shape is not None and len(rows):
+        _compare_sizes(detections, objects.image_shape[rows])
+    if (
+        len(detections) > 1
+        and len(objects)
+        and _in_unit_range(detections)
+        and not _in_unit_range(objects)
+    ):
         warn(f"the results' boxes look like 0..1, and the truth's are pixels. {_RESCALE}")
-    for side, boxes in (("results", found.boxes), ("ground truth", objects.boxes)):
+    for side, boxes in (("results", detections.boxes), ("ground truth", objects.boxes)):
         if boxes.shape[1] == 4 and look_like_sizes(boxes):
             warn(f"many boxes of the {side} end before they begin. Are they xywh? See box_format.")
-    return found, truth
+    return detections, truth
 
 
-def _space(found: Detections) -> str:
-    if found.space != "unknown" or not len(found):
-        return found.space
-    return "unit" if _in_unit_range(found) else "unknown"
+def _space(detections: Detections) -> str:
+    if detections.space != "unknown" or not len(detections):
+        return detections.space
+    return "unit" if _in_unit_range(detections) else "unknown"
 
 
-def _in_unit_range(found: Detections) -> bool:
-    if found.box_format != "rotated" and found.boxes[0].max() > LARGEST_UNIT:
+def _in_unit_range(detections: Detections) -> bool:
+    if detections.box_format != "rotated" and detections.boxes[0].max() > LARGEST_UNIT:
         return False  # Spares boxes in pixels a pass over them all.
-    reach = np.nan_to_num(np.abs(enclosing(found.boxes))).max(axis=1)
+    reach = np.nan_to_num(np.abs(enclosing(detections.boxes))).max(axis=1)
     return bool(reach.max() <= LARGEST_UNIT and np.median(reach) <= 1.5)
 
 
-def _in_pixels(truth: Truth, found: Detections, rows: Array) -> Truth:
+def _in_pixels(truth: Truth, detections: Detections, rows: Array) -> Truth:
     objects = truth.objects
     sizes = objects.image_extras.get("image_hw", objects.image_shape)
     if sizes is None:
         sizes = np.zeros((objects.image_count, 2))
-        if (known := found.image_extras.get("image_hw", found.image_shape)) is not None:
+        if (known := detections.image_extras.get("image_hw", detections.image_shape)) is not None:
             sizes[rows] = known
     scale = sizes[objects.image_index, ::-1]
     if not (scale > 0).all():
@@ -75,22 +80,23 @@ def _in_pixels(truth: Truth, found: Detections, rows: Array) -> Truth:
     return replace(truth, objects=objects.replace(boxes=boxes, image_shape=sizes, space="image"))
 
 
-def _compare_sizes(found: Detections, sizes: Array) -> None:
-    differing = (np.abs(found.image_shape - sizes) > 1).any(axis=1) & (sizes > 0).all(axis=1)
+def _compare_sizes(detections: Detections, sizes: Array) -> None:
+    differing = (np.abs(detections.image_shape - sizes) > 1).any(axis=1) & (sizes > 0).all(axis=1)
     if differing.any():
         row = differing.argmax()
-        own, true = found.image_shape[row], sizes[row]
+        own, true = detections.image_shape[row], sizes[row]
         hint = (
             "Height and width are swapped in image_hw." if (own[::-1] == true).all() else _RESCALE
         )
         warn(
-            f"the results take image {found.image_ids[row]} to be {own[0]:g} high and {own[1]:g} "
+            f"the results take image {detections.image_ids[row]} "
+            f"to be {own[0]:g} high and {own[1]:g} "
             f"wide, and the ground truth {true[0]:g} and {true[1]:g}. {hint}"
         )
 
 
-def check_distances(found: Detections, truth: Truth) -> None:
-    distances = [np.linalg.norm(x.poses[:, 4:], axis=1) for x in (found, truth.objects)]
+def check_distances(detections: Detections, truth: Truth) -> None:
+    distances = [np.linalg.norm(x.poses[:, 4:], axis=1) for x in (detections, truth.objects)]
     distances = [values[values > 0] for values in distances]
     if all(map(len, distances)):
         own, true = map(np.median, distances)

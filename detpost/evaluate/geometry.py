@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import warn
+from detpost.detections.geometry import areas, to_quads
 from detpost.detections.result import BOX_FORMATS
-from detpost.errors import warn
-from detpost.formats.geometry import to_quads
 from detpost.ops.iou import iou
-from detpost.ops.sizes import areas
 
 
 def corners(boxes: Array) -> Array:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from detpost.base.formatting import listing, table
 from detpost.detections import Detections
-from detpost.evaluate.difference import Difference
-from detpost.evaluate.scoring import UNDEFINED, Score
-from detpost.wording import listing, table
+from detpost.evaluate.difference.compare import Difference
+from detpost.evaluate.metrics.scoring import UNDEFINED, Score
 
 _EXAMPLES = 5
 
@@ -70,18 +70,23 @@ def _examples(difference: Difference) -> list[list[str]]:
     rows = []
     for name, deviation in difference.deviations.items():
         if deviation.beyond:
-            for (side, found), partners in zip(sides.items(), difference.partners, strict=True):
+            for (side, detections), partners in zip(
+                sides.items(), difference.partners, strict=True
+            ):
                 rows.append(
-                    [f"worst {name}, {side}", *_row(found, partners[deviation.values.argmax()])]
+                    [
+                        f"worst {name}, {side}",
+                        *_row(detections, partners[deviation.values.argmax()]),
+                    ]
                 )
-    for (side, found), lone in zip(sides.items(), difference.unmatched, strict=True):
-        best = lone[np.argsort(-found.scores[lone], kind="stable")[:_EXAMPLES]]
-        rows += [[f"only in {side}", *_row(found, row)] for row in best]
+    for (side, detections), lone in zip(sides.items(), difference.unmatched, strict=True):
+        best = lone[np.argsort(-detections.scores[lone], kind="stable")[:_EXAMPLES]]
+        rows += [[f"only in {side}", *_row(detections, row)] for row in best]
     return rows
 
 
-def _row(found: Detections, row: Any) -> list[str]:
-    values = (found.poses if found.boxes is None else found.boxes)[row]
-    image = found.image_ids[found.image_index[row]]
+def _row(detections: Detections, row: Any) -> list[str]:
+    values = (detections.poses if detections.boxes is None else detections.boxes)[row]
+    image = detections.image_ids[detections.image_index[row]]
     shape = " ".join(f"{value:.6g}" for value in values)
-    return [str(image), str(found.labels[row]), f"{found.scores[row]:.4f}", shape]
+    return [str(image), str(detections.labels[row]), f"{detections.scores[row]:.4f}", shape]

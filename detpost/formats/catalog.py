@@ -12,13 +12,13 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from detpost.detections.files import FilePath
-from detpost.errors import ConfigError
+from detpost.base.errors import ConfigError
+from detpost.base.files import FilePath
 
 
 @cache
-def _module(name: str) -> Any:
-    return import_module(f"detpost.formats.{name}")
+def _module(name: str, text: bool) -> Any:
+    return import_module(f"detpost.formats.{'text' if text else 'arrays'}.{name}")
 
 
 class Format(NamedTuple):
@@ -36,7 +36,7 @@ class Format(NamedTuple):
 
     @property
     def module(self) -> Any:
-        return _module(self.module_name)
+        return _module(self.module_name, self.text)
 
 
 _TEXT = {"text": True, "writable": True}

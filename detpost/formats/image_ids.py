@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detpost.backend.arrays import Array
-from detpost.detections.files import FilePath
-from detpost.errors import ConfigError, InputError
-from detpost.formats.numbers import Cells, NumberReader, shown
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, InputError
+from detpost.base.files import FilePath
+from detpost.formats.text.numbers import Cells, NumberReader, shown
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
 _INTEGERS = re.compile(r"-?[0-9]{1,100}(/[0-9]{1,100})*")
@@ -144,7 +144,7 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
             type(cell) is str and (not cell or "\0" in cell)
         ):
             problem = "is missing" if cell == "" else f"must be a number or text, got {shown(cell)}"
-            raise numbers.reject(row, f"the image id {problem}.")
+            raise numbers.input_error(row, f"the image id {problem}.")
     distinct = dict.fromkeys(cells)
     matches = {cell: _INTEGER.fullmatch(str(cell)) for cell in distinct}
     whole = all(match and abs(int(match[1])) < 2**63 for match in matches.values()) and (
@@ -154,7 +154,7 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
     for cell, match in matches.items():
         image_id = int(match[1]) if whole and match else str(cell)
         distinct[cell] = rows.setdefault(image_id, len(rows))
-    from detpost.formats.extras import text_array
+    from detpost.formats.text.extras import text_array
 
     ids = np.array(list(rows), np.int64) if whole else text_array(list(rows))
     return ids, np.array([distinct[cell] for cell in cells], np.int64)

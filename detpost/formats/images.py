@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from detpost.detections import reading
-from detpost.detections.files import FilePath
-from detpost.errors import InputError
-from detpost.formats.field_names import field_key
+from detpost.base.errors import InputError
+from detpost.base.files import FilePath, reading
 from detpost.formats.image_ids import Images, group_ids
-from detpost.formats.numbers import Cells, NumberReader, shown
+from detpost.formats.text.field_names import field_key
+from detpost.formats.text.numbers import Cells, NumberReader, shown
 
 IMAGE_EXTENSIONS = (
     ".jpg",
@@ -46,12 +45,12 @@ def read_images(source: FilePath) -> Images:
     with reading(source):
         if os.path.isdir(source):
             return _from_folder(source)
-        from detpost.text import parse_json, read_text
+        from detpost.base.text import parse_json, read_text
 
         text = read_text(source)
         if text.lstrip().startswith(("{", "[")):
             return coco_images(parse_json(text))
-        from detpost.formats.table import read_table
+        from detpost.formats.text.table import read_table
 
         names = {*_COLUMNS["id"], *_COLUMNS["file_name"]}
         table = read_table(text, lambda keys: bool(keys & names), "id or file_name, width, height")
@@ -92,7 +91,7 @@ def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: b
     stems = [os.path.splitext(name.replace("\\", "/").rpartition("/")[2])[0] for name in names]
     distinct, index = group_ids(ids or stems, numbers, quoted and bool(ids))
     for row in np.flatnonzero(index != np.arange(len(index))):
-        raise numbers.reject(row, f"the id {shown(distinct[index[row]].item())} occurs twice.")
+        raise numbers.input_error(row, f"the id {shown(distinct[index[row]].item())} occurs twice.")
     if bool(height) != bool(width):
         has, lacks = ("height", "width") if height else ("width", "height")
         raise InputError(f"it gives the images a {has} but no {lacks}. Add a column {lacks}.")
@@ -100,7 +99,9 @@ def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: b
         return Images(distinct, names or None)
     sizes = np.column_stack([numbers.integers("height", height), numbers.integers("width", width)])
     for row in np.flatnonzero((sizes <= 0).any(axis=1)):
-        raise numbers.reject(row, f"height and width must be positive, got {sizes[row].tolist()}.")
+        raise numbers.input_error(
+            row, f"height and width must be positive, got {sizes[row].tolist()}."
+        )
     return Images(distinct, names or None, sizes)
 
 

@@ -10,16 +10,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from detpost import limits
-from detpost.backend.arrays import Array
-from detpost.detections import Detections, reading
-from detpost.detections.files import FilePath
-from detpost.detections.npy import MAGIC
+from detpost.base import limits
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError
+from detpost.base.files import FilePath, reading
+from detpost.base.npz.npy import MAGIC
+from detpost.base.text import looks_binary
+from detpost.detections import Detections
 from detpost.detections.schema import check_version
-from detpost.errors import InputError
-from detpost.formats import records
 from detpost.formats.catalog import FORMATS, Format, folder_format, formats_of, named_format
-from detpost.ops.box_input import GIVEN_ANGLE
+from detpost.formats.text import records
+from detpost.ops.box_options import GIVEN_ANGLE
 
 STANDARD_INPUT = "-"
 
@@ -94,7 +95,7 @@ def _open(path: FilePath) -> Iterator[BinaryIO]:
 
 
 def _in_memory(stream: BinaryIO) -> BinaryIO:
-    from detpost.text import read_stream
+    from detpost.base.text import read_stream
 
     return io.BytesIO(read_stream(stream, limits.ARRAY_BYTES))
 
@@ -108,13 +109,11 @@ def _head(file: BinaryIO) -> bytes:
 
 
 def _text(file: BinaryIO) -> str:
-    from detpost.text import read_text
+    from detpost.base.text import read_text
 
     try:
         return read_text(file)
     except InputError as error:
-        from detpost.formats.foreign import foreign_file
-
         raise InputError(foreign_file(_head(file)) or str(error)) from None
 
 
@@ -145,3 +144,33 @@ def _text_format(text: str, candidates: list[Format]) -> Format:
     if "csv" in names or FORMATS["csv"].module.recognise(head):
         return FORMATS["csv"]
     return FORMATS["dota" if FORMATS["dota"].module.recognise(head) else "yolo"]
+
+
+_OUTPUTS = "detpost reads the arrays that a network puts out; detpost.dump saves them."
+_PICTURE = f"{_OUTPUTS} A folder of photographs goes to --images."
+_RESAVE = "Load it, and save its arrays with numpy.savez."
+_UNPACK = "Unpack it first."
+# How each kind begins, what it is, and the advice.
+_KINDS = (
+    (rb"\xff\xd8\xff", "a JPEG image", _PICTURE),
+    (rb"\x89PNG", "a PNG image", _PICTURE),
+    (rb"GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0", "an image", _PICTURE),
+    (rb"RIFF....AVI |....ftyp|\x1aE\xdf\xa3", "a video or an image", _OUTPUTS),
+    (rb"\x08[\x03-\x1f]\x12", "an ONNX model", _OUTPUTS),
+    (rb"\x80[\x02-\x05]", "a pickle, which detpost never loads", _RESAVE),
+    (rb"\x89HDF|MATLAB ", "an HDF5 or MATLAB file", _RESAVE),
+    (rb"PAR1|ARROW1|\xd0\xcf\x11\xe0", "a table in a binary format", "Save it as CSV."),
+    (rb"\x1f\x8b|BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "compressed", _UNPACK),
+    (rb".{257}ustar", "a tar archive", _UNPACK),
+)
+
+
+def foreign_file(head: bytes) -> str:
+    """For a file that does not decode: a sentence on what it is, or "" if it may be text."""
+    for start, kind, advice in _KINDS:
+        if re.match(start, head, re.DOTALL):
+            return f"it is {kind}. {advice}"
+    if looks_binary(head):
+        known = ", ".join(each.extensions[0] for each in FORMATS.values() if not each.text)
+        return f"it is not text, nor in a binary format that detpost reads ({known})."
+    return ""

@@ -1,18 +1,62 @@
 """Writing a result, at once or part by part, to the same bytes."""
 
+import io
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
-from detpost.detections import Detections, atomic_output
-from detpost.detections.files import FilePath, writing
-from detpost.detections.joining import Join, empty_result
+from detpost.base.errors import InputError
+from detpost.base.files import FilePath, atomic_output, writing
+from detpost.detections import Detections
+from detpost.detections.concatenation import Join, empty_result
 from detpost.detections.result_file import write_result
-from detpost.errors import InputError
-from detpost.formats import records
 from detpost.formats.catalog import FORMATS, Format, formats_of, output_format
-from detpost.formats.spool import Spool
+from detpost.formats.text import records
+
+_IN_MEMORY = 2**24
+
+
+class Spool:
+    """A list that moves to disk as it grows.
+
+    Its file has no name, so nothing is left behind and only our own pickles are ever read.
+    """
+
+    def __init__(self, output: str | None) -> None:
+        self._output = output
+        self._file: IO[bytes] = io.BytesIO()
+        self._count = 0
+        self._kept: list[Any] = []
+
+    def put(self, item: Any, *, keep: bool = False) -> None:
+        """`keep` spares the last item its copy."""
+        if keep:
+            self._kept.append(item)
+            return
+        if isinstance(self._file, io.BytesIO) and self._file.tell() > _IN_MEMORY:
+            held, self._file = self._file, self._new_file()
+            self._file.write(held.getbuffer())
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        self._count += 1
+
+    def __iter__(self) -> Iterator[Any]:
+        self._file.seek(0)
+        for _ in range(self._count):
+            yield pickle.load(self._file)
+        yield from self._kept
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _new_file(self) -> IO[bytes]:
+        import tempfile
+
+        # Beside the output, because the temporary folder is often memory too.
+        beside = os.path.dirname(os.path.abspath(self._output or "."))
+        usable = self._output and not beside.startswith("/dev") and os.access(beside, os.W_OK)
+        return tempfile.TemporaryFile(dir=beside if usable else None)
 
 
 def write_detections(
@@ -78,21 +122,21 @@ class Writer:
         self._sources: set[records.Source] = set()
         self._streams, self._unchanged = False, True
 
-    def add(self, found: Detections, *, last: bool = False) -> None:
+    def add(self, detections: Detections, *, last: bool = False) -> None:
         """Append the images of a result. Unless it is the `last`, its arrays may be reused."""
-        found = found.numpy()
-        sources = records.sources(found)
+        detections = detections.numpy()
+        sources = records.sources(detections)
         usual = all(source.is_usual for source in sources)
-        if len(found) and not self._join.row_count:
+        if len(detections) and not self._join.row_count:
             # An extension such as .txt stands for the format that the rows were read from.
-            origin = FORMATS.get(records.origin(found))
+            origin = FORMATS.get(records.origin(detections))
             self._format = origin if origin in self._candidates else self._format
             self._streams = self._format.name == "jsonl" and (usual or origin is not self._format)
         if self._format.name == "bop" and self._identity_rotations:
-            found = found.replace(has_rotation=True)
-        self._check_ids(found)
-        part = self._join.note(found)
-        alone = records.settle(part.replace(image_index=found.image_index), self._format.name)
+            detections = detections.replace(has_rotation=True)
+        self._check_ids(detections)
+        part = self._join.note(detections)
+        alone = records.settle(part.replace(image_index=detections.image_index), self._format.name)
         part.row_extras = alone.row_extras
         if len(part) and self._format.text:
             self._sources |= sources
@@ -106,8 +150,8 @@ class Writer:
         else:
             self._spool.put((part, usual), keep=last)
 
-    def _check_ids(self, found: Detections) -> None:
-        for image_id in map(str, found.image_ids.tolist()):
+    def _check_ids(self, detections: Detections) -> None:
+        for image_id in map(str, detections.image_ids.tolist()):
             if not image_id and self._format.text:
                 raise InputError(f"an image id is empty, which {self._format.name} cannot express.")
             if image_id in self._ids:
@@ -138,7 +182,7 @@ class Writer:
         parts = self._parts(keep_unusual=source is not None)
         tabs = format.name == "csv" and (self._path or "").lower().endswith(".tsv")
         if format.many_files:
-            from detpost.formats.folders import write_files
+            from detpost.formats.text.folders import write_files
 
             write_files(format, format.module.files(parts), self._path, file)
         elif file is None or self._streams:
@@ -146,7 +190,7 @@ class Writer:
         elif format.name == "npz":
             write_result(file, self._join, (part for part, _ in self._spool))
         elif format.name in ("csv", "bop") and source and (not tabs or "\t" in source.layout):
-            from detpost.formats.table import write_originals
+            from detpost.formats.text.table import write_originals
 
             write_originals(source.layout, parts, file)
         elif tabs:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from detpost.backend import views
-from detpost.backend.arrays import Array, as_array, dtype_name, is_traced, namespace
 from detpost.backend.engine import Engine
+from detpost.base.arrays import Array, as_array, dtype_name, is_traced, namespace
 from detpost.detections import Detections, PaddedDetections
-from detpost.ops.doubts import activation_doubts
+from detpost.ops.input_checks import activation_warnings
 from detpost.ops.stage import Arrays, Head, Step
 
 MAX_LOG_SCALE = math.log(1000 / 16)
@@ -51,7 +51,7 @@ class EngineHead(Head):
         stage = cls(**options)
         if isinstance(main, Detections) and isinstance(stage, Step):
             if padded or sum(array is not None for array in arrays.values()) > 1:
-                raise stage.reject("a result takes neither padded nor further arrays.")
+                raise stage.input_error("a result takes neither padded nor further arrays.")
             return stage.apply(main, {}, device)
         return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
 
@@ -82,9 +82,9 @@ class EngineHead(Head):
         ranks = {name: self.batch_ranks.get(self.base_name(name)) for name in arrays}
         return {name: np.ndim(arrays[name]) == rank for name, rank in ranks.items() if rank}
 
-    def doubts(self, arrays: Arrays) -> list[str]:
+    def input_warnings(self, arrays: Arrays) -> list[str]:
         scores = [arrays[name] for name in arrays if self.base_name(name) == self.score_input]
-        return activation_doubts(self.name, self.activation, scores)
+        return activation_warnings(self.name, self.activation, scores)
 
     def base_name(self, name: str) -> str:
         """`scores` for `scores_2`, if the stage takes pyramids."""
@@ -113,6 +113,8 @@ class EngineHead(Head):
                     "image_shape", sizes, expected, hint * (3 in sizes.shape[-1:])
                 )
             if sizes.dtype.itemsize == 1 and dtype_name(sizes) == "bool":
-                raise self.reject("image_shape must hold heights and widths, got true and false.")
+                raise self.input_error(
+                    "image_shape must hold heights and widths, got true and false."
+                )
             view = views.per_image(engine.call.numbers(sizes), not per_image)
         engine.job.set_clipping(view, False, -math.inf if min_size is None else min_size)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from detpost.backend.arrays import Array, as_array, astype, is_traced
 from detpost.backend.boxes import BOX_FORMATS, is_wide, overlaps
-from detpost.errors import InputError
-from detpost.ops.box_input import BoxOptions
+from detpost.base.arrays import Array, as_array, astype, is_traced
+from detpost.base.errors import InputError
+from detpost.ops.box_options import BoxOptions
 
 
 class Iou(BoxOptions):

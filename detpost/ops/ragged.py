@@ -4,7 +4,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from detpost.backend.arrays import (
+from detpost.backend.engine import MOST_IMAGES, Engine
+from detpost.base.arrays import (
     Array,
     arange,
     astype,
@@ -14,7 +15,6 @@ from detpost.backend.arrays import (
     namespace,
     stable_argsort,
 )
-from detpost.backend.engine import MOST_IMAGES, Engine
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.stage import Arrays, Stage
@@ -36,7 +36,7 @@ def whole_numbers(stage: Stage, name: str, array: Array) -> Array:
         with np.errstate(invalid="ignore"):
             whole = (array == array.round()) & (abs(astype(array, "float64")) < 2.0**63)
         if not whole.all():
-            raise stage.reject(f"{name} must hold whole numbers, but some are not.")
+            raise stage.input_error(f"{name} must hold whole numbers, but some are not.")
     return array
 
 
@@ -48,7 +48,7 @@ def ragged_rows(stage: Stage, arrays: Arrays, rows: int, images: int | None = No
         ids = arrays.get("image_ids")
         images = last + 1 if ids is None else namespace(ids).asarray(ids).reshape(-1).shape[0]
     if first < 0 or last >= min(images, MOST_IMAGES):
-        raise stage.reject(
+        raise stage.input_error(
             f"image_index runs from {first} to {last}, but must count the images from 0 (there "
             f"are {min(images, MOST_IMAGES)} at most). Ids belong in image_ids."
         )
@@ -81,7 +81,7 @@ def _image_index(stage: Stage, arrays: Arrays, rows: int) -> Array:
     if index.shape != (rows,):
         raise stage.wrong_shape("image_index", index, f"({rows},), an image for each row")
     if not dtype_name(index).startswith(("int", "uint", "float")):
-        raise stage.reject("image_index must hold whole numbers. Ids belong in image_ids.")
+        raise stage.input_error("image_index must hold whole numbers. Ids belong in image_ids.")
     index = astype(whole_numbers(stage, "image_index", index), "int64")
     return index.contiguous() if hasattr(index, "contiguous") else index
 
@@ -94,18 +94,18 @@ class RaggedHead(EngineHead):
 
     def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
         arrays, order = in_image_order(self, arrays, self.row_inputs)
-        found = super().detect(arrays, device)
+        detections = super().detect(arrays, device)
         if order is not None:
-            found.source_index = like(order, found.source_index)[found.source_index]
-        return found
+            detections.source_index = like(order, detections.source_index)[detections.source_index]
+        return detections
 
     def detect_padded(self, arrays: Arrays, device: str | None = None) -> PaddedDetections:
         arrays, order = in_image_order(self, arrays, self.row_inputs)
-        found = super().detect_padded(arrays, device)
+        detections = super().detect_padded(arrays, device)
         if order is None:
-            return found
-        rows = found.source_index
-        return found._replace(
+            return detections
+        rows = detections.source_index
+        return detections._replace(
             source_index=namespace(rows).where(rows < 0, rows, like(order, rows)[rows])
         )
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
-from detpost.backend.arrays import Array, as_array
+from detpost.base.arrays import Array, as_array
+from detpost.base.errors import InputError
+from detpost.base.options import Options
 from detpost.detections import Detections
-from detpost.errors import InputError
-from detpost.ops.options import Options
 
 Arrays: TypeAlias = Mapping[str, Array]
 
@@ -29,20 +29,20 @@ class Stage(Options):
     def need(self, arrays: Arrays, name: str) -> Array:
         array = arrays.get(name)
         if array is None:
-            found = ", ".join(key for key in arrays if arrays[key] is not None) or "none"
-            raise self.reject(
-                f"there is no array '{name}' (found: {found}). "
+            present = ", ".join(key for key in arrays if arrays[key] is not None) or "none"
+            raise self.input_error(
+                f"there is no array '{name}' (found: {present}). "
                 f"If it has another name, map it in the config: inputs: {{{name}: NAME}}. "
                 "`detpost inspect` tells which stage a file is for."
             )
         return as_array(array)
 
-    def reject(self, problem: str) -> InputError:
+    def input_error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")
 
     def wrong_shape(self, name: str, array: Array, expected: str, hint: str = "") -> InputError:
         problem = f"{name} must have shape {expected}, got {tuple(array.shape)}."
-        return self.reject(f"{problem} {hint}".rstrip())
+        return self.input_error(f"{problem} {hint}".rstrip())
 
 
 class Head(Stage):
@@ -64,7 +64,7 @@ class Head(Stage):
         """(N,) or (B, N): how an array begins if `source_index` picks its rows."""
         return None
 
-    def doubts(self, arrays: Arrays) -> list[str]:
+    def input_warnings(self, arrays: Arrays) -> list[str]:
         """Likely mix-ups in these NumPy arrays, each a sentence naming the option to set.
 
         This reads every value, so the command line asks for it and the Python calls do not.
@@ -75,7 +75,9 @@ class Head(Stage):
 class Step(Stage):
     """A stage that turns detections into detections."""
 
-    def apply(self, found: Detections, arrays: Arrays, device: str | None = None) -> Detections:
+    def apply(
+        self, detections: Detections, arrays: Arrays, device: str | None = None
+    ) -> Detections:
         """`arrays` is the input that `found` came from, for the stage's own `inputs`."""
         raise NotImplementedError
 

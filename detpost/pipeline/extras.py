@@ -4,39 +4,39 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from detpost.backend.arrays import Array, as_array, astype, is_tensor, like, namespace, to_numpy
+from detpost.base.arrays import Array, as_array, astype, is_tensor, like, namespace, to_numpy
+from detpost.base.errors import InputError
 from detpost.detections.result import SPACES, Detections
-from detpost.errors import InputError
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import DESCRIPTIONS, MODEL_ARRAYS
 
 _IMAGE_ARRAYS = {"image_hw": (2,), "input_hw": (2,), "ratio": ()}
 
 
-def describe(found: Detections, arrays: Arrays) -> None:
+def describe(detections: Detections, arrays: Arrays) -> None:
     """Give a new result the ids, sizes, class names and space that its input states."""
-    count = found.image_count
+    count = detections.image_count
     if "image_ids" in arrays:
-        found.image_ids = _image_ids(arrays["image_ids"], count)
-    if found.image_shape is None and "image_shape" in arrays:
+        detections.image_ids = _image_ids(arrays["image_ids"], count)
+    if detections.image_shape is None and "image_shape" in arrays:
         shape = _for_each_image("image_shape", arrays["image_shape"], count, (2,))
-        found.image_shape = astype(like(shape, found.scores), "float32")
-    if found.class_names is None and "class_names" in arrays:
-        found.class_names = _text(to_numpy(arrays["class_names"])).reshape(-1)
-    if found.space == "unknown" and "space" in arrays:
-        found.space = " ".join(_text(to_numpy(arrays["space"])).flat).lower()
-        if found.space not in SPACES:
-            raise InputError(f"space must be one of {', '.join(SPACES)}; got '{found.space}'.")
+        detections.image_shape = astype(like(shape, detections.scores), "float32")
+    if detections.class_names is None and "class_names" in arrays:
+        detections.class_names = _text(to_numpy(arrays["class_names"])).reshape(-1)
+    if detections.space == "unknown" and "space" in arrays:
+        detections.space = " ".join(_text(to_numpy(arrays["space"])).flat).lower()
+        if detections.space not in SPACES:
+            raise InputError(f"space must be one of {', '.join(SPACES)}; got '{detections.space}'.")
     for name, shape in _IMAGE_ARRAYS.items():
-        if name in arrays and name not in found.image_extras:
+        if name in arrays and name not in detections.image_extras:
             array = as_array(arrays[name])
             if name == "ratio" and tuple(array.shape) not in ((), (1,), (count,)):
                 continue  # Someone else's ratio, such as one for each axis.
-            found.image_extras[name] = _for_each_image(name, array, count, shape)
+            detections.image_extras[name] = _for_each_image(name, array, count, shape)
 
 
 def carry_extras(
-    found: Detections,
+    detections: Detections,
     arrays: Arrays,
     names: Iterable[str],
     rows: tuple[int, ...] | None,
@@ -46,7 +46,7 @@ def carry_extras(
 
     `rows` is how an array with a value for each input row begins. `roles` is the config's `extras`.
     """
-    doubts, count = [], found.image_count
+    input_warnings, count = [], detections.image_count
     for key in names:
         array = _native(as_array(arrays[key]))
         prefix, _, rest = key.partition(".")
@@ -54,21 +54,23 @@ def carry_extras(
         stated = roles.get(key, stated)
         fitting = [stated] if stated else _fitting_roles(tuple(array.shape), rows, count)
         if len(fitting) != 1:
-            doubts.append(_doubt(key, tuple(array.shape), fitting, count))
+            input_warnings.append(_role_warning(key, tuple(array.shape), fitting, count))
         if fitting[:1] == ["row"]:
-            found.row_extras.setdefault(name, _picked_rows(name, array, rows, found))
+            detections.row_extras.setdefault(name, _picked_rows(name, array, rows, detections))
         elif fitting == ["image"]:
-            found.image_extras.setdefault(name, _with_image_axis(name, array, count))
-    return doubts
+            detections.image_extras.setdefault(name, _with_image_axis(name, array, count))
+    return input_warnings
 
 
-def carry_plain(found: Detections, arrays: Arrays) -> list[str]:
+def carry_plain(detections: Detections, arrays: Arrays) -> list[str]:
     """`describe` and `carry_extras` for plain arrays that were read as a result, by no stage."""
-    describe(found, arrays)
-    taken = {*found.to_arrays(), *DESCRIPTIONS, *MODEL_ARRAYS}
+    describe(detections, arrays)
+    taken = {*detections.to_arrays(), *DESCRIPTIONS, *MODEL_ARRAYS}
     # A stored source_index does not tell where each ranked row stands in this file.
-    rows = None if "source_index" in arrays else (len(found),)
-    return carry_extras(found, arrays, [name for name in arrays if name not in taken], rows, {})
+    rows = None if "source_index" in arrays else (len(detections),)
+    return carry_extras(
+        detections, arrays, [name for name in arrays if name not in taken], rows, {}
+    )
 
 
 def _fitting_roles(shape: tuple[int, ...], rows: tuple[int, ...] | None, count: int) -> list[str]:
@@ -78,7 +80,7 @@ def _fitting_roles(shape: tuple[int, ...], rows: tuple[int, ...] | None, count: 
     return ["row", *by_image] if len(rows) == 1 and count else ["row"]
 
 
-def _doubt(name: str, shape: tuple[int, ...], fitting: list[str], count: int) -> str:
+def _role_warning(name: str, shape: tuple[int, ...], fitting: list[str], count: int) -> str:
     fix = (
         f"Name it row.{name} or image.{name}; or say row, image or drop in the config's extras, "
         f"or with --set extras.{name}=ROLE."
@@ -91,7 +93,9 @@ def _doubt(name: str, shape: tuple[int, ...], fitting: list[str], count: int) ->
     return f"there is one row and one image, and '{name}' was taken to follow the row. {fix}"
 
 
-def _picked_rows(name: str, array: Array, rows: tuple[int, ...] | None, found: Detections) -> Array:
+def _picked_rows(
+    name: str, array: Array, rows: tuple[int, ...] | None, detections: Detections
+) -> Array:
     if rows is None:
         raise InputError(f"'{name}' cannot follow rows: this stage's input has none.")
     if tuple(array.shape[: len(rows)]) != rows:
@@ -99,8 +103,8 @@ def _picked_rows(name: str, array: Array, rows: tuple[int, ...] | None, found: D
             f"'{name}' is to follow the rows, so its shape must begin with {rows}; "
             f"got {tuple(array.shape)}."
         )
-    index = like(found.source_index, array)
-    return array[index] if len(rows) == 1 else array[like(found.image_index, array), index]
+    index = like(detections.source_index, array)
+    return array[index] if len(rows) == 1 else array[like(detections.image_index, array), index]
 
 
 def _with_image_axis(name: str, array: Array, count: int) -> Array:

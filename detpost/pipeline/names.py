@@ -3,9 +3,9 @@
 import re
 from collections.abc import Container, Mapping, Sequence
 
-from detpost.backend.arrays import Array, as_array, to_numpy
-from detpost.errors import ConfigError, InputError
-from detpost.ops.options import suggest
+from detpost.base.arrays import Array, as_array, to_numpy
+from detpost.base.errors import ConfigError, InputError
+from detpost.base.options import suggest
 from detpost.ops.stage import Head, Stage
 
 ALIASES = {
@@ -43,7 +43,7 @@ def first_reader(first: Stage) -> Head:
     """The stage that reads raw arrays. Before a step, that is an `nms` that suppresses nothing."""
     if isinstance(first, Head):
         return first
-    from detpost.ops.nms import Nms
+    from detpost.ops.suppression.nms import Nms
 
     shared = {key: value for key, value in first.given.items() if key in ("box_format", "angle")}
     return Nms(iou_threshold=None, **shared)

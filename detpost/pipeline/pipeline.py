@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, InputError
 from detpost.detections import Detections, is_result
-from detpost.errors import ConfigError, InputError
-from detpost.ops.box_input import GIVEN_ANGLE
+from detpost.ops.box_options import GIVEN_ANGLE
 from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
 from detpost.pipeline.config import Config
 from detpost.pipeline.extras import carry_extras, describe
@@ -64,7 +64,7 @@ class Pipeline:
         cls, config: str | PathLike[str], overrides: Mapping[str, Any] | None = None
     ) -> Pipeline:
         """Read a file, or the shipped config of that name. `overrides` is as in `with_options`."""
-        from detpost.pipeline.config_files import read_config
+        from detpost.pipeline.config import read_config
 
         return cls.__new__(cls)._configure(Config(read_config(config), str(config)), overrides)
 
@@ -147,9 +147,11 @@ class Pipeline:
             return []
         rows = bound.head.row_shape(bound.arrays)
         roles = {n: "image" for s in self._gathered if isinstance(s, Gather) for n in s.inputs}
-        doubts = carry_extras(found, bound.arrays, bound.spare, rows, {**roles, **self.extras})
+        input_warnings = carry_extras(
+            found, bound.arrays, bound.spare, rows, {**roles, **self.extras}
+        )
         unassigned = [name for name in bound.spare if name not in self.extras]
-        return doubts + lookalikes(bound.head, unassigned, bound.arrays)
+        return input_warnings + lookalikes(bound.head, unassigned, bound.arrays)
 
     def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
@@ -167,8 +169,8 @@ class Pipeline:
                 results = [stage.combine(results, common or {}, device)]
             elif isinstance(stage, Step):
                 results = [stage.apply(results[0], common or {}, device)]
-        (found,) = results
-        return found
+        (detections,) = results
+        return detections
 
     def _run_one(self, arrays: Arrays | Detections, device: str | None) -> Detections:
         if isinstance(arrays, Detections):
@@ -181,11 +183,11 @@ class Pipeline:
             )
         bound = self.bind({name: array for name, array in arrays.items() if array is not None})
         if bound.head is None:
-            found = Detections.from_arrays(arrays)
+            detections = Detections.from_arrays(arrays)
         else:
-            found = bound.head.detect(bound.arrays, device)
-        self.annotate(found, bound)
-        return self.refine(found, bound, device)
+            detections = bound.head.detect(bound.arrays, device)
+        self.annotate(detections, bound)
+        return self.refine(detections, bound, device)
 
     def _configure(self, config: Config, overrides: Mapping[str, Any] | None) -> Pipeline:
         for key, value in (overrides or {}).items():
@@ -204,7 +206,7 @@ class Pipeline:
         head = first_reader(self.stages[0])
         names = stage_names(own, common, [head, *self.stages], self.inputs)
         if head is not self.stages[0] and "boxes" not in names:
-            raise self.stages[0].reject(
+            raise self.stages[0].input_error(
                 f"it needs a result, or an array 'boxes' (found: {', '.join(own) or 'none'}). "
                 "For a network's raw arrays, begin the pipeline with the stage that decodes them."
             )
@@ -220,22 +222,22 @@ class Pipeline:
 
     def _check_takes_results(self) -> None:
         if not isinstance(self.stages[0], Step | Gather):
-            raise self.stages[0].reject(
+            raise self.stages[0].input_error(
                 "this input is a finished result, and the stage reads a network's raw arrays. "
                 "To thin a result further, use nms or filter."
             )
 
 
-def _idle_options(first: Stage, found: Detections, arrays: Arrays) -> list[str]:
+def _idle_options(first: Stage, detections: Detections, arrays: Arrays) -> list[str]:
     """A result says what its boxes are. An option that says otherwise is a misunderstanding."""
-    own = {"box_format": found.box_format}
-    if found.box_format == "rotated":
+    own = {"box_format": detections.box_format}
+    if detections.box_format == "rotated":
         own["angle"] = str(arrays.get(GIVEN_ANGLE, "cw_degrees"))
     return [
         f"this input is a result, whose {name} is {value}, so the option {name} has no effect on "
         "it. The option is for plain arrays, boxes and scores."
         for name, value in own.items()
-        if len(found) and first.given.get(name) not in (None, value)
+        if len(detections) and first.given.get(name) not in (None, value)
     ]
 
 

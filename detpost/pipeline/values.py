@@ -10,8 +10,8 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from detpost.errors import ConfigError
-from detpost.ops.options import Choice, Either, Kind, ListOf, MapOf, Number, Option, Text
+from detpost.base.errors import ConfigError
+from detpost.base.options import Choice, Either, Kind, ListOf, MapOf, Number, Option, Text
 
 _NULLS = ("", "~", "null", "none")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -34,7 +34,7 @@ class Written(str):
         return self
 
 
-def mistake(place: object, problem: str) -> ConfigError:
+def config_error(place: object, problem: str) -> ConfigError:
     """An error that begins with the origin of `place`, if it has one."""
     origin = getattr(place, "origin", "")
     return ConfigError(f"{origin}: {problem}" if origin else problem)
@@ -82,7 +82,9 @@ def _read(value: Any, kind: Kind | None) -> Any:
         key, item = (kind.key, kind.item) if isinstance(kind, MapOf) else (None, None)
         pairs = {_read(name, key): _read(each, item) for name, each in value.items()}
         if len(pairs) < len(value):
-            raise mistake(next(iter(value)), "two keys of this mapping mean the same. Keep one.")
+            raise config_error(
+                next(iter(value)), "two keys of this mapping mean the same. Keep one."
+            )
         return pairs
     if not isinstance(value, Written):
         return value
@@ -110,7 +112,9 @@ def _literal(value: Written, kind: Kind | None) -> Any:
         return int(word)
     if re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", word):
         thousands, decimal = word.replace(",", ""), word.replace(",", ".")
-        raise mistake(value, f"the comma in {value} is ambiguous. Write {thousands} or {decimal}.")
+        raise config_error(
+            value, f"the comma in {value} is ambiguous. Write {thousands} or {decimal}."
+        )
     if not re.fullmatch(_DECIMAL, word):
         return str(value)
     number = float(word.replace(",", "."))
@@ -125,7 +129,7 @@ def _refuse_decimal_commas(items: list[Any], valid: bool) -> None:
     if 0 < len(split) < len(items) - 1:
         for first, second in split:
             if not valid or first.lstrip("+-") == "0":
-                raise mistake(
+                raise config_error(
                     first,
                     f"in a list, {first},{second} may be one number with a decimal comma, or two. "
                     f"Write {first}.{second}, or put a space after the comma.",

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from detpost import limits
-from detpost.errors import ConfigError
-from detpost.pipeline.values import Written, mistake, split_by_comma
+from detpost.base import limits
+from detpost.base.errors import ConfigError
+from detpost.pipeline.values import Written, config_error, split_by_comma
 
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "seq", "map")
 
@@ -25,7 +25,7 @@ def parse_yaml(text: str, source: str, *, lines: bool = True) -> Any:
         problem = f"this is not valid YAML: {error.problem}{context}."
         hint = " Indent with spaces." if "\\t" in str(error.problem) else ""
         hint += " It holds no-break spaces; replace them with plain ones." * ("\xa0" in text)
-        raise mistake(builder.place(error.problem_mark), problem + hint) from None
+        raise config_error(builder.place(error.problem_mark), problem + hint) from None
     except yaml.YAMLError:
         raise ConfigError(f"{source}: this is not YAML; it holds control characters.") from None
     except RecursionError:
@@ -57,7 +57,7 @@ class _Builder:
             if _kind(event) == "DocumentStart":
                 if seen:
                     problem = "a second YAML document begins here. A config is one document."
-                    raise mistake(self.place(event.start_mark), problem)
+                    raise config_error(self.place(event.start_mark), problem)
                 tree, seen = self.node(next(self.events), 1)[0], True
         return tree
 
@@ -66,14 +66,14 @@ class _Builder:
         place, before = self.place(event.start_mark), self.values
         if _kind(event) == "Alias":
             if event.anchor not in self.anchors:
-                raise mistake(place, f"*{event.anchor} refers to no finished &{event.anchor}.")
+                raise config_error(place, f"*{event.anchor} refers to no finished &{event.anchor}.")
             value, size, height = self.anchors[event.anchor]
             self.count(place, size, depth + height - 1)
             return value, height
         self.count(place, 1, depth)
         tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
         if tag and tag not in _PLAIN_TAGS:
-            raise mistake(place, f"a config holds plain values only. Remove the tag '{tag}'.")
+            raise config_error(place, f"a config holds plain values only. Remove the tag '{tag}'.")
         if _kind(event) == "Scalar":
             quoted = bool(event.style) or tag == "str"
             span = None if quoted else (event.start_mark.index, event.end_mark.index)
@@ -106,7 +106,7 @@ def _mapping(flat: list[Any], place: Written) -> dict[Written, Any]:
     merged: dict[Written, Any] = {}
     for key, value in zip(flat[::2], flat[1::2], strict=True):
         if not isinstance(key, Written):
-            raise mistake(place, "a key must be a word or a number, not a list or mapping.")
+            raise config_error(place, "a key must be a word or a number, not a list or mapping.")
         last = next(reversed(own), None)
         if last is not None and value == "" and split_by_comma(own[last], key):
             # YAML reads {eta: 0,9} as the two keys eta and 9.
@@ -114,11 +114,11 @@ def _mapping(flat: list[Any], place: Written) -> dict[Written, Any]:
         elif key == "<<":
             for parent in reversed(value) if isinstance(value, list) else [value]:
                 if not isinstance(parent, dict):
-                    raise mistake(key, "<< must be given a mapping, or a list of them.")
+                    raise config_error(key, "<< must be given a mapping, or a list of them.")
                 merged.update(parent)
         elif key in own:
             first = next(other for other in own if other == key)
-            raise mistake(key, f"duplicate key '{key}' (first at {first.origin}). Keep one.")
+            raise config_error(key, f"duplicate key '{key}' (first at {first.origin}). Keep one.")
         else:
             own[key] = value
     return {**{key: value for key, value in merged.items() if key not in own}, **own}

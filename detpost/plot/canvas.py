@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from detpost.backend.arrays import Array
-from detpost.detections import atomic_output
-from detpost.errors import ConfigError
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError
+from detpost.base.files import atomic_output
 
 Colour = tuple[int, int, int]
 

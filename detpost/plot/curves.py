@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from detpost.backend.arrays import Array
-from detpost.evaluate.boxes import BoxScore
-from detpost.evaluate.poses import AUC_LIMIT, PoseScore
-from detpost.evaluate.precision import HIT, precision_at
-from detpost.evaluate.scoring import Score
+from detpost.base.arrays import Array
+from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
+from detpost.evaluate.metrics.protocols import HIT, precision_at
+from detpost.evaluate.metrics.scoring import Score
 from detpost.plot.figures import literal, save_chart
 
 _NAMED_CLASSES = 10

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
-from detpost.errors import InputError, warn
+from detpost.detections.geometry import rotation_matrices
 from detpost.evaluate.geometry import corners, enclosing
-from detpost.evaluate.precision import FALSE_ALARM, HIT, IGNORED
+from detpost.evaluate.metrics.match_status import MISS, judge
+from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED
 from detpost.evaluate.truth import Truth
-from detpost.evaluate.verdicts import MISS, judge
-from detpost.formats.rotations import rotation_matrices
 from detpost.plot.canvas import Canvas, Colour
 
-VERDICTS: dict[int, tuple[str, Colour]] = {
+STATUSES: dict[int, tuple[str, Colour]] = {
     HIT: ("hits", (60, 220, 130)),
     FALSE_ALARM: ("false alarms", (255, 85, 85)),
     MISS: ("misses", (255, 215, 40)),
@@ -38,7 +38,7 @@ class Camera(NamedTuple):
 
 class _Shapes(NamedTuple):
     found: Detections
-    verdicts: Array
+    statuses: Array
 
 
 class Drawing:
@@ -50,26 +50,26 @@ class Drawing:
 
     def __init__(
         self,
-        found: Detections,
+        detections: Detections,
         truth: Truth | None = None,
         *,
         classes: dict[int, str] | None = None,
         tags: bool = True,
         **matching: Any,
     ) -> None:
-        found, self._tags = found.numpy().ranked(), tags
+        detections, self._tags = detections.numpy().ranked(), tags
         self._names = dict(classes or {})
-        if found.class_names is not None and (truth is None or not truth.classes):
-            self._names |= dict(enumerate(found.class_names.tolist()))
+        if detections.class_names is not None and (truth is None or not truth.classes):
+            self._names |= dict(enumerate(detections.class_names.tolist()))
         self._objects: _Shapes | None = None
-        verdicts = None
+        statuses = None
         if truth is not None:
-            found, truth, verdicts, fates = judge(found, truth, **matching)
+            detections, truth, statuses, fates = judge(detections, truth, **matching)
             self._objects = _Shapes(truth.objects, fates)
             self._names |= truth.classes
-            found.image_extras = truth.objects.image_extras | found.image_extras
-        self._detections = _Shapes(found, verdicts)
-        self.found, self.ids = found, found.image_ids.tolist()
+            detections.image_extras = truth.objects.image_extras | detections.image_extras
+        self._detections = _Shapes(detections, statuses)
+        self.found, self.ids = detections, detections.image_ids.tolist()
 
     def picture(
         self,
@@ -96,12 +96,12 @@ class Drawing:
         shapes = [(layer, row) for layer in layers for row in range(len(layer.found))]
         outlines = [_outline(canvas, *shape, camera) for shape in reversed(shapes)][::-1]
         if self._objects is not None:
-            verdicts = np.concatenate([layers[0].verdicts, fates[fates == MISS]])
-            for verdict, (name, colour) in VERDICTS.items():
-                if (count := np.count_nonzero(verdicts == verdict)) or verdict != IGNORED:
+            statuses = np.concatenate([layers[0].statuses, fates[fates == MISS]])
+            for status, (name, colour) in STATUSES.items():
+                if (count := np.count_nonzero(statuses == status)) or status != IGNORED:
                     legend.append((f"{name}: {count}", colour))
         if camera is not None and found.poses is not None and not found.has_rotation:
-            legend.append(("no rotation estimated", VERDICTS[IGNORED][1]))
+            legend.append(("no rotation estimated", STATUSES[IGNORED][1]))
         canvas.legend(legend)
         for (layer, row), points in zip(shapes, outlines, strict=True):
             if self._tags and len(points):
@@ -144,12 +144,12 @@ class Drawing:
 
 def _of_image(shapes: _Shapes, image: int) -> _Shapes:
     start, stop = np.searchsorted(shapes.found.image_index, [image, image + 1])
-    verdicts = None if shapes.verdicts is None else shapes.verdicts[start:stop]
-    return _Shapes(shapes.found.images(image, image + 1), verdicts)
+    statuses = None if shapes.statuses is None else shapes.statuses[start:stop]
+    return _Shapes(shapes.found.images(image, image + 1), statuses)
 
 
-def _check_fit(found: Detections, shape: Array, photograph: Image.Image) -> None:
-    if found.space == "network":
+def _check_fit(detections: Detections, shape: Array, photograph: Image.Image) -> None:
+    if detections.space == "network":
         raise InputError(
             "the boxes are in the network's pixels, not the photograph's. Add a rescale stage, "
             "or leave out --images to draw them on a blank sheet."
@@ -158,7 +158,7 @@ def _check_fit(found: Detections, shape: Array, photograph: Image.Image) -> None
         *shape, *photograph.size
     ):
         warn(
-            f"image {found.image_ids[0]}: the photograph is {photograph.width} wide and "
+            f"image {detections.image_ids[0]}: the photograph is {photograph.width} wide and "
             f"{photograph.height} high, but the boxes are for {shape[1]:g} and {shape[0]:g}. "
             "Are height and width swapped in image_hw or --images?"
         )
@@ -177,8 +177,8 @@ def _around(boxes: list[Array]) -> Array:
 
 
 def _colour(shapes: _Shapes, row: int) -> Colour:
-    if shapes.verdicts is not None:
-        return VERDICTS[shapes.verdicts[row]][1]
+    if shapes.statuses is not None:
+        return STATUSES[shapes.statuses[row]][1]
     # Steps of the golden ratio keep the hues of nearby labels apart.
     hue = (0.46 + int(shapes.found.labels[row]) * 0.618034) % 1
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.52, 1))

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from detpost.detections import atomic_output
-from detpost.errors import ConfigError
+from detpost.base.errors import ConfigError
+from detpost.base.files import atomic_output
 
 CHART_FORMATS = ("png", "jpg", "jpeg", "svg", "pdf")
 

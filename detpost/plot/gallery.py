@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError, InputError, warn
 from detpost.detections import Detections
-from detpost.errors import ConfigError, InputError, warn
 from detpost.evaluate.truth.truth import pick_images
 from detpost.formats import Images, match_images
-from detpost.formats.folders import to_file_name
-from detpost.ops.filter import Filter
-from detpost.plot.backdrops import find_photographs, open_photograph
+from detpost.formats.text.folders import to_file_name
+from detpost.ops.transforms.filter import Filter
+from detpost.plot.backgrounds import find_photographs, open_photograph
 from detpost.plot.canvas import contact_sheet, picture_format, save_picture
 from detpost.plot.draw import Camera, Drawing
 
@@ -24,15 +24,17 @@ Votes = Iterable[tuple[int, Array, Camera | None]]
 
 
 def select(
-    found: Detections, ids: Sequence[str], limit: int | None, score_threshold: float | None
+    detections: Detections, ids: Sequence[str], limit: int | None, score_threshold: float | None
 ) -> Detections:
     """The images with these ids, or else all; of those the first `limit`; and the higher scores."""
-    images = np.arange(found.image_count)
+    images = np.arange(detections.image_count)
     if ids:
-        images = match_images(np.array(ids), Images(found.image_ids), "the results")
+        images = match_images(np.array(ids), Images(detections.image_ids), "the results")
     if not len(images):
         raise InputError("the results list no images, so there is nothing to draw.")
-    return Filter(score_threshold=score_threshold).apply(pick_images(found, images[:limit]), {})
+    return Filter(score_threshold=score_threshold).apply(
+        pick_images(detections, images[:limit]), {}
+    )
 
 
 class Gallery:

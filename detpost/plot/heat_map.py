@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from detpost.evaluate.grid import STAGE
 from detpost.evaluate.report import figure_text
-from detpost.evaluate.sweep_report import value_text
-from detpost.evaluate.sweeping import Sweep
 from detpost.plot.figures import literal, save_chart
+from detpost.sweep.grid import STAGE
+from detpost.sweep.report import value_text
+from detpost.sweep.trials import Sweep
 
 _MOST_WRITTEN = 30
 """With more rows or columns than this, the cells are too small for their figures."""

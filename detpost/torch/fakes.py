@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detpost.backend.arrays import Array
 from detpost.backend.boxes import BOX_FORMATS, is_wide
 from detpost.backend.engine import padded_shape
-from detpost.ops.decay import Decay
+from detpost.base.arrays import Array
 from detpost.ops.engine_head import EngineHead
-from detpost.ops.nms import Nms
-from detpost.ops.pyramid import PyramidHead
+from detpost.ops.heads.pyramid import PyramidHead
+from detpost.ops.heads.yolo import Yolo
 from detpost.ops.stage import Arrays
-from detpost.ops.yolo import Yolo
+from detpost.ops.suppression.decay import Decay
+from detpost.ops.suppression.nms import Nms
 
 
 def nms(boxes: Tensor, *_: Any) -> Tensor:

@@ -13,19 +13,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detpost.backend.arrays import Array
-from detpost.ops.box_head import BoxHead
-from detpost.ops.detr import Detr
+from detpost.base.arrays import Array
 from detpost.ops.engine_head import EngineHead
-from detpost.ops.fcos import Fcos
+from detpost.ops.heads.box_head import BoxHead
+from detpost.ops.heads.detr import Detr
+from detpost.ops.heads.fcos import Fcos
+from detpost.ops.heads.proposals import Proposals
+from detpost.ops.heads.retinanet import Retinanet
+from detpost.ops.heads.ssd import Ssd
+from detpost.ops.heads.yolo import Yolo
 from detpost.ops.iou import Iou
-from detpost.ops.matrix_nms import MatrixNms
-from detpost.ops.nms import Nms
-from detpost.ops.proposals import Proposals
-from detpost.ops.retinanet import Retinanet
-from detpost.ops.soft_nms import SoftNms
-from detpost.ops.ssd import Ssd
-from detpost.ops.yolo import Yolo
+from detpost.ops.suppression.decay import MatrixNms, SoftNms
+from detpost.ops.suppression.nms import Nms
 from detpost.torch import fakes
 
 _HEADS: dict[str, type[EngineHead]] = {
@@ -88,9 +87,15 @@ def _padded(stage: EngineHead, arrays: dict[str, Array], device: str | None) -> 
 
 
 def _flat(stage: EngineHead, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
-    found = stage.detect(arrays, device)
-    rows = found.boxes, found.scores, found.labels, found.image_index, found.source_index
-    return *rows, torch.from_numpy(found.image_ids)
+    detections = stage.detect(arrays, device)
+    rows = (
+        detections.boxes,
+        detections.scores,
+        detections.labels,
+        detections.image_index,
+        detections.source_index,
+    )
+    return *rows, torch.from_numpy(detections.image_ids)
 
 
 def _register(name: str, schema: str, kernel: Any, fake: Any, *, waits: bool) -> None:

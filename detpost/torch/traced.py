@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.fx.experimental import symbolic_shapes
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.stage import Arrays

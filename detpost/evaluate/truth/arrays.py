@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from detpost.backend.arrays import Array
-from detpost.detections import Detections, concatenate, reading
-from detpost.errors import InputError, warn
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
+from detpost.base.files import reading
+from detpost.detections import Detections, concatenate
 from detpost.evaluate.truth.classes import read_classes
 from detpost.evaluate.truth.truth import Truth, true_objects
 from detpost.formats import name_images, read_arrays, read_detections
@@ -18,45 +19,46 @@ _GT_COLUMNS = 13
 
 def read(files: Sequence[Path]) -> Truth:
     """Scores are not looked at. The row extras iscrowd, difficult and area are."""
-    found = concatenate([_objects(file) for file in files])
-    if (found.scores < 0.5).any() and np.ptp(found.scores) > 0:
+    detections = concatenate([_objects(file) for file in files])
+    if (detections.scores < 0.5).any() and np.ptp(detections.scores) > 0:
         warn(
-            f"the ground truth is a result with scores down to {found.scores.min():.3g}, and every "
+            f"the ground truth is a result with scores down to {detections.scores.min():.3g}, "
+            "and every "
             "row counts as an object. Filter it first, or are RESULTS and --gt swapped?"
         )
-    names = [] if found.class_names is None else found.class_names.tolist()
+    names = [] if detections.class_names is None else detections.class_names.tolist()
     classes = {label: name for label, name in enumerate(names) if name}
     if classes:
-        classes = {label: str(label) for label in np.unique(found.labels).tolist()} | classes
-    if found.poses is not None:
-        return Truth(found, classes, "pose")
-    return Truth(found, classes, "coco" if found.box_format == "xyxy" else "dota")
+        classes = {label: str(label) for label in np.unique(detections.labels).tolist()} | classes
+    if detections.poses is not None:
+        return Truth(detections, classes, "pose")
+    return Truth(detections, classes, "coco" if detections.box_format == "xyxy" else "dota")
 
 
 def read_yolo(files: Sequence[Path]) -> Truth:
-    found = concatenate([read_detections(file, "yolo") for file in files])
+    detections = concatenate([read_detections(file, "yolo") for file in files])
     listed = files[0].with_name(CLASS_LIST)
-    return Truth(found, read_classes(listed) if listed.exists() else {})
+    return Truth(detections, read_classes(listed) if listed.exists() else {})
 
 
 def _objects(file: Path) -> Detections:
     arrays = read_arrays(file)
     with reading(file):
         if "gt" in arrays:
-            found = _from_gt(arrays)
+            detections = _from_gt(arrays)
         elif "boxes" in arrays or "poses" in arrays:
             ranks = np.zeros(
                 arrays["boxes" if "boxes" in arrays else "poses"].shape[:1], np.float32
             )
-            found = Detections.from_arrays({"scores": ranks, **arrays})
+            detections = Detections.from_arrays({"scores": ranks, **arrays})
         else:
             raise InputError(
                 f"ground truth needs an array boxes, poses or gt; found {list(arrays)}."
             )
     return (
-        found
+        detections
         if "image_ids" in arrays
-        else found.replace(image_ids=name_images(file, found.image_count))
+        else detections.replace(image_ids=name_images(file, detections.image_count))
     )
 
 
@@ -76,7 +78,7 @@ def _from_gt(arrays: dict[str, Array]) -> Detections:
     ids = np.ravel(arrays.get("image_ids", np.arange(count)))
     if ((rows[:, 0] < 0) | (rows[:, 0] >= len(ids))).any():
         raise InputError(f"the first column of gt must be an image from 0 to {len(ids) - 1}.")
-    found = true_objects(ids, rows[:, 0], rows[:, 1])
+    detections = true_objects(ids, rows[:, 0], rows[:, 1])
     if "class_names" in arrays:
-        found.class_names = np.ravel(arrays["class_names"]).astype(str)
-    return found.replace(poses=rows[:, 6:].astype(float), has_rotation=True).ranked()
+        detections.class_names = np.ravel(arrays["class_names"]).astype(str)
+    return detections.replace(poses=rows[:, 6:].astype(float), has_rotation=True).ranked()

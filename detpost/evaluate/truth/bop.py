@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from detpost.errors import InputError
+from detpost.base.errors import InputError
+from detpost.detections.geometry import quaternions_of
 from detpost.evaluate.truth.truth import Truth, true_objects
-from detpost.formats.rotations import quaternions_of
 
 
 def read(files: Sequence[Path], documents: Sequence[Any]) -> Truth:
@@ -38,5 +38,5 @@ def read(files: Sequence[Path], documents: Sequence[Any]) -> Truth:
             ) from None
     turns = quaternions_of(np.reshape(rotations, (-1, 3, 3)))
     poses = np.concatenate([turns, np.reshape(translations, (-1, 3))], axis=1)
-    found = true_objects(ids, image_index, labels).replace(poses=poses, has_rotation=True)
-    return Truth(found, metric="pose")
+    detections = true_objects(ids, image_index, labels).replace(poses=poses, has_rotation=True)
+    return Truth(detections, metric="pose")

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from detpost.detections import reading
-from detpost.detections.files import FilePath
-from detpost.errors import InputError
+from detpost.base.errors import InputError
+from detpost.base.files import FilePath, reading
+from detpost.base.text import parse_json, read_text
 from detpost.formats.images import coco_categories
-from detpost.formats.yolo import listed_classes
-from detpost.text import parse_json, read_text
+from detpost.formats.text.yolo import listed_classes
 
 
 def read_classes(path: FilePath) -> dict[int, str]:

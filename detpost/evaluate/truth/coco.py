@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.arrays import Array
-from detpost.errors import InputError, warn
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
 from detpost.evaluate.truth.truth import Truth, true_objects
 from detpost.formats.images import coco_images
-from detpost.ops.doubts import look_like_corners
+from detpost.ops.input_checks import look_like_corners
 
 
 def read(document: Any) -> Truth:

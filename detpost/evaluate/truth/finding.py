@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from detpost.batch.sources import expand_inputs
-from detpost.detections import reading
-from detpost.detections.files import FilePath
+from detpost.base.errors import ConfigError, InputError, warn
+from detpost.base.files import FilePath, reading
+from detpost.base.text import parse_json, read_text
+from detpost.batch.inputs import expand_inputs
 from detpost.detections.schema import RECORD
-from detpost.errors import ConfigError, InputError, warn
 from detpost.evaluate.truth import arrays, bop, coco, named
 from detpost.evaluate.truth.truth import Truth
-from detpost.evaluate.units import metres_per_unit
+from detpost.evaluate.truth.units import metres_per_unit
 from detpost.formats import Images, folder_format, read_images
 from detpost.formats.catalog import CLASS_LIST, DOTA_FILE
-from detpost.text import parse_json, read_text
 
 TRUTH_FORMATS = ("coco", "dota", "voc", "yolo", "bop", "detections")
 _INNER_FOLDERS = ("labelTxt", "Annotations", "labels")

@@ -8,15 +8,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from detpost.backend.arrays import Array
-from detpost.detections import reading
-from detpost.errors import InputError
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError
+from detpost.base.files import reading
+from detpost.base.text import read_text
+from detpost.detections.classes import name_key
 from detpost.evaluate.truth.truth import Truth, true_objects
-from detpost.formats.folders import from_file_name
-from detpost.formats.numbers import NumberReader
-from detpost.formats.words import split_words
-from detpost.ops.class_names import name_key
-from detpost.text import read_text
+from detpost.formats.text.folders import from_file_name
+from detpost.formats.text.numbers import NumberReader, split_words
 
 # A subset of a benchmark may lack a class that a detector of that benchmark still reports.
 _DOTA_CLASSES = """plane baseball-diamond bridge ground-track-field small-vehicle large-vehicle ship
@@ -61,7 +60,7 @@ def _dota_objects(text: str) -> list[_Object]:
     for row, words in enumerate(lines):
         if len(words) < 9:
             expected = "8 coordinates, the class, and optionally the difficulty"
-            raise numbers.reject(row, f"a DOTA label has {expected}; got {len(words)} fields.")
+            raise numbers.input_error(row, f"a DOTA label has {expected}; got {len(words)} fields.")
     names = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
     boxes = _boxes({name: [words[n] for words in lines] for n, name in enumerate(names)}, numbers)
     objects = []
@@ -91,7 +90,7 @@ def _voc_objects(elements: list[ElementTree.Element]) -> list[_Object]:
 
     numbers, names = NumberReader(lambda row: f"object {row + 1}"), texts("name")
     if "" in names:
-        raise numbers.reject(names.index(""), "<name> is missing.")
+        raise numbers.input_error(names.index(""), "<name> is missing.")
     sides = {f"<{side}>": texts(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")}
     difficult = [text.lower() in ("1", "true") for text in texts("difficult")]
     return list(map(_Object, names, _boxes(sides, numbers), difficult))
@@ -100,7 +99,7 @@ def _voc_objects(elements: list[ElementTree.Element]) -> list[_Object]:
 def _boxes(columns: dict[str, list[str]], numbers: NumberReader) -> list[list[float]]:
     boxes = np.column_stack(list(numbers.floats(columns).values()))
     for row in np.flatnonzero(~np.isfinite(boxes).all(axis=1)):
-        raise numbers.reject(row, "a coordinate is NaN or infinite.")
+        raise numbers.input_error(row, "a coordinate is NaN or infinite.")
     return list(boxes.tolist())
 
 
@@ -125,11 +124,11 @@ def _gather(
             f"the ground truth has classes that --classes lacks: {', '.join(unlisted)}."
         )
 
-    found = true_objects(
+    detections = true_objects(
         [from_file_name(file.stem) for file in files],
         np.repeat(np.arange(len(files)), list(map(len, images))),
         [labels[spellings[item.name]] for item in objects],
         np.array([item.box for item in objects], float).reshape(-1, 8 if metric == "dota" else 4),
         difficult=[item.difficult for item in objects],
     )
-    return Truth(found.replace(image_shape=shapes), classes, metric, numbered)
+    return Truth(detections.replace(image_shape=shapes), classes, metric, numbered)

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from detpost.backend.arrays import Array
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError
 from detpost.detections import Detections, concatenate
-from detpost.errors import InputError
 from detpost.formats import ImageMatcher, Images
 
 
@@ -61,17 +61,17 @@ class Truth:
         return replace(self, objects=pick_images(self.objects, images))
 
 
-def pick_images(found: Detections, images: Array) -> Detections:
+def pick_images(detections: Detections, images: Array) -> Detections:
     """The result on these images alone, in this order."""
-    places = np.full(found.image_count, -1)
+    places = np.full(detections.image_count, -1)
     places[images] = np.arange(len(images))
-    index = places[found.image_index]
+    index = places[detections.image_index]
     rows = np.argsort(index, kind="stable")[np.count_nonzero(index < 0) :]
-    return found.take(rows).replace(
+    return detections.take(rows).replace(
         image_index=index[rows],
-        image_ids=found.image_ids[images],
-        image_shape=None if found.image_shape is None else found.image_shape[images],
-        image_extras={name: array[images] for name, array in found.image_extras.items()},
+        image_ids=detections.image_ids[images],
+        image_shape=None if detections.image_shape is None else detections.image_shape[images],
+        image_extras={name: array[images] for name, array in detections.image_extras.items()},
     )
 
 

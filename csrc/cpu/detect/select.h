@@ -1,0 +1,14 @@
+// Reading scores: once, in the network's own layout and type.
+#pragma once
+
+#include "common/detect/rule.h"
+#include "cpu/buffer.h"
+#include "cpu/target.h"
+
+DETPOST_TARGET_BEGIN
+
+// Appends the keys of a level's candidates in one image, in the order of their positions.
+void select(const Head& head, const Level& level, int64_t image, float threshold,
+            Buffer<float>& scratch, Buffer<Key>& keys);
+
+DETPOST_TARGET_END

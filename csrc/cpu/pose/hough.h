@@ -1,0 +1,16 @@
+// Hough voting on the CPU. Both return hough::kRefused for input that cannot be used.
+#pragma once
+
+#include "common/context.h"
+#include "common/pose/hough.h"
+
+namespace detpost::cpu {
+
+// Writes the detections in rank order, and returns their number.
+int64_t find_centres(const Context& context, const hough::HoughParams& params,
+                     const hough::Allocate& allocate);
+
+// Fills (image, y, x) with the most votes that any class has there, and returns 0.
+int64_t draw_votes(const Context& context, const hough::HoughParams& params, int32_t* maps);
+
+}  // namespace detpost::cpu

@@ -1,0 +1,69 @@
+// What the engine's kernels hand to each other: a list of keys for each segment, which is an image
+// or one level of an image.
+#pragma once
+
+#include "common/detect/engine.h"
+#include "cuda/block.cuh"
+#include "cuda/launch.cuh"
+
+namespace detpost::cuda {
+
+// The candidates of each segment, in no order.
+struct Candidates {
+  Key* keys;
+  uint32_t* counts;
+  int per_image;    // segments
+  int64_t stride;   // between the starts of two images' lists; unused for ragged input
+  int64_t longest;  // no segment has more
+  int64_t total;    // nor have all together
+
+  __host__ __device__ int64_t segments(const Head& head) const { return head.images * per_image; }
+
+  __device__ uint32_t image_of(uint32_t segment) const { return segment / per_image; }
+
+  __device__ int64_t start(const Head& head, uint32_t segment) const {
+    const int64_t image = image_of(segment), per_row = head.candidates_per_row();
+    if (head.row_starts) return head.row_starts[image] * per_row;
+    return image * stride + head.levels[segment % per_image].first_row * per_row;
+  }
+};
+
+// The kept keys of each segment, in rank order.
+struct Survivors {
+  Key* keys;
+  int64_t* starts;
+  uint32_t* counts;
+  int per_image;
+  uint32_t* arrivals;  // see arrives_last
+  // Unless the result is padded: where each image's rows start, and the total for the host.
+  int64_t* output_starts;
+  int64_t* host_counter;
+
+  __device__ int64_t rows_of(int64_t image, int64_t cap) const {
+    int64_t rows = 0;
+    for (int i = 0; i < per_image; ++i) rows += counts[image * per_image + i];
+    return lesser(rows, cap);
+  }
+
+  // For one block, once every count is written.
+  __device__ void tally(int64_t images, int64_t cap) const {
+    if (!output_starts) return;
+    const int64_t total =
+        running_sums(images, output_starts, [&](int64_t image) { return rows_of(image, cap); });
+    if (threadIdx.x == 0) *static_cast<volatile int64_t*>(host_counter) = total;
+  }
+};
+
+// Keeps the scores that pass the threshold. `counts` must be zero.
+void select(const PlanSpec& plan, Context& context, const Candidates& candidates);
+
+// Joins the best `rule.top_n` candidates of each level into one list for each image.
+Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels);
+
+// The two ways to suppress, with the same result. Each sets `survivors.keys`.
+void sequential_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
+                    Survivors& survivors);
+void parallel_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
+                  Survivors& survivors);
+
+}  // namespace detpost::cuda

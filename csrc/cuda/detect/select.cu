@@ -1,0 +1,222 @@
+// Reading scores: once, in the network's own layout and type, by the whole GPU.
+#include "common/detect/score.h"
+#include "cuda/detect/rank.cuh"
+#include "cuda/detect/segments.cuh"
+
+namespace detpost::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kInFlight = 12;  // loads for each thread; 8 threads then cover COCO's classes at once
+
+// A block takes a tile of one level's rows, and `slices` threads share the classes of a row.
+struct Tiling {
+  int slices;
+  uint32_t first_tile[kMaxLevels + 1];  // of each level, within an image
+  float raw_floor;
+};
+
+// Reads the classes `first`, `first + step` and so on. NaN stands for those from `last` on.
+__device__ inline void read_classes(const View& view, int64_t row, uint32_t first, uint32_t step,
+                                    uint32_t last, float (&raw)[kInFlight]) {
+  const int left = int(last - first);
+  const int64_t start = row + first * view.column, stride = step * view.column;
+  const auto read = [&](auto* values, auto widen) {
+    values += start;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i, values += stride) {
+      raw[i] = int(i * step) < left ? widen(__ldg(values)) : bit_cast<float>(~0u);
+    }
+  };
+  if (view.dtype == Dtype::kFloat32 && view) {
+    read(view.as<float>(), [](float value) { return value; });
+  } else if (view.dtype == Dtype::kFloat16) {
+    read(view.as<uint16_t>(), [](uint16_t bits) { return widen_float16(bits); });
+  } else if (view.dtype == Dtype::kBfloat16) {
+    read(view.as<uint16_t>(), [](uint16_t bits) { return widen_bfloat16(bits); });
+  } else if (view) {
+    read(view.as<double>(), [](double value) { return float(value); });
+  } else {
+    for (float& value : raw) value = bit_cast<float>(~0u);
+    raw[0] = 1;
+  }
+}
+
+// Reserves `count` places in a segment's list, with one atomic for the warp if it can.
+__device__ inline Key* reserve(const Head& head, const Candidates& candidates, uint32_t segment,
+                               uint32_t count) {
+  if (!__any_sync(kAllLanes, count)) return nullptr;
+  uint32_t at = 0;
+  if (head.row_starts && __any_sync(kAllLanes, segment != __shfl_sync(kAllLanes, segment, 0))) {
+    if (count) at = atomicAdd(&candidates.counts[segment], count);
+  } else {
+    const Prefix<uint32_t> prefix = warp_prefix(count);
+    if (lane_index() == 0) at = atomicAdd(&candidates.counts[segment], prefix.total);
+    at = __shfl_sync(kAllLanes, at, 0) + prefix.before;
+  }
+  return candidates.keys + candidates.start(head, segment) + at;
+}
+
+// The key of the row's highest raw value among the classes from `first` up to `last`, with its
+// class as the position. kNoKey if there is none. Only slice 0 gets the row's.
+__device__ inline Key best_of_row(const View& view, int64_t row, uint32_t first, uint32_t last,
+                                  int slice, int slices, Key* row_keys) {
+  Key key = kNoKey;
+  for (uint32_t category = first + slice; category < last; category += kInFlight * slices) {
+    float raw[kInFlight];
+    read_classes(view, row, category, slices, last, raw);
+    float top = raw[0];
+    int best = 0;
+#pragma unroll
+    for (int i = 1; i < kInFlight; ++i) top = fmaxf(top, raw[i]);  // passes over NaN
+#pragma unroll
+    for (int i = kInFlight - 1; i >= 0; --i) best = raw[i] == top ? i : best;
+    if (top == top) key = lesser(key, make_key(top, category + best * slices));
+  }
+  if (slices == 1) return key;
+  row_keys[slice] = key;
+  __syncthreads();
+  for (int i = 1; i < slices && slice == 0; ++i) key = lesser(key, row_keys[i]);
+  return key;
+}
+
+__global__ void __launch_bounds__(kThreads)
+    select_scores(const __grid_constant__ Head head, const __grid_constant__ Tiling tiling,
+                  const float threshold, const Candidates candidates) {
+  __shared__ Key slice_keys[2 * kThreads];
+  __shared__ float peaks[kThreads], totals[kThreads];
+
+  const uint32_t tiles = tiling.first_tile[head.level_count], tile = blockIdx.x % tiles;
+  int level_index = 0;
+  while (tile >= tiling.first_tile[level_index + 1]) ++level_index;
+  const Level& level = head.levels[level_index];
+  const View& view = level.scores;
+
+  // Neighbouring threads read neighbouring elements: of one row's classes, or of one plane.
+  const int slices = tiling.slices, tile_rows = kThreads >> (__ffs(slices) - 1);
+  const bool by_class = magnitude(view.column) < magnitude(view.cell) && head.classes > 1;
+  const int fast_bits = __ffs(by_class ? slices : tile_rows) - 1;
+  const int fast = threadIdx.x & ((1 << fast_bits) - 1), slow = threadIdx.x >> fast_bits;
+  const int slice = by_class ? fast : slow, local = by_class ? slow : fast;
+  const uint32_t rows = uint32_t(level.rows());
+  const uint32_t index = (tile - tiling.first_tile[level_index]) * tile_rows + local;
+  const bool present = index < rows;
+  const uint32_t at = lesser(index, rows - 1);
+  Place place = place_of(level, blockIdx.x / tiles, at);
+  if (!by_class && level.anchors_per_cell > 1) {
+    place.cell = at % uint32_t(level.cells), place.anchor = at / uint32_t(level.cells);
+  }
+  if (head.row_starts) place.image = count_below(head.row_starts + 1, head.images, place.cell + 1);
+  const uint32_t segment =
+      uint32_t(place.image) * candidates.per_image + (candidates.per_image > 1 ? level_index : 0);
+  const uint32_t position =
+      (level.first_row + uint32_t(place.cell) * level.anchors_per_cell + place.anchor) *
+      head.classes;
+  const int64_t row = place.in(view);
+  Key* row_keys = slice_keys + local * (slices + 1);  // padded against bank conflicts
+
+  RowTerms terms;
+  terms.weight = row_weight(head, level, place);
+  if (head.activation == Activation::kSoftmax) {
+    terms.peak = score_of(best_of_row(view, row, 0, head.classes, slice, slices, row_keys));
+    if (slice == 0) {
+      float total = 0;
+      for (uint32_t category = 0; category < head.classes; category += kInFlight) {
+        float raw[kInFlight];
+        read_classes(view, row, category, 1, head.classes, raw);
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          if (category + i < head.classes) total += softmax_term(raw[i], terms.peak);
+        }
+      }
+      peaks[local] = terms.peak, totals[local] = total;
+    }
+    __syncthreads();
+    terms.peak = peaks[local], terms.total = totals[local];
+  }
+
+  if (head.candidates_per_row() == 1) {
+    const Key best =
+        best_of_row(view, row, head.first_class, head.last_class, slice, slices, row_keys);
+    const float score = class_score(head, score_of(best), terms);
+    const bool passes = present && slice == 0 && best != kNoKey && score >= threshold;
+    Key* out = reserve(head, candidates, segment, passes);
+    if (passes) *out = make_key(score, position + position_of(best));
+    return;
+  }
+  for (uint32_t first = head.first_class; first < head.last_class; first += kInFlight * slices) {
+    float scores[kInFlight];
+    read_classes(view, row, first + slice, slices, head.last_class, scores);
+    float top = -kInfinity;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) top = fmaxf(top, scores[i]);
+    const bool hopeless =
+        top < tiling.raw_floor || none_can_pass(class_score(head, top, terms), terms, threshold);
+    if (__all_sync(kAllLanes, hopeless)) continue;
+    uint32_t passing = 0;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (!(scores[i] >= tiling.raw_floor)) continue;
+      scores[i] = class_score(head, scores[i], terms);
+      passing |= uint32_t(present && scores[i] >= threshold) << i;
+    }
+    Key* out = reserve(head, candidates, segment, __popc(passing));
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (passing >> i & 1) *out++ = make_key(scores[i], position + first + slice + i * slices);
+    }
+  }
+}
+
+constexpr int kJoinThreads = 1024;
+
+__global__ void __launch_bounds__(kJoinThreads)
+    keep_best_of_levels(const __grid_constant__ Head head, const int64_t top_n,
+                        const Candidates levels, const Candidates joined) {
+  __shared__ RankMemory<kJoinThreads> memory;
+  const uint32_t count = levels.counts[blockIdx.x], image = levels.image_of(blockIdx.x);
+  const Key* keys = levels.keys + levels.start(head, blockIdx.x);
+  if (top_n == 0) return;
+  Key ceiling = kNoKey - 1;
+  if (count > top_n) ceiling = find_ceiling(keys, count, 0, top_n, top_n, memory);
+  copy_between<kJoinThreads>(keys, count, 0, ceiling, joined.keys + joined.start(head, image),
+                             &joined.counts[image]);
+}
+
+}  // namespace
+
+void select(const PlanSpec& plan, Context& context, const Candidates& candidates) {
+  const Head& head = plan.head;
+  Tiling tiling = {1, {}, raw_floor(head, plan.rule.score_threshold)};
+  while (tiling.slices < 8 && uint32_t(tiling.slices * kInFlight) < head.classes)
+    tiling.slices *= 2;
+  for (int level = 0; level < head.level_count; ++level) {
+    const int64_t tiles = divide_up(head.levels[level].rows(), kThreads / tiling.slices);
+    tiling.first_tile[level + 1] = tiling.first_tile[level] + uint32_t(tiles);
+  }
+  const int64_t blocks = tiling.first_tile[head.level_count] * (head.row_starts ? 1 : head.images);
+  if (blocks > INT32_MAX) throw DeviceMemoryError("the batch is too large for the GPU");
+  if (blocks == 0) return;
+  launch(context, {dim3(blocks), kThreads}, select_scores, head, tiling, plan.rule.score_threshold,
+         candidates);
+}
+
+Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels) {
+  const Head& head = plan.head;
+  int64_t longest = 0;
+  for (int level = 0; level < head.level_count; ++level) {
+    longest += lesser(head.levels[level].rows() * head.candidates_per_row(), plan.rule.top_n);
+  }
+  const Candidates joined = {context.take<Key>(longest * head.images),
+                             context.take<uint32_t>(head.images),
+                             1,
+                             longest,
+                             longest,
+                             longest * head.images};
+  clear(context, joined.counts, head.images * sizeof(uint32_t));
+  launch(context, {dim3(levels.segments(head)), kJoinThreads}, keep_best_of_levels, head,
+         plan.rule.top_n, levels, joined);
+  return joined;
+}
+
+}  // namespace detpost::cuda

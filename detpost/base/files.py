@@ -1,0 +1,103 @@
+"""Opening files: inputs whose faults name the file, and outputs that appear whole or not at all."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import BinaryIO, TypeAlias
+
+from detpost.base.errors import DetpostError, InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def reading(name: FilePath) -> Iterator[None]:
+    """Whatever goes wrong with the input inside becomes one line that begins with its name."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}.") from error
+    except MemoryError:
+        raise InputError(f"{name}: there is not enough memory to read it.") from None
+
+
+@contextmanager
+def writing(name: FilePath) -> Iterator[None]:
+    """A fault of the disk inside becomes one line that names the output."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DetpostError(f"cannot write {name}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def atomic_output(path: FilePath) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` once the block has ended without an error.
+
+    Missing folders are made. A link is followed, an earlier file's permissions are kept, and a
+    device or a named pipe is written to directly. On Linux the file has no name until it is
+    complete, so even SIGKILL leaves nothing behind; elsewhere that can leave a hidden `.partial`.
+    """
+    with writing(path):
+        target, mode = os.fspath(path), None
+        with suppress(FileNotFoundError):
+            if stat.S_ISLNK(own_mode := os.lstat(path).st_mode):
+                target = os.path.realpath(path)
+                own_mode = os.stat(path).st_mode
+            mode = own_mode
+        if mode is not None and not stat.S_ISREG(mode):
+            with open(path, "wb") as device:
+                yield device
+            return
+
+        folder = os.path.dirname(target) or "."
+        if mode is None and not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+        partial = partial_name(folder)
+        try:
+            nameless = _open_nameless(folder)
+            with open(partial, "xb") if nameless is None else open(nameless, "wb") as file:
+                yield file
+                file.flush()
+                if mode is not None:
+                    with suppress(OSError):  # Some file systems have no permissions.
+                        os.fchmod(file.fileno(), stat.S_IMODE(mode))
+                if nameless is not None:
+                    if mode is None:
+                        with suppress(FileExistsError):  # Another process may have been quicker.
+                            _link(nameless, target)
+                            return
+                    _link(nameless, partial)
+            os.replace(partial, target)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(partial)
+            raise
+
+
+def partial_name(folder: FilePath) -> str:
+    """A fresh hidden name in `folder`, which no reader takes for a result."""
+    return os.path.join(folder, f".detpost-{os.urandom(8).hex()}.partial")
+
+
+def _link(descriptor: int, path: str) -> None:
+    # Given a src_dir_fd, which an absolute path ignores, link() follows the link.
+    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+
+
+@cache
+def _can_link_descriptors() -> bool:
+    return os.path.isdir("/proc/self/fd")
+
+
+def _open_nameless(folder: str) -> int | None:
+    if hasattr(os, "O_TMPFILE") and _can_link_descriptors():
+        with suppress(OSError):  # NFS and others cannot.
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None

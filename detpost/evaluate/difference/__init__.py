@@ -1,0 +1,1 @@
+"""Two results, matched box by box."""

@@ -1,0 +1,154 @@
+"""Two results, matched box by box."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError
+from detpost.base.options import Number, Options, option
+from detpost.detections import Detections
+from detpost.detections.classes import name_key
+from detpost.evaluate.difference.matches import Matcher
+from detpost.evaluate.geometry import in_one_format
+from detpost.formats import ImageMatcher, Images, pick_ids
+
+
+class Tolerances(Options):
+    name = "diff"
+
+    tolerance: float | None = option(
+        None, Number(0), "How far a coordinate may differ. Default: 0.01, or 1e-5 in 0..1."
+    )
+    score_tolerance: float = option(1e-3, Number(0), "How far a score may differ.")
+    pose_tolerance: float = option(
+        1e-4, Number(0), "How far a translation (in metres) or a quaternion's part may differ."
+    )
+    max_unmatched: float = option(
+        0.0, Number(0, 1), "The share of all detections that may have no partner."
+    )
+    match_iou: float = option(
+        0.5, Number(0, 1, above=True), "The least IoU at which two boxes can be partners."
+    )
+
+
+class Deviation(NamedTuple):
+    values: Array
+    """For each pair of partners."""
+    tolerance: float
+
+    @property
+    def beyond(self) -> int:
+        return int(np.count_nonzero(self.values > self.tolerance))
+
+
+@dataclass(eq=False)
+class Difference:
+    a: Detections
+    b: Detections
+    """Both on the same list of images."""
+    partners: tuple[Array, Array]
+    """Rows of `a` and `b`."""
+    deviations: dict[str, Deviation]
+    lone_images: tuple[list[Any], list[Any]]
+    """The ids of the images with detections that only A lists, and that only B lists."""
+    causes: list[str]
+    max_unmatched: float
+
+    @property
+    def unmatched(self) -> tuple[Array, Array]:
+        rows_a, rows_b = self.partners
+        return np.delete(np.arange(len(self.a)), rows_a), np.delete(np.arange(len(self.b)), rows_b)
+
+    @property
+    def agree(self) -> bool:
+        allowed = self.max_unmatched * (len(self.a) + len(self.b))
+        close = not any(deviation.beyond for deviation in self.deviations.values())
+        return close and sum(map(len, self.unmatched)) <= allowed
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `detpost diff --json` prints."""
+        only_a, only_b = map(len, self.unmatched)
+        counts = {"matched": len(self.partners[0]), "only_a": only_a, "only_b": only_b}
+        deviations = {
+            name: {
+                # JSON has no infinity.
+                "max": float(np.nan_to_num(item.values.max(initial=0))),
+                "median": float(np.nan_to_num(np.median(item.values))) if len(item.values) else 0.0,
+                "tolerance": item.tolerance,
+                "beyond": item.beyond,
+            }
+            for name, item in self.deviations.items()
+        }
+        images = dict(zip(("images_only_a", "images_only_b"), self.lone_images, strict=True))
+        return {"agree": self.agree, **counts, **deviations, **images, "causes": self.causes}
+
+
+def diff(
+    a: Detections, b: Detections, *, id_pattern: str | None = None, **given: Any
+) -> Difference:
+    """Give each detection of `a` a partner in `b`, and measure how far they differ.
+
+    Partners share their image and label, and the closest are paired first, so the order of the
+    rows does not matter. `given` are the options of `Tolerances`.
+    """
+    limits = Tolerances(**given)
+    a, b, lone_images = on_common_images(a.numpy().ranked(), b.numpy().ranked(), id_pattern)
+    b = with_common_labels(a, b)
+    boxed, posed = (all(getattr(x, key) is not None for x in (a, b)) for key in ("boxes", "poses"))
+    if not (boxed or posed):
+        raise InputError("diff: one result has only boxes and the other only poses.")
+    tolerance = limits.tolerance
+    if tolerance is None:
+        tolerance = 1e-5 if a.space == b.space == "unit" else 0.01
+
+    # Without boxes, every pair of an image and class overlaps.
+    boxes = [x.boxes if boxed else np.tile([0, 0, 1, 1], (len(x), 1)) for x in (a, b)]
+    matcher = Matcher(a, b, in_one_format(*boxes), tolerance, limits.match_iou)
+    partners = matcher.partners(a.labels, b.labels)
+    allowed = {"box": tolerance, "score": limits.score_tolerance, "pose": limits.pose_tolerance}
+    deviations = {
+        name: Deviation(values, allowed[name])
+        for name, values in matcher.distances(*partners).items()
+        if boxed or name != "box"
+    }
+    found = Difference(a, b, partners, deviations, lone_images, [], limits.max_unmatched)
+    if not found.agree:
+        found.causes = matcher.causes()
+    return found
+
+
+def on_common_images(
+    a: Detections, b: Detections, id_pattern: str | None
+) -> tuple[Detections, Detections, tuple[list[Any], list[Any]]]:
+    """Both on the images of `a` and then those that only `b` lists.
+
+    Also the ids of the images with detections that only `a` lists, and that only `b` lists.
+    """
+    ids_a, ids_b = (
+        x.image_ids if id_pattern is None else pick_ids(x.image_ids, id_pattern) for x in (a, b)
+    )
+    rows = ImageMatcher(Images(ids_a, list(map(str, ids_a.tolist())))).find(ids_b)
+    if len(ids_a) == len(ids_b) == 1:  # Two files of one image each, named after the files.
+        rows[:] = 0 if ids_a.dtype.kind != "i" or ids_b.dtype.kind != "i" else rows
+    new = rows < 0
+    lone_a = np.setdiff1d(a.image_index, rows)
+    lone_b = np.intersect1d(b.image_index, np.flatnonzero(new))
+    rows[new] = len(ids_a) + np.arange(new.sum())
+    ids = np.array([*ids_a.tolist(), *ids_b[new].tolist()])
+    a = a.replace(image_ids=ids, image_shape=None, image_extras={})
+    b = b.replace(image_ids=ids, image_shape=None, image_extras={}, image_index=rows[b.image_index])
+    return a, b.ranked(), (ids_a[lone_a].tolist(), ids_b[lone_b].tolist())
+
+
+def with_common_labels(a: Detections, b: Detections) -> Detections:
+    """`b` in the labels of `a`, if both have class names and `a` knows all that `b` uses."""
+    if a.class_names is None or b.class_names is None:
+        return b
+    known = {name_key(name): label for label, name in enumerate(a.class_names.tolist()) if name}
+    used, inverse = np.unique(b.labels, return_inverse=True)
+    in_a, in_b = (list(map(name_key, x.replace(labels=used).label_names())) for x in (a, b))
+    if in_a == in_b or not known.keys() >= set(in_b):
+        return b
+    return b.replace(labels=np.array([known[name] for name in in_b], np.int64)[inverse])

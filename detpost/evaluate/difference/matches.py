@@ -1,0 +1,130 @@
+"""Pairing the detections of two results."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detpost.base.arrays import Array
+from detpost.detections import Detections
+from detpost.evaluate.difference.systematic import box_cause, label_cause
+from detpost.evaluate.geometry import corners, enclosing
+from detpost.evaluate.metrics.matching import overlapping_pairs, place_in_group
+
+
+@dataclass
+class Matcher:
+    """`a` and `b` list the same images, and `boxes` are theirs in one format."""
+
+    a: Detections
+    b: Detections
+    boxes: tuple[Array, Array]
+    tolerance: float
+    match_iou: float
+
+    def distances(self, i: Array, j: Array) -> dict[str, Array]:
+        a, b = self.a, self.b
+        found = {"box": _box_distance(self.boxes[0][i], self.boxes[1][j])}
+        found["score"] = _gap(a.scores[i, None], b.scores[j, None])
+        if a.poses is not None and b.poses is not None:
+            one, other = a.poses[i], b.poses[j]
+            turn = np.minimum(_gap(one[:, :4], other[:, :4]), _gap(one[:, :4], -other[:, :4]))
+            found["pose"] = np.maximum(turn, _gap(one[:, 4:], other[:, 4:]))
+        return found
+
+    def partners(self, labels_a: Array, labels_b: Array) -> tuple[Array, Array]:
+        a, b = self.a, self.b
+        groups = _classes([a.image_index, labels_a], [b.image_index, labels_b])
+
+        # Equal rows first: that is all of them as a rule, and many copies of one box would
+        # otherwise make a quadratic number of pairs.
+        columns = [
+            [g, x.scores, *boxes.T] for g, x, boxes in zip(groups, (a, b), self.boxes, strict=True)
+        ]
+        if a.poses is not None and b.poses is not None:
+            columns = [[*columns[0], *a.poses.T], [*columns[1], *b.poses.T]]
+        equal = _kth_with_kth(*_classes(*columns))
+        rest = [np.delete(np.arange(len(x)), rows) for x, rows in zip((a, b), equal, strict=True)]
+
+        # The margin lets boxes without area find each other.
+        margin = max(self.tolerance, 1e-9) * np.array([-3, -3, 3, 3])
+        one, other = (
+            (_upright(self.boxes[s][rest[s]]) + margin, groups[s][rest[s]]) for s in (0, 1)
+        )
+        pairs = overlapping_pairs(one, other, self.match_iou)
+        i, j = rest[0][pairs.first], rest[1][pairs.second]
+        order = np.argsort(sum(self.distances(i, j).values()), kind="stable")
+        near = _closest_first(i[order], j[order])
+        rows_a, rows_b = (np.concatenate(rows) for rows in zip(equal, near, strict=True))
+        return np.sort(rows_a), rows_b[np.argsort(rows_a)]
+
+    def causes(self) -> list[str]:
+        """Pairs are found by overlap, whatever the labels, and where boxes have moved too far for
+        that, by their scores or else their ranks."""
+        a, b = self.a, self.b
+        scores = ([x.image_index, np.round(x.scores, 3)] for x in (a, b))
+        pairings = [
+            self.partners(0 * a.labels, 0 * b.labels),
+            _kth_with_kth(*_classes(*scores)),
+            _kth_with_kth(a.image_index, b.image_index),
+        ]
+        causes = []
+        for i, j in pairings:
+            if 2 * len(i) < min(len(a), len(b)) or not len(i):
+                continue
+            one, other = self.boxes[0][i], self.boxes[1][j]
+            moved = box_cause(one, other, a.image_index[i], self.tolerance)
+            causes = [cause for cause in (moved, label_cause(a.labels[i], b.labels[j])) if cause]
+            if moved or np.median(_box_distance(one, other)) <= self.tolerance:
+                break
+        if "unknown" not in (a.space, b.space) and a.space != b.space:
+            causes.append(f"space: A is in {a.space} space and B in {b.space} space.")
+        return causes
+
+
+def _upright(boxes: Array) -> Array:
+    """The box around the corners, so that one that ends before it begins has an area too."""
+    return enclosing(corners(boxes).reshape(-1, 8))
+
+
+def _classes(a: list[Array], b: list[Array]) -> list[Array]:
+    """A number for each row of two tables of columns, the same for equal rows. NaN equals NaN."""
+    numbers = np.zeros(len(a[0]) + len(b[0]), np.int64)
+    for one, other in zip(a, b, strict=True):
+        values = np.unique(np.concatenate([one, other]), return_inverse=True)[1]
+        numbers = np.unique(numbers * len(numbers) + values, return_inverse=True)[1]
+    return np.split(numbers, [len(a[0])])
+
+
+def _kth_with_kth(a: Array, b: Array) -> tuple[Array, Array]:
+    """Rows that pair the kth of each group in `a` with the kth of that group in `b`."""
+    size = len(a) + len(b)
+    keys = (groups * size + place_in_group(groups) for groups in (a, b))
+    _, i, j = np.intersect1d(next(keys), next(keys), assume_unique=True, return_indices=True)
+    return np.sort(i), j[np.argsort(i)]
+
+
+def _closest_first(i: Array, j: Array) -> tuple[Array, Array]:
+    """Of pairs sorted by distance, those whose two rows are still free at their turn."""
+    partners: dict[int, int] = {}
+    taken = set()
+    for one, other in zip(i.tolist(), j.tolist(), strict=True):
+        if one not in partners and other not in taken:
+            partners[one] = other
+            taken.add(other)
+    return np.array(list(partners), np.int64), np.array(list(partners.values()), np.int64)
+
+
+def _gap(a: Array, b: Array) -> Array:
+    """The largest difference in each row. A NaN is equal to a NaN, and far from all else."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.nan_to_num(np.abs(a.astype(float) - b), nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | ((a != a) & (b != b)), 0, gaps).max(axis=1)
+
+
+def _box_distance(a: Array, b: Array) -> Array:
+    """The largest difference of a coordinate, whichever corner an outline begins at."""
+    if a.shape[1] == 4:
+        return _gap(a, b)
+    one, other = corners(a).reshape(-1, 8), corners(b)
+    outlines = (np.roll(other[:, ::way], start, axis=1) for way in (1, -1) for start in range(4))
+    return np.min([_gap(one, outline.reshape(-1, 8)) for outline in outlines], axis=0)

@@ -1,0 +1,1 @@
+"""Matching detections to true objects, and the figures that follow."""

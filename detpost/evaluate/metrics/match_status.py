@@ -1,0 +1,58 @@
+"""What became of each detection and each true object, for showing the mistakes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detpost.base.arrays import Array
+from detpost.detections import Detections
+from detpost.evaluate.align import align
+from detpost.evaluate.metrics import protocols
+from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
+from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED
+from detpost.evaluate.truth import Truth
+
+MISS = 3
+
+
+class MatchStatus(NamedTuple):
+    found: Detections
+    truth: Truth
+    """Both on the images that the result lists."""
+    detections: Array
+    """HIT, FALSE_ALARM or IGNORED for each row of `found`."""
+    objects: Array
+    """HIT, MISS or IGNORED for each true object."""
+
+
+def judge(
+    detections: Detections,
+    truth: Truth,
+    *,
+    iou_threshold: float = 0.5,
+    class_agnostic: bool = False,
+    id_pattern: str | None = None,
+) -> MatchStatus:
+    """Boxes are matched by the rules of the truth's metric. A pose is a hit within 0.1 m."""
+    poses = truth.metric == "pose"
+    detections, truth = align(
+        detections,
+        truth,
+        poses=poses,
+        listed_images_only=True,
+        class_agnostic=class_agnostic,
+        id_pattern=id_pattern,
+    )
+    if poses:
+        score = PoseScore(detections, truth, None)
+        near = score.distances["translation"] <= AUC_LIMIT
+        outcomes = np.full(len(detections), FALSE_ALARM)
+        outcomes[score.estimates[near]] = HIT
+        return MatchStatus(detections, truth, outcomes, np.where(near, HIT, MISS))
+    protocol = protocols.pascal(truth.metric, iou_threshold, None)
+    if truth.metric == "coco":
+        protocol = protocols.coco(None)._replace(thresholds=np.array([iou_threshold]))
+    matches = BoxScore(detections, truth, protocol).matches()
+    fates = np.where(matches.counts, np.where(matches.taken[0], HIT, MISS), IGNORED)
+    return MatchStatus(detections, truth, matches.outcomes[0], fates)

@@ -1,0 +1,144 @@
+"""The points of objects' 3D models, for ADD and ADD-S."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
+from detpost.base.files import FilePath, reading
+from detpost.base.text import decode_text, read_text
+from detpost.detections.classes import name_key
+from detpost.evaluate.truth.units import metres_per_unit
+from detpost.formats import read_arrays
+from detpost.formats.text.numbers import read_lines
+
+_SIZES = (0.002, 10)
+"""Metres that an object measures, as a rule."""
+_NUMBERED = re.compile(r"(?:obj|object|model)?[_-]?(\d{1,18})", re.IGNORECASE)
+
+
+def read_models(
+    path: FilePath, *, unit: str | None = None, classes: dict[int, str] | None = None
+) -> dict[int, Array]:
+    """(N, 3) points in metres for each label.
+
+    `path` is an .npz file with `points` (C, N, 3) or an array for each model; a .ply or .xyz file;
+    or a folder of those, or of folders that each hold one. A model is named by its label, as in
+    obj_000005.ply, or by a name in `classes`. `unit` is mm for .ply, as in BOP, and otherwise m.
+    """
+    files = model_files(path)
+    if files[0].suffix.lower() == ".npz":
+        named = _from_archive(files[0])
+    else:
+        inside = Path(path).is_dir() and files[0].parent != Path(path)
+        named = {file.parent.name if inside else file.stem: _points(file) for file in files}
+    for name, points in named.items():
+        if not len(points) or not np.isfinite(points).all():
+            raise InputError(f"{path}: the model {name} is empty, or has NaN or infinite points.")
+    models = _labelled(named, classes or {})
+    if not models:
+        raise InputError(
+            f"{path}: none of its models ({', '.join(named)}) has a label or class name."
+        )
+    sizes = np.array([np.ptp(points, axis=0).max() for points in models.values()])
+    usual = "mm" if files[0].suffix.lower() == ".ply" else "m"
+    what = f"the models of {path} measure about"
+    factor = metres_per_unit(sizes, unit, usual, _SIZES, what, "--model-unit")
+    return {label: points * factor for label, points in models.items()}
+
+
+def model_files(path: FilePath) -> list[Path]:
+    if not Path(path).is_dir():
+        return [Path(path)]
+    for depth in ("*", "*/*"):
+        entries = sorted(entry for entry in Path(path).glob(depth) if entry.name[0] != ".")
+        for ending in (".xyz", ".ply"):
+            if files := [entry for entry in entries if entry.suffix.lower() == ending]:
+                return files
+    raise InputError(f"{path}: there are no .ply or .xyz models in this folder.")
+
+
+def _from_archive(file: Path) -> dict[str, Array]:
+    arrays = read_arrays(file)
+    stacked = arrays.get("points", next(iter(arrays.values())) if len(arrays) == 1 else None)
+    if stacked is not None and stacked.ndim == 3:
+        # A row of zeros stands for the background.
+        arrays = {str(label): points for label, points in enumerate(stacked) if points.any()}
+    models = {
+        name: array.astype(float)
+        for name, array in arrays.items()
+        if array.ndim == 2
+        and array.shape[1] == 3
+        and array.dtype.kind in "iuf"
+        and name != "extents"
+    }
+    if not models:
+        raise InputError(
+            f"{file}: it needs an array points (C, N, 3), or one (N, 3) for each label."
+        )
+    return models
+
+
+def _points(file: Path) -> Array:
+    with reading(file):
+        if file.suffix.lower() == ".ply":
+            return read_vertices(file)
+        if file.suffix.lower() != ".xyz":
+            raise InputError("a model must be an .npz, .ply or .xyz file.")
+        words, _, numbers = read_lines(read_text(file))
+        columns = {axis: [[*line, "", ""][n] for line in words] for n, axis in enumerate("xyz")}
+        return np.column_stack(list(numbers.floats(columns).values()))
+
+
+def _labelled(named: dict[str, Array], classes: dict[int, str]) -> dict[int, Array]:
+    labels = {name_key(name): label for label, name in classes.items()}
+    models = {}
+    for name, points in named.items():
+        if name_key(name) in labels:
+            models[labels[name_key(name)]] = points
+        elif numbered := _NUMBERED.fullmatch(name):
+            models[int(numbered[1])] = points
+    if models or classes:
+        return models
+    warn(
+        f"the models are numbered from 1 in the order of their names, so 1 is {min(named)}. "
+        "To match them by name, pass --classes."
+    )
+    return {label: named[name] for label, name in enumerate(sorted(named), 1)}
+
+
+_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
+_TYPES |= {"float": "f4", "double": "f8"}
+_TYPES |= {np.dtype(code).name: code for code in _TYPES.values()}
+_BYTE_ORDERS = {"ascii": None, "binary_little_endian": "<", "binary_big_endian": ">"}
+
+
+def read_vertices(path: Path) -> Array:
+    """(N, 3) float64, in the file's unit."""
+    data = path.read_bytes()
+    binary = b"format binary" in data[:1000]
+    header, _, body = (data if binary else decode_text(data).encode()).partition(b"end_header")
+    body = body.removeprefix(b"\r").removeprefix(b"\n")
+    try:
+        lines = [line.split() for line in header.decode(errors="replace").splitlines()]
+        order = _BYTE_ORDERS[next(words[1] for words in lines if words[:1] == ["format"])]
+        start, *others = (row for row, words in enumerate(lines) if words[:1] == ["element"])
+        _, element, size = lines[start]
+        own = lines[start : min(others, default=len(lines))]
+        types = {words[2]: _TYPES[words[1]] for words in own if words[:1] == ["property"]}
+        count = int(size)
+        if element != "vertex" or not 0 < count <= len(body):
+            raise ValueError
+        if order is None:
+            values = np.array(body.split()[: count * len(types)], float).reshape(count, len(types))
+            return values[:, [list(types).index(axis) for axis in "xyz"]]
+        vertices = np.frombuffer(
+            body, [(name, order + code) for name, code in types.items()], count
+        )
+        return np.stack([vertices[axis] for axis in "xyz"], axis=1).astype(float)
+    except (ValueError, LookupError, StopIteration):
+        raise InputError(
+            "it is cut short, or is not a PLY file that begins with vertices of x, y and z."
+        ) from None

@@ -1,5 +1,0 @@
-"""NumPy archives. The reader and the writer live beside the result, whose own file this is."""
-
-from detpost.detections.npz_reader import read_npz as read
-
-__all__ = ["read"]

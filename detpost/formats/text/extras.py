@@ -1,0 +1,123 @@
+"""Fields that detpost does not know, as arrays; and arrays as fields again."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from detpost.base import limits
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError
+from detpost.base.text import parse_json
+from detpost.detections import Detections
+from detpost.detections.schema import RECORD
+from detpost.formats.text.field_names import field_key
+from detpost.formats.text.numbers import Cells, NumberReader
+
+JSON_SUFFIX = ".json"
+"""Ends the name of an extra that holds JSON text: values too irregular for an array."""
+
+_WIDE_TEXT = 64  # Longer text stays in Python strings, since NumPy pads each to the longest.
+_MAX_IMAGE_VALUES = 16  # A text format repeats an image's extras on each of its rows.
+_CODE = re.compile(r"\+|-?0\d|-?\d{16,}$")  # 007, +44 and long digit strings are not quantities.
+
+
+def text_array(texts: list[str]) -> Array:
+    lengths = list(map(len, texts))
+    limits.check_inflation(4 * len(texts) * max(lengths, default=0), sum(lengths) + len(texts))
+    return np.array(texts, str)
+
+
+def extra_arrays(
+    columns: Mapping[str, Cells], numbers: NumberReader, is_json: bool
+) -> dict[str, Array]:
+    """Gaps become NaN or "". Values that fit no array are kept as JSON text, in NAME.json."""
+    arrays = {}
+    for name, cells in columns.items():
+        values = cells if is_json else _typed_cells(cells, numbers)
+        array = _regular_array(values)
+        if array is None:
+            name += JSON_SUFFIX
+            array = _texts([v if v == "" else json.dumps(v, ensure_ascii=False) for v in values])
+        if name.removeprefix("row.") != RECORD:
+            arrays[name] = array
+    return arrays
+
+
+def extra_fields(
+    detections: Detections, reserved: Collection[str], *, of_images: bool = True
+) -> Iterator[tuple[str, Array, bool]]:
+    """Each extra's field name, its value for every row, and whether that is JSON text already."""
+    extras = {
+        f"row.{name}": array for name, array in detections.row_extras.items() if name != RECORD
+    }
+    for name, array in detections.image_extras.items() if of_images else ():
+        if math.prod(array.shape[1:]) <= _MAX_IMAGE_VALUES:
+            extras[f"image.{name}"] = array[detections.image_index]
+    for name, array in sorted(extras.items()):
+        if array.dtype.kind == "S":
+            array = np.char.decode(array, "utf-8", "replace")
+        elif array.dtype.kind not in "biufUO":
+            array = array.astype(str)
+        plain = name.removesuffix(JSON_SUFFIX)
+        is_json = plain not in extras and array.ndim == 1 and _is_json(array.tolist())
+        name = plain if is_json else name
+        bare = name.removeprefix("row.")
+        mistakable = field_key(bare) in (*reserved, "") or bare.startswith(("row.", "image."))
+        yield name if mistakable else bare, array, is_json
+
+
+def _is_json(texts: list[Any]) -> bool:
+    """Such text is written as it is, so it must not be taken on trust from a file."""
+    try:
+        for text in texts:
+            if text != "":
+                json.loads(text)
+    except (ValueError, TypeError, RecursionError):
+        return False
+    return not any("\n" in text or "\r" in text for text in texts)
+
+
+def _typed_cells(cells: Cells, numbers: NumberReader) -> Cells:
+    """The values that a column of text stands for."""
+    present = {cell for cell in cells if cell}
+    typed: dict[str, Any] = {}
+    if all(cell.lower() in ("true", "false") for cell in present):
+        typed = {cell: cell.lower() == "true" for cell in present}
+    elif any(cell[0] in "[{" for cell in present):
+        with suppress(InputError):
+            typed = {cell: parse_json(cell) for cell in present}
+    elif not any(_CODE.match(cell) or cell[-1] == "%" for cell in present):
+        for cell in present:
+            typed[cell] = int(cell) if re.fullmatch(r"-?\d+", cell) else numbers.parse(cell)
+            if typed[cell] is None:
+                return cells
+    return [typed.get(cell, cell) for cell in cells]
+
+
+def _regular_array(values: Cells) -> Array:
+    types = {type(value) for value in values if value != ""}
+    if types <= {str}:
+        return _texts(list(values))
+    if types <= {int, float} and (float in types or "" in values):
+        if any(type(value) is int and abs(value) > 2**53 for value in values):
+            return None
+        return np.array([np.nan if value == "" else value for value in values], np.float64)
+    if len(types) == 1 and types <= {int, bool, list} and "" not in values:
+        with suppress(ValueError, OverflowError):
+            # As objects first: a stray string in a list must not turn every number into text.
+            leaves = np.array(values, object)
+            leaf_types = set(map(type, leaves.ravel())) if leaves.ndim <= 8 else {object}
+            if leaf_types == {bool}:
+                return leaves.astype(bool)
+            if leaf_types <= {int, float}:
+                return leaves.astype(np.int64 if leaf_types == {int} else np.float64)
+    return None
+
+
+def _texts(texts: list[str]) -> Array:
+    return np.array(texts, object if max(map(len, texts)) > _WIDE_TEXT else str)

@@ -1,0 +1,83 @@
+"""Results that are a folder of files, and ids and class names as the names of such files."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from typing import BinaryIO
+from urllib.parse import quote, unquote
+
+from detpost.base.errors import InputError, warn
+from detpost.base.files import partial_name
+from detpost.base.text import encode_text
+from detpost.formats.catalog import CLASS_LIST, Format, input_files
+
+_CODES = r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2})"
+_UNSAFE_IN_NAME = re.compile(rf"[/\\\x00-\x1f]|^\.|(?={_CODES})%")
+_UNSAFE_IN_LINE = re.compile(rf'[\s\x00-\x1f,;|"]|(?={_CODES})%')
+
+
+def to_file_name(name: str, *, in_line: bool = False) -> str:
+    """A name that cannot leave its folder, or be split as a word of a line: a/b becomes a%2Fb."""
+    unsafe = _UNSAFE_IN_LINE if in_line else _UNSAFE_IN_NAME
+    return unsafe.sub(lambda match: "%2E" if match[0] == "." else quote(match[0], safe=""), name)
+
+
+def from_file_name(name: str) -> str:
+    return re.sub(_CODES, lambda match: unquote(match[0]), name) if "%" in name else name
+
+
+def write_files(
+    format: Format, files: Iterable[tuple[str, str]], folder: str | None, file: BinaryIO | None
+) -> None:
+    """Append each text to the file of its name in `folder`; or to `file`, if one is enough."""
+    if file is not None:
+        names = set()
+        for name, text in files:
+            if text:
+                names.add(name)
+            if len(names) > 1:
+                raise InputError(
+                    f"in the format {format.name}, this result is several files "
+                    f"({', '.join(sorted(names))}, ...). Write to a folder: "
+                    f"-o FOLDER/ --format {format.name}."
+                )
+            file.write(encode_text(text))
+        return
+
+    assert folder is not None
+    folder = os.path.realpath(folder)
+    exists = os.path.isdir(folder)
+    staging = partial_name(folder if exists else os.path.dirname(folder))
+    os.makedirs(staging)
+    try:
+        for name, text in files:
+            with open(os.path.join(staging, _storable(name)), "ab") as staged:
+                staged.write(encode_text(text))
+        if exists:
+            _move_files(staging, folder)
+        else:
+            os.rename(staging, folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _storable(name: str) -> str:
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        raise InputError(f"{name!r} cannot be the name of a file here.") from None
+    return name
+
+
+def _move_files(staging: str, folder: str) -> None:
+    """Nothing of the user's is deleted, so files of an earlier result may stay among the new."""
+    names = set(os.listdir(staging))
+    others = {os.path.basename(path) for path in input_files(folder, ".txt")} - names
+    for name in names:
+        os.replace(os.path.join(staging, name), os.path.join(folder, name))
+    if others := others - {CLASS_LIST}:
+        warn(
+            f"{folder} also holds {len(others)} .txt files that are not part of this result, "
+            f"such as {min(others)}."
+        )

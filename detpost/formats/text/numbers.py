@@ -1,0 +1,205 @@
+"""Numbers as people and spreadsheets write them, in cells or in lines without a header."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError
+
+Cells = Sequence[Any]
+"""A column of text cells or JSON values, with "" where a record has none."""
+
+_NUMERIC_TYPES = {int, float, str, type(None)}
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
+_GROUP_MARKS = "[ '\u00a0\u202f\u2019{}]"
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d?\.\d{3}")
+_OTHER = {".": ",", ",": "."}
+
+
+@cache
+def _with_groups(mark: str) -> re.Pattern[str]:
+    return re.compile(_GROUPED.format(_GROUP_MARKS.format(_OTHER[mark]), re.escape(mark)))
+
+
+class NumberReader:
+    """Reads the numbers of one file, which has one decimal mark."""
+
+    def __init__(self, where: Callable[[int], str]) -> None:
+        self.where = where
+        """Names the place of a row in the file: "line 7"."""
+        self.mark = "."
+        self._has_points = False
+
+    def floats(self, columns: Mapping[str, Cells], *, whole: bool = False) -> dict[str, Array]:
+        """float64 columns. Give them all at once: one cell may tell the mark for the others."""
+        if self.mark == ".":
+            try:
+                values = {name: _plain_floats(cells) for name, cells in columns.items()}
+            except (ValueError, TypeError, OverflowError):
+                self._find_mark(columns)
+            else:
+                self._check_points(columns, whole)
+                return values
+        return {name: self._careful_floats(name, cells) for name, cells in columns.items()}
+
+    def integers(self, name: str, cells: Cells) -> Array:
+        try:
+            if set(map(type, cells)) <= {int, str}:
+                return np.array([int(cell) for cell in cells], np.int64)
+        except (ValueError, OverflowError):
+            pass
+        values = self.floats({name: cells}, whole=True)[name]
+        for row in np.flatnonzero(
+            ~(np.abs(values) <= 2**53) | (values != np.rint(values))
+        ).tolist():
+            raise self.input_error(row, f"{name} must be a whole number, got {shown(cells[row])}.")
+        return values.astype(np.int64)
+
+    def parse(self, cell: Any) -> float | None:
+        """None if the cell is no number."""
+        if isinstance(cell, str):
+            cell = cell.strip().replace("\u2212", "-")
+            if cell.endswith("%") and not cell[:-1].rstrip().endswith("%"):
+                percent = self.parse(cell[:-1])
+                return None if percent is None else percent / 100
+            if _with_groups(self.mark).fullmatch(cell):
+                cell = re.sub(_GROUP_MARKS.format(_OTHER[self.mark]), "", cell)
+            if "_" in cell or _OTHER[self.mark] in cell:
+                return None
+            cell = cell.replace(",", ".")
+        try:
+            return np.nan if cell is None else float(cell) if type(cell) in _NUMERIC_TYPES else None
+        except (ValueError, OverflowError):
+            return None
+
+    def input_error(self, row: Any, problem: str) -> InputError:
+        return InputError(f"{self.where(int(row))}: {problem}")
+
+    def _careful_floats(self, name: str, cells: Cells) -> Array:
+        values = [self.parse(cell) for cell in cells]
+        if None in values:
+            row = values.index(None)
+            found = (
+                "is missing" if cells[row] == "" else f"must be a number, got {shown(cells[row])}"
+            )
+            raise self.input_error(row, f"{name} {found}.")
+        return np.array(values, np.float64)
+
+    def _check_points(self, columns: Mapping[str, Cells], whole: bool) -> None:
+        """Refuse 1.200 where it may be a thousand and two hundred.
+
+        That is where every point could be such a separator, no number has four digits without one,
+        and either `whole` numbers are wanted or others have three digits, as 950 beside 1.200.
+        """
+        warning, has_hundreds = None, False
+        for name, cells in columns.items() if not self._has_points else ():
+            for row, cell in enumerate(cells):
+                if not isinstance(cell, str):
+                    return
+                if "." not in cell:
+                    digits = len(cell.strip("+- "))
+                    has_hundreds |= digits == 3
+                    if digits > 3:
+                        return
+                elif name != "score" and _MAYBE_THOUSANDS.fullmatch(cell):
+                    warning = warning or (row, cell)
+                else:
+                    self._has_points = True
+                    return
+        if warning and (whole or has_hundreds):
+            raise self._ambiguous("point", *warning)
+        self._has_points |= warning is not None
+
+    def _ambiguous(self, mark: str, row: int, cell: str) -> InputError:
+        return self.input_error(
+            row,
+            f"the {mark} in {cell!r} may mark decimals or thousands. "
+            "Save the file with decimal points and no thousands separators.",
+        )
+
+    def _find_mark(self, columns: Mapping[str, Cells]) -> None:
+        readers = {mark: NumberReader(self.where) for mark in _OTHER}
+        readers[","].mark = ","
+        proof: dict[str, tuple[int, str]] = {}
+        warning = None
+        for cells in columns.values():
+            for row, cell in enumerate(cells):
+                if isinstance(cell, str) and ("," in cell or "." in cell):
+                    fits = [mark for mark in readers if readers[mark].parse(cell) is not None]
+                    if len(fits) == 1:
+                        proof.setdefault(fits[0], (row, cell))
+                    elif fits and "," in cell:
+                        warning = warning or (row, cell)
+        if len(proof) == 2:
+            (row, comma), (other_row, point) = proof[","], proof["."]
+            raise self.input_error(
+                row,
+                f"{comma!r} has a decimal comma, but {point!r} on {self.where(other_row)} has a "
+                "decimal point. Use one of them throughout.",
+            )
+        if warning and not proof:
+            raise self._ambiguous("comma", *warning)
+        self.mark = next(iter(proof), ".")
+
+
+def shown(value: Any) -> str:
+    """A value from a file, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _plain_floats(cells: Cells) -> Array:
+    types = set(map(type, cells))
+    if not types <= _NUMERIC_TYPES or (str in types and "_" in "".join(map(str, cells))):
+        raise ValueError
+    return np.array(cells if types != {str} else list(map(float, cells)), np.float64)
+
+
+def float32_texts(array: Array) -> Array:
+    """The shortest decimals that read back as these float32 values."""
+    with np.errstate(invalid="ignore"):  # NumPy 1.24 warns of a NaN here.
+        return np.asarray(array, np.float32).astype(str)
+
+
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?|nan|[+-]?inf")
+
+
+class Lines(NamedTuple):
+    words: list[list[str]]
+    texts: list[str]
+    numbers: NumberReader
+
+
+def read_lines(text: str) -> Lines:
+    """Leaves out blank lines, comments, and a title or header: lines above the first data."""
+    rows: list[tuple[int, list[str], str]] = []
+    title = None
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.lstrip("\ufeff")
+        split = split_words(line)
+        if not split:
+            continue
+        is_data = sum(_NUMBER.fullmatch(word) is not None for word in split[-4:]) >= 3
+        if not is_data and line.lstrip().startswith("#"):
+            continue
+        if is_data or rows:
+            rows.append((number, split, line))
+        else:
+            title = title or (number, split, line)
+    if title and not rows:  # More likely another kind of file: let the caller refuse the line.
+        rows = [title]
+    numbers = NumberReader(lambda row: f"line {rows[row][0]}")
+    return Lines([row[1] for row in rows], [row[2] for row in rows], numbers)
+
+
+def split_words(line: str) -> list[str]:
+    words = line.split()
+    if ";" in line or "|" in line or (len(words) < 5 and "," in line):
+        separator = next(mark for mark in ";|," if mark in line)
+        cells = [cell.strip() for cell in line.split(separator)]
+        words = [cell for cell in cells if cell] if len(cells) >= 5 else words
+    return [word.rstrip(",").strip('"') for word in words] if "," in line or '"' in line else words

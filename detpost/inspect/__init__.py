@@ -1,0 +1,1 @@
+"""Guessing which head made some arrays, and a config for it."""

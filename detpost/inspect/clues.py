@@ -1,0 +1,89 @@
+"""What the names, shapes and values of arrays suggest, and a head that was recognised by them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from detpost.base.arrays import Array
+from detpost.pipeline.names import ALIASES
+
+_SAMPLE_ROWS = 4096
+_NAME_HINTS = {
+    "anchors": "anchor|prior|default_?box",
+    "centerness": "cent.*ness|ctr",
+    "deltas": "delta|reg|loc|box",
+    "scores": "score|cls|class|conf|prob|logit|object",
+    "labels": "label|class|categor",
+    "proposals": "proposal|roi",
+}
+
+
+@dataclass
+class Match:
+    """A head, with the options and array names under which it would read an input."""
+
+    stage: str
+    summary: str
+    inputs: dict[str, str]
+    """Each input of the stage with the name of its array, whether or not they differ."""
+    options: dict[str, Any] = field(default_factory=dict)
+    guesses: list[str] = field(default_factory=list)
+
+    def guess(self, sentence: str, **options: Any) -> None:
+        self.options.update(options)
+        self.guesses.append(sentence)
+
+    def guess_activation(self, scores: Array, otherwise: str) -> None:
+        """`otherwise` is what this head applies to logits."""
+        if within(scores, 0, 1):
+            self.guess("activation is none: the scores lie in 0..1.", activation="none")
+        else:
+            self.guess(
+                f"activation is {otherwise}: the scores leave 0..1, as logits do.",
+                activation=otherwise,
+            )
+
+
+def rows_of(array: Array) -> Array:
+    """Finite rows from all over the array, as a float64 table of its last axis."""
+    array = np.atleast_2d(array)
+    count = array.size // max(array.shape[-1], 1)
+    picked = np.unravel_index(np.arange(0, count, count // _SAMPLE_ROWS | 1), array.shape[:-1])
+    with np.errstate(over="ignore"):
+        rows = array[picked].astype(np.float32).astype(np.float64)
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+def within(array: Array, low: float, high: float) -> bool:
+    values = rows_of(array[..., None] if array.ndim < 2 else array)
+    return bool(((values >= low - 1e-3) & (values <= high + 1e-3)).all())
+
+
+def are_corners(array: Array) -> bool:
+    """Whether rows of four are x1, y1, x2, y2, which deltas and sizes seldom are by chance."""
+    if array.ndim < 2 or array.shape[-1] != 4:
+        return False
+    rows = rows_of(array)
+    rows = rows[rows.any(axis=1)]  # zero rows are padding
+    return len(rows) > 0 and bool((rows[:, 2:] >= rows[:, :2]).all(axis=1).mean() > 0.97)
+
+
+def is_named(name: str, role: str) -> bool:
+    return re.search(_NAME_HINTS[role], name.lower()) is not None
+
+
+def likeliest(names: Iterable[str], role: str) -> str | None:
+    """The name that a stage reads as `role`; else one that hints at it; else the first."""
+
+    def distance(name: str) -> tuple[bool, bool]:
+        base = re.sub(r"_\d+$", "", name)
+        return ALIASES.get(base, base) != role, role in _NAME_HINTS and not is_named(name, role)
+
+    return min(names, key=distance, default=None)
+
+
+def floats(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: array for name, array in arrays.items() if array.dtype.kind == "f"}

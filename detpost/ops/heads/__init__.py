@@ -1,0 +1,1 @@
+"""Stages that decode a network's raw arrays into boxes."""

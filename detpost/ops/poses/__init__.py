@@ -1,0 +1,1 @@
+"""Stages that find 6D poses."""

@@ -1,0 +1,1 @@
+"""Stages that remove, rescore or merge overlapping boxes."""

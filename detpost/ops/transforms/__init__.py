@@ -1,0 +1,1 @@
+"""Stages that change or drop each detection on its own."""

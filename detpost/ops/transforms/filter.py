@@ -1,0 +1,99 @@
+"""Keeping detections by their own score, label, size or rank."""
+
+from typing import Any
+
+import numpy as np
+
+from detpost.base.arrays import Array, arange, like, namespace
+from detpost.base.options import Either, Integer, ListOf, MapOf, Number, Text, option, suggest
+from detpost.detections import Detections, geometry
+from detpost.ops import common_options
+from detpost.ops.stage import Arrays, Step
+
+_LABEL = Either(Integer(), Text())
+
+
+class Filter(Step):
+    """Keep detections by score, label, size or rank.
+
+    A label is a number, or a name from the result's `class_names`. Sizes are in the units of the
+    boxes; a quad's sides are its edges. The cap applies last.
+    """
+
+    name = "filter"
+
+    score_threshold: float | None = common_options.score_threshold(None)
+    class_thresholds: dict[int | str, float] | None = option(
+        None, MapOf(_LABEL, Number()), "Labels with a score threshold of their own."
+    )
+    labels: tuple[int | str, ...] | None = option(None, ListOf(_LABEL), "Keep only these labels.")
+    exclude_labels: tuple[int | str, ...] | None = option(
+        None, ListOf(_LABEL), "Drop these labels."
+    )
+    min_size: float | None = common_options.min_size(None)
+    max_size: float | None = option(None, Number(0), "Drop boxes with a side over this.")
+    min_area: float | None = option(None, Number(0), "Drop boxes with an area under this.")
+    max_area: float | None = option(None, Number(0), "Drop boxes with an area over this.")
+    max_detections: int | None = common_options.max_detections(None)
+
+    def apply(
+        self, detections: Detections, arrays: Arrays, device: str | None = None
+    ) -> Detections:
+        scores, xp = detections.scores, namespace(detections.scores)
+        keep = scores >= _float32(-np.inf if self.score_threshold is None else self.score_threshold)
+        for label, threshold in (self.class_thresholds or {}).items():
+            keep = xp.where(self._among(detections, [label]), scores >= _float32(threshold), keep)
+        if self.labels is not None:
+            keep &= self._among(detections, self.labels)
+        if self.exclude_labels is not None:
+            keep &= ~self._among(detections, self.exclude_labels)
+        if {self.min_size, self.max_size, self.min_area, self.max_area} != {None}:
+            keep &= self._sized(detections)
+        detections = detections.take(keep)
+        if self.max_detections is None:
+            return detections
+        image_starts = xp.searchsorted(detections.image_index, detections.image_index)
+        return detections.take(arange(len(detections), scores) - image_starts < self.max_detections)
+
+    def _among(self, detections: Detections, labels: Any) -> Array:
+        names = [] if detections.class_names is None else detections.class_names.tolist()
+        for label in labels:
+            if isinstance(label, str) and label not in names:
+                hint = suggest(label, names) if names else "It has no class_names; give numbers."
+                raise self.input_error(f"the result has no class '{label}'. {hint}")
+        numbers = [label for label in labels if isinstance(label, int)]
+        numbers += [number for number, name in enumerate(names) if name in labels]
+        return namespace(detections.labels).isin(
+            detections.labels, like(np.array(numbers, np.int64), detections.labels)
+        )
+
+    def _sized(self, detections: Detections) -> Array:
+        if detections.boxes is None:
+            raise self.input_error("this result holds poses and no boxes, so it has no sizes.")
+        sides, area = geometry.sides(detections.boxes), geometry.areas(detections.boxes)
+        fits = area == area
+        area[(sides < 0).any(1)] = 0
+        if self.min_size is not None:
+            fits &= (sides >= self.min_size).all(1)
+        if self.max_size is not None:
+            fits &= (sides <= self.max_size).all(1)
+        if self.min_area is not None:
+            fits &= area >= self.min_area
+        if self.max_area is not None:
+            fits &= area <= self.max_area
+        return fits
+
+
+def _float32(threshold: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(threshold))
+
+
+def filter(found: Detections, **options: Any) -> Detections:
+    """The `filter` stage. Rows keep their order, and every image stays listed."""
+    stage = Filter(**options)
+    if not isinstance(found, Detections):
+        raise stage.input_error(
+            f"it takes Detections, such as suppress returns; got {type(found).__name__}."
+        )
+    return stage.apply(found, {})

@@ -1,0 +1,156 @@
+"""From the network's input back to the photograph."""
+
+import numpy as np
+
+from detpost.base.arrays import Array, astype, dtype_name, like, namespace, to_numpy
+from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, option
+from detpost.detections import Detections
+from detpost.ops.stage import Arrays, Step
+
+
+class Rescale(Step):
+    """Move boxes from the network's input, or from 0..1, to the pixels of the photograph.
+
+    `stretch` undoes a resize of each axis on its own. The letterbox modes undo one scale,
+    min(input / photograph) over both axes, and padding: none at the top left for
+    `letterbox_top_left`, and half of it, rounded down to whole pixels, for `letterbox_center`.
+    A rotated box that is stretched unevenly keeps the direction of its width, and each side its
+    stretched length. Poses are left as they are.
+    """
+
+    name = "rescale"
+    inputs = {
+        "image_hw": "(B, 2) height and width of the photograph",
+        "input_hw": "(2,) or (B, 2) height and width of the network's input, padding included",
+        "ratio": "(B,) the letterbox scale, used only where `input_hw` is not known",
+    }
+
+    mode: str = option(
+        REQUIRED,
+        Choice("stretch", "letterbox_top_left", "letterbox_center"),
+        "How the photograph was fitted to the network's input.",
+    )
+    input_hw: tuple[int, int] | None = option(
+        None,
+        ListOf(Integer(1), 2),
+        "Height and width of the network's input. Else the array of that name, else the frame "
+        "of the boxes.",
+    )
+    image_hw: tuple[int, int] | None = option(
+        None,
+        ListOf(Integer(1), 2),
+        "Height and width of every photograph. Else the array of that name, or --images.",
+    )
+    clip: bool = option(False, Flag(), "Clip upright boxes to the photograph.")
+
+    def apply(
+        self, detections: Detections, arrays: Arrays, device: str | None = None
+    ) -> Detections:
+        if detections.space == "image":
+            raise self.input_error(
+                "the boxes are in the photograph's pixels already. Remove the stage."
+            )
+        if detections.boxes is None:
+            raise self.input_error("this result has poses and no boxes.")
+        if self.clip and detections.box_format != "xyxy":
+            raise self.config_error(
+                "clip", f"clip is for upright boxes; these are {detections.box_format}."
+            )
+        photograph = self._sizes("image_hw", detections, arrays)
+        if photograph is None:
+            raise self.input_error(
+                "the photographs' sizes are not known. Save an array image_hw (B, 2), pass "
+                "--images, or set the option image_hw."
+            )
+        scale, shift = self._transform(detections, arrays, photograph)
+        boxes = astype(detections.boxes, "float64")
+
+        def for_each_box(sizes: Array, points: int) -> Array:
+            return like(np.tile(sizes[:, ::-1], points), boxes)[detections.image_index]
+
+        with np.errstate(all="ignore"):
+            if detections.box_format == "rotated":
+                boxes = _move_rotated(boxes, for_each_box(scale, 1), for_each_box(shift, 1))
+            else:
+                points = boxes.shape[1] // 2
+                boxes = boxes * for_each_box(scale, points) + for_each_box(shift, points)
+        if self.clip:
+            xp = namespace(boxes)
+            boxes = xp.minimum(xp.where(boxes > 0, boxes, 0.0), for_each_box(photograph, 2))
+        return detections.replace(
+            boxes=astype(boxes, dtype_name(detections.boxes)),
+            image_shape=like(photograph.astype(np.float32), detections.scores),
+            space="image",
+        )
+
+    def _transform(
+        self, detections: Detections, arrays: Arrays, photograph: Array
+    ) -> tuple[Array, Array]:
+        """Scale and shift, each (B, 2) as y and x: photograph = box × scale + shift."""
+        unit, no_shift = detections.space == "unit", np.zeros_like(photograph)
+        if self.mode == "stretch" and unit:
+            return photograph, no_shift
+        padded = self._sizes("input_hw", detections, arrays)
+        frame = (
+            None if unit else self._checked("image_shape", detections.image_shape, detections, 2)
+        )
+        if self.mode == "stretch":
+            # Padding after the resize does not move a box, so the frame comes before the array.
+            resized = padded if self.input_hw or frame is None else frame
+            return photograph / self._known(resized), no_shift
+        if padded is None and self.mode == "letterbox_top_left" and not unit:
+            ratio = self._sizes("ratio", detections, arrays, columns=1)
+            if ratio is not None:
+                return np.tile(1 / ratio, 2), no_shift
+        padded = self._known(frame if padded is None else padded)
+        ratio = (padded / photograph).min(axis=1, keepdims=True)
+        scale = (padded if unit else np.ones_like(padded)) / ratio
+        if self.mode == "letterbox_top_left":
+            return scale, no_shift
+        return scale, -np.floor((padded - np.round(photograph * ratio)) / 2) / ratio
+
+    def _sizes(self, name: str, detections: Detections, arrays: Arrays, columns: int = 2) -> Array:
+        sources = (getattr(self, name, None), detections.image_extras.get(name), arrays.get(name))
+        value = next((each for each in sources if each is not None), None)
+        return self._checked(name, value, detections, columns)
+
+    def _checked(self, name: str, value: Array, detections: Detections, columns: int) -> Array:
+        """(B, columns) float64 on the host, or None."""
+        if value is None:
+            return None
+        sizes, shape = to_numpy(value), (detections.image_count, columns)
+        if sizes.dtype.kind not in "iuf" or sizes.size not in (columns, shape[0] * columns):
+            raise self.wrong_shape(name, sizes, str(shape), "It must hold numbers.")
+        sizes = np.broadcast_to(sizes.astype(np.float64).reshape(-1, columns), shape)
+        wrong = ~(np.isfinite(sizes) & (sizes > 0))
+        if wrong.any():
+            raise self.input_error(f"{name} must be above 0 and finite; got {sizes[wrong][0]:g}.")
+        return sizes
+
+    def _known(self, sizes: Array) -> Array:
+        if sizes is None:
+            raise self.input_error(
+                "the size of the network's input is not known. Set the option input_hw, such as "
+                "[640, 640], or save an array of that name."
+            )
+        return sizes
+
+
+def _move_rotated(boxes: Array, scale: Array, shift: Array) -> Array:
+    moved = namespace(boxes).concatenate(
+        [boxes[:, :2] * scale + shift, boxes[:, 2:4] * scale, boxes[:, 4:]], axis=1
+    )
+    uneven = scale[:, 0] != scale[:, 1]
+    if uneven.any():
+        # On the host for tensors too: a GPU's sine rounds differently.
+        width, height, angle = to_numpy(boxes[uneven][:, 2:]).T
+        along_x, along_y = to_numpy(scale[uneven]).T
+        cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+        turn = np.arctan2((along_y - along_x) * sin * cos, along_x * cos**2 + along_y * sin**2)
+        sides_and_angle = [
+            width * np.hypot(along_x * cos, along_y * sin),
+            height * np.hypot(along_x * sin, along_y * cos),
+            angle + np.degrees(turn),
+        ]
+        moved[uneven, 2:] = like(np.stack(sides_and_angle, axis=1), moved)
+    return moved

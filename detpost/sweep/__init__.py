@@ -1,0 +1,1 @@
+"""Many settings of one pipeline, scored on the same inputs."""

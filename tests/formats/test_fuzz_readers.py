@@ -1,0 +1,149 @@
+"""Damaged files are read or refused in one line, and what is read can be written and read again.
+
+DETPOST_FUZZ_SECONDS=300 runs it for that long in all; DETPOST_FUZZ_SEED picks other cases.
+"""
+
+import io
+import itertools
+import json
+import os
+import random
+import re
+import time
+import warnings
+import zipfile
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from made_files import RECORD_FILES, entry, safetensors
+from made_results import made_poses, made_result, rich_result
+
+from detpost import DetpostError, DetpostWarning, InputError
+from detpost.formats import read_arrays, read_detections, read_images, write_detections
+
+QUICK_CASES = 150
+WORDS = [
+    *("", " ", "\n", "\t", '"', "'", ",", ";", "#", "=", "%", "/", "..", "[", "]", "{", "}", "\\"),
+    *("0", "-1", "007", "1,5", "1e999", "-1e308", "1e-320", "nan", "9" * 19, "9" * 400, "9" * 5000),
+    *("null", "true", "[]", "{}", "[[1]]", '[1, "a"]', '""', '"\\ud800"', '"\\u0000"', '"\\n"'),
+    *('"a\\rb"', '"#"', '" "', '"Score"', '"x1"', '"class"'),
+    *("é", "\ufeff", "\u2028", "²", "٣", "box", "bbox", "pose", "label", "image_id", "angle"),
+    *("image_shape", "box_format", "rotated", "row.x", "image.x", "x.json", "__record__", "space"),
+]  # fmt: skip
+ARRAYS = [
+    *(np.zeros(shape) for shape in [(), 0, 3, 5, (5, 0), (5, 5), (5, 7), (3, 2), (5, 1, 1)]),
+    *(np.full(5, value) for value in [-1, np.nan, 2**62, "a", b"\xff", True, 1j, np.float16(2)]),
+    *(np.full((5, 4), value) for value in [np.nan, np.inf, 1e308, -1, np.longdouble(1)]),
+    *(np.array(value) for value in [["", "\n", "\ud800"], "unit", 1, [2**64 - 1] * 3]),
+    np.zeros(5, "M8[s]"),
+]
+
+
+def written(found, format):
+    write_detections(found, file := io.BytesIO(), format)
+    return file.getvalue()
+
+
+def samples():
+    files = {
+        n: (start + "".join(rows) + end).encode() for n, (start, rows, end) in RECORD_FILES.items()
+    }
+    files |= {f"rich.{f}": written(rich_result(), f) for f in ("npz", "jsonl", "csv")}
+    files |= {f"poses.{f}": written(made_poses(), f) for f in ("jsonl", "csv")}
+    images = [{"id": 3, "file_name": "a.jpg", "width": 4, "height": 5}]
+    annotations = json.loads(written(made_result([3], [2]), "coco"))
+    np.save(array := io.BytesIO(), np.ones((2, 4)))
+    return files | {
+        "set.json": json.dumps({"images": images, "annotations": annotations}).encode(),
+        "images.json": json.dumps({"images": images}).encode(),
+        "images.csv": b"id,file_name,width,height\n1,a.jpg,4,5\n2,b.jpg,6,7\n",
+        "a.npy": array.getvalue(),
+        "a.safetensors": safetensors({"boxes": entry("BF16", [2, 4], 0, 16)}, bytes(16)),
+    }
+
+
+def damaged(data, rng):
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        tokens = list(re.finditer(rb'[\w.+-]+|"[^"]*"|\[[^][]*\]|.', data, re.DOTALL))
+        if not tokens:
+            break
+        start, end = rng.choice(tokens).span()
+        word = rng.choice(WORDS).encode()
+        data = rng.choice(
+            [
+                *[data[:start] + word + data[end:]] * 4,
+                data[:start] + word + data[start:],
+                data.replace(data[start:end], word) if len(word) < 99 else data,
+                data[:start] + rng.choice(tokens)[0] + data[end:],
+                data[:start] + rng.randbytes(1) + data[start + 1 :],
+                data[:start] + data[rng.choice(tokens).start() :],
+            ]
+        )
+    return data
+
+
+def damaged_npz(data, rng):
+    """Also behind a valid checksum, which would otherwise stop every case."""
+    arrays, file = dict(np.load(io.BytesIO(data))), io.BytesIO()
+    if rng.random() < 0.6:
+        for name in rng.sample([*arrays, "poses", "row.x.json", "row.time"], rng.randint(1, 2)):
+            arrays[name] = rng.choice(ARRAYS)
+            if rng.random() < 0.2:
+                del arrays[name]
+        np.savez(file, **arrays)
+        return file.getvalue()
+    source = zipfile.ZipFile(io.BytesIO(data))
+    victim = rng.choice([*source.namelist(), *[None] * 9])
+    with zipfile.ZipFile(file, "w", rng.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])) as out:
+        for name in source.namelist():
+            member = source.read(name)
+            out.writestr(
+                zipfile.ZipInfo(name),
+                damaged(member, rng) if name == victim else member,
+                out.compression,
+            )
+    return file.getvalue() if victim else damaged(file.getvalue(), rng)
+
+
+def try_file(path, rng):
+    """Whether the file was accepted."""
+    others = {"images.json": read_images, "images.csv": read_images, "a.npy": read_arrays}
+    try:
+        found = others.get(path.name, read_detections)(path)
+    except InputError as error:
+        assert "\n" not in str(error)
+        return False
+    if path.name not in others:
+        if rng.random() < 0.5:
+            found.scores = found.scores / 2  # So that records are written anew.
+        format = rng.choice(["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop"])
+        data = None
+        with suppress(DetpostError):
+            data = written(found, format)
+        # Not BOP: it rightly refuses to read the rotation of a zero quaternion.
+        if data is not None and format != "bop":
+            path.with_name("again").write_bytes(data)
+            assert len(read_detections(path.with_name("again"), format)) == len(found)
+    return True
+
+
+SAMPLES = samples()
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_damaged_files(tmp_path, name):
+    seconds = float(os.environ.get("DETPOST_FUZZ_SECONDS", 0)) / len(SAMPLES)
+    deadline, refused = time.monotonic() + seconds, 0
+    for case in itertools.count():
+        if case >= QUICK_CASES and time.monotonic() > deadline:
+            break
+        rng = random.Random(f"{os.environ.get('DETPOST_FUZZ_SEED', 0)} {name} {case}")
+        data = (damaged_npz if name.endswith(".npz") else damaged)(SAMPLES[name], rng)
+        (tmp_path / name).write_bytes(data)  # After a failure, this file is the case.
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            warnings.simplefilter("ignore", DetpostWarning)
+            refused += not try_file(tmp_path / name, rng)
+    print(f"{name}: {case} cases, {refused} refused")
+    assert 0 < refused < case

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+from commandline import invoke
+from labelled import detections, instances, posed
+from PIL import Image
+
+from detpost.plot.draw import STATUSES, Drawing
+
+HIT, FALSE_ALARM, MISS, IGNORED = (colour for _, colour in STATUSES.values())
+GREY = (90, 90, 90)
+
+
+def pixel(picture, x, y):
+    return Image.open(picture).convert("RGB").getpixel((x, y))
+
+
+@pytest.fixture
+def photographs(tmp_path):
+    (tmp_path / "photographs").mkdir()
+    Image.new("RGB", (400, 300), GREY).save(tmp_path / "photographs" / "007.png")
+    return tmp_path / "photographs"
+
+
+def test_hits_misses_and_false_alarms(photographs, tmp_path):
+    boxes = [[x, 100, x + 60, 200] for x in (20, 120, 220, 320)]
+    objects = [(7, 1, boxes[0], {}), (7, 1, boxes[2], {}), (7, 1, boxes[3], {"iscrowd": 1})]
+    (tmp_path / "gt.json").write_text(json.dumps(instances(objects, [7, 8], [1])))
+    rows = [(7, 1, 0.9, boxes[0]), (7, 1, 0.8, boxes[1]), (7, 1, 0.1, boxes[2])]
+    detections(rows).save(tmp_path / "found.npz")
+    flags = ["--gt", tmp_path / "gt.json", "--images", photographs, "--score-threshold", 0.5]
+    invoke("draw", tmp_path / "found.npz", *flags, "-o", f"{tmp_path}/out/")
+    seen = [pixel(tmp_path / "out" / "7.png", x, 150) for x in (20, 120, 220, 320, 50)]
+    assert seen == [HIT, FALSE_ALARM, MISS, IGNORED, GREY]
+
+
+def test_rotated_boxes_turn_clockwise():
+    found = detections([(1, 0, 1, [200, 200, 200, 20, 45])], image_shape=np.array([[400, 400]]))
+    picture = Drawing(found, tags=False).picture(0)
+    blank = picture.getpixel((0, 0))
+    assert picture.size == (400, 400)
+    assert picture.getpixel((270, 270)) != blank == picture.getpixel((270, 130))
+
+
+def test_unit_boxes_cover_the_photograph():
+    found = detections([(1, 0, 1, [0.25, 0.1, 0.5, 0.9])], space="unit")
+    picture = Drawing(found).picture(0, Image.new("RGB", (400, 300), GREY))
+    assert picture.getpixel((100, 150)) != GREY == picture.getpixel((150, 150))
+
+
+@pytest.mark.parametrize(
+    "box", [[5e5, 4e6, 5e5 + 9, 4e6 + 9], [0, 0, 1e30, 1], [0, np.nan, 1, np.inf], [3, 3, 3, 3]]
+)
+def test_odd_boxes_fit_on_a_sheet(box):
+    assert 400 <= max(Drawing(detections([(1, -5, 1, box)])).picture(0).size) <= 4096
+
+
+def test_a_pose_is_a_projected_box(tmp_path):
+    posed([(1, 1, 1, [1, 0, 0, 0, 0, 0, 1.1])]).save(tmp_path / "found.npz")
+    camera = np.array([[500, 0, 320], [0, 500, 240], [0, 0, 1.0]])
+    np.savez(tmp_path / "camera.npz", intrinsics=camera, extents=[[0, 0, 0], [0.4, 0.2, 0.2]])
+    arguments = ["draw", tmp_path / "found.npz", "-o", tmp_path / "a.png"]
+    assert "--with" in invoke(*arguments, status=1).stderr
+    invoke(*arguments, "--with", tmp_path / "camera.npz")
+    # The near face is 1 m away and the far one 1.2 m: their sides are 100 and 83 px off centre.
+    near, between, far = (pixel(tmp_path / "a.png", 320 + dx, 240) for dx in (100, 92, 83))
+    assert near == far != between
+
+
+def test_vote_maps_are_brightest_at_the_objects(sample_data, tmp_path):
+    scene, result = sample_data / "poses.npz", tmp_path / "found.npz"
+    invoke("poses", scene, "-o", result)
+    with np.load(result) as found:
+        x, y = found["boxes"][0].reshape(2, 2).mean(axis=0).astype(int).tolist()
+    invoke("draw", result, "--votes", scene, "--limit", 1, "--no-tags", "-o", tmp_path / "a.png")
+    assert sum(pixel(tmp_path / "a.png", x + 6, y + 3)) > 3 * sum(pixel(tmp_path / "a.png", 1, 1))
+
+
+def test_ids_stay_inside_the_folder_and_many_make_one_sheet(tmp_path):
+    detections([(name, 0, 1, [1, 1, 9, 9]) for name in ("../up", "48/1")]).save(tmp_path / "a.npz")
+    invoke("draw", tmp_path / "a.npz", "-o", f"{tmp_path}/out/")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "%2E.%2Fup.png",
+        "48%2F1.png",
+    ]
+    invoke("draw", tmp_path / "a.npz", "-o", tmp_path / "sheet.jpg")
+    width, height = Image.open(tmp_path / "sheet.jpg").size
+    assert width > 2 * height
+
+
+def test_mistakes_leave_the_photographs_alone(photographs, tmp_path):
+    before = (photographs / "007.png").read_bytes()
+    arguments = ["draw", tmp_path / "a.npz", "--images", photographs, "-o"]
+    detections([("007", 0, 1, [1, 1, 9, 9])]).save(tmp_path / "a.npz")
+    assert "would replace" in invoke(*arguments, photographs, status=2).stderr
+    assert ".png" in invoke(*arguments, tmp_path / "a.txt", status=2).stderr
+    detections([(7, 0, 1, [1, 1, 9, 9])], space="network").save(tmp_path / "a.npz")
+    assert "rescale" in invoke(*arguments, tmp_path / "a.png", status=1).stderr
+    detections([(8, 0, 1, [1, 1, 9, 9])]).save(tmp_path / "a.npz")
+    assert "007.png" in invoke(*arguments, tmp_path / "a.png", status=1).stderr
+    assert (photographs / "007.png").read_bytes() == before
