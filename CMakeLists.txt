@@ -11,40 +11,17 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/cuda.cmake)
 
-# Compiled once for each instruction set; see csrc/cpu/target.h.
-set(simd_sources
-  csrc/cpu/pose/simd.cpp
-  csrc/cpu/detect/engine.cpp
-  csrc/cpu/match/resample.cpp
-  csrc/cpu/overlap/iou.cpp
-  csrc/cpu/detect/select.cpp
-  csrc/cpu/rescore/rescore.cpp
-)
-set(cpu_sources
-  csrc/cpu/pose/hough.cpp
-  csrc/cpu/pose/votes.cpp
-  csrc/cpu/detect/rank.cpp
-  csrc/cpu/target.cpp
-)
-set(cuda_sources
-  csrc/cuda/pose/hough.cu
-  csrc/cuda/detect/engine.cu
-  csrc/cuda/detect/parallel_nms.cu
-  csrc/cuda/overlap/iou.cu
-  csrc/cuda/runtime.cu
-  csrc/cuda/detect/select.cu
-  csrc/cuda/detect/sequential_nms.cu
-  csrc/cuda/rescore/rescore.cu
-)
-set(binding_sources
-  csrc/bindings/device.cpp
-  csrc/bindings/hough.cpp
-  csrc/bindings/engine.cpp
-  csrc/bindings/iou.cpp
-  csrc/bindings/module.cpp
-  csrc/bindings/resample.cpp
-  csrc/bindings/rescore.cpp
-)
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+# These are compiled once for each instruction set; see csrc/cpu/target.h.
+foreach(source IN LISTS cpu_sources)
+  file(STRINGS ${source} targeted REGEX "^DETPOST_TARGET_BEGIN")
+  if(targeted)
+    list(APPEND simd_sources ${source})
+  endif()
+endforeach()
+list(REMOVE_ITEM cpu_sources ${simd_sources})
 
 # Without fused multiply-add, every backend rounds alike. The two -fno-*-math flags change no
 # result: they let loops that hold a comparison or a square root be vectorised.

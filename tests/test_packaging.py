@@ -3,6 +3,9 @@
 import ast
 import re
 from pathlib import Path
+from types import ModuleType
+
+import pytest
 
 import detpost
 from detpost.backend import INSTALL_FOLDER
@@ -11,12 +14,13 @@ from detpost.backend.extension import native
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(detpost.__file__).parent
 CUDA_ONLY = {"gpu_names", "allocate", "reserve", "upload", "download"}
-STUB = ast.parse((PACKAGE / "_native.pyi").read_text("utf-8"))
+PARTS = {name: part for name, part in vars(native).items() if isinstance(part, ModuleType)}
 
 
 def plain_type(annotation):
     """Containers and callables are spelt more loosely in the stub, so they count as `object`."""
-    text = ast.unparse(annotation).replace("detpost._native.", "")
+    text = ast.unparse(annotation)
+    text = re.sub(r"detpost\._native\.(\w+\.)?", "", text)
     return "object" if "[" in text or text == "tuple" else text
 
 
@@ -53,10 +57,14 @@ def compiled(owner, prefix=""):
     return found
 
 
-def test_the_stub_matches_the_extension():
-    assert declared(STUB.body) == compiled(native)
-    constants = {node.target.id for node in STUB.body if isinstance(node, ast.AnnAssign)}
-    assert constants == {n for n, v in vars(native).items() if n[0] != "_" and not callable(v)}
+@pytest.mark.parametrize("name", ["__init__", *PARTS])
+def test_the_stub_matches_the_extension(name):
+    stub = ast.parse((PACKAGE / "_native" / f"{name}.pyi").read_text("utf-8"))
+    module = PARTS.get(name, native)
+    assert declared(stub.body) == compiled(module)
+    constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
+    values = {n for n, v in vars(module).items() if n[0] != "_" and not callable(v)}
+    assert constants == values - set(PARTS)
 
 
 def test_configs_and_the_type_marker_are_installed():

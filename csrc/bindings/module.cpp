@@ -3,7 +3,7 @@
 namespace detpost {
 
 void bind_device(nb::module_& module);
-void bind_resample(nb::module_& module);
+void bind_match(nb::module_& module);
 void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_iou(nb::module_& module);
@@ -31,7 +31,8 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);  // a daemon thread's workspace outlives the interpreter
   nanobind::register_exception_translator(detpost::translate);
   detpost::bind_device(module);
-  detpost::bind_resample(module);
+  nanobind::module_ match = module.def_submodule("match");
+  detpost::bind_match(match);
   detpost::bind_hough(module);
   detpost::bind_engine(module);
   detpost::bind_iou(module);

@@ -138,7 +138,7 @@ class BoxScore(Score):
         return float(mean_of_defined(self.by_class(name)))
 
     def resampled(self, name: str, weights: Array) -> Array:
-        from detpost.backend.resample import resampled_precision
+        from detpost.backend.match import resampled_precision
 
         figure, count = self.protocol.figures[name], len(self.classes)
         rows, outcomes, offsets, _ = self.ranking(figure)

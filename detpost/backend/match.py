@@ -26,7 +26,7 @@ def resampled_precision(
     )
     sizes = (len(outcomes), *sums.shape)
     arguments = [*map(native.address_of, arrays), *sizes, steps, get_threads()]
-    native.resampled_precision(*arguments)
+    native.match.resampled_precision(*arguments)
     return sums[:, :resamples].astype(np.float64) / len(outcomes)
 
 

@@ -4,7 +4,7 @@
 
 namespace detpost {
 
-void bind_resample(nb::module_& module) {
+void bind_match(nb::module_& module) {
   module.def(
       "resampled_precision",
       [](uintptr_t outcomes, uintptr_t images, uintptr_t offsets, uintptr_t weights,

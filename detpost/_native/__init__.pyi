@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import overload
 
+from detpost._native import match as match
+
 WITH_CUDA: bool
 
 def simd_levels() -> list[str]: ...
@@ -10,20 +12,6 @@ def simd_level() -> int: ...
 def set_simd_level(index: int, /) -> None: ...
 def address_of(array: object, /) -> int: ...
 def locate(array: object, dtype: int, /) -> tuple[int, int, tuple[int, ...]]: ...
-def resampled_precision(
-    outcomes: int,
-    images: int,
-    offsets: int,
-    weights: int,
-    positives: int,
-    sums: int,
-    thresholds: int,
-    classes: int,
-    resamples: int,
-    steps: int,
-    threads: int,
-    /,
-) -> None: ...
 def find_centres(
     context: Context,
     inputs: tuple[object, ...],
