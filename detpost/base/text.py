@@ -1,4 +1,4 @@
-"""Bytes to text, and text to JSON, for every reader: results, configs and ground truth.
+"""Files to bytes, bytes to text, and text to JSON, for every reader.
 
 Errors do not name the file. Wrap the call in `detpost.base.files.reading(path)` for that.
 """
@@ -9,12 +9,61 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from detpost.base import limits
 from detpost.base.errors import InputError
+from detpost.base.files import FilePath
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_COMPRESSED = (".gz", ".xz")
+
+
+def plain_name(path: FilePath) -> str:
+    """The path without the ending of a compressed file: a.json.gz is a.json."""
+    name = os.fspath(path)
+    return name[:-3] if name.lower().endswith(_COMPRESSED) else name
+
+
+def read_bytes(source: FilePath | BinaryIO, limit: limits.Limit = limits.TEXT_BYTES) -> bytes:
+    """The content of a path, inflated if its name ends in .gz or .xz, or of an open stream.
+
+    XML and YAML parsers take these bytes, since such files may declare their own encoding.
+    """
+    if isinstance(source, str | os.PathLike):
+        ending = os.fspath(source)[-3:].lower()
+        with open(source, "rb") as file:
+            data = read_bytes(file, limit)
+        return _inflate(data, ending, limit) if ending in _COMPRESSED else data
+    if not source.seekable():
+        return read_stream(source, limit)
+    size = source.seek(0, os.SEEK_END)
+    limit.check(size, "it has {} bytes")
+    source.seek(0)
+    return source.read(size) + read_stream(source, limit)  # A device has more than its size.
+
+
+def read_stream(stream: BinaryIO, limit: limits.Limit, stored_size: int | None = None) -> bytes:
+    """The rest of a stream that may never end, or that inflates from `stored_size` bytes."""
+    chunks, size = [], 0
+    while chunk := stream.read(2**20):
+        size += len(chunk)
+        limit.check(size, "it has at least {} bytes")
+        if stored_size is not None:
+            limits.check_inflation(size, stored_size)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _inflate(data: bytes, ending: str, limit: limits.Limit) -> bytes:
+    import gzip
+    import io
+    import lzma
+    import zlib
+
+    opener: Any = gzip.open if ending == ".gz" else lzma.open
+    try:
+        with opener(io.BytesIO(data)) as stream:
+            return read_stream(stream, limit, len(data))
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"it is not a whole {ending} file: {error}.") from None
 
 
 def decode_text(data: bytes) -> str:
@@ -22,8 +71,6 @@ def decode_text(data: bytes) -> str:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        if looks_binary(data):
-            raise InputError("it is a binary file, where text was expected.") from None
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"line {line} is not {error.encoding.upper()} text "
@@ -31,14 +78,7 @@ def decode_text(data: bytes) -> str:
         ) from None
     if "\0" in text:
         raise InputError("it holds zero bytes, so it is damaged or is not a text file.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def looks_binary(data: bytes) -> bool:
-    """By its first bytes. Text has almost no control codes, and random bytes are 10% of them."""
-    head = data[:512]
-    is_wide = json.detect_encoding(head) in ("utf-16", "utf-32")  # which may hold any bytes
-    return not is_wide and sum(byte < 9 or 13 < byte < 32 for byte in head) > len(head) // 50
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def encode_text(text: str) -> bytes:
@@ -46,25 +86,9 @@ def encode_text(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def read_text(source: str | os.PathLike[str] | BinaryIO) -> str:
-    """The text of a file, given by its path or as an open stream."""
-    if isinstance(source, str | os.PathLike):
-        with open(source, "rb") as file:
-            return read_text(file)
-    if source.seekable():
-        limits.TEXT_BYTES.check(source.seek(0, os.SEEK_END), "it has {} bytes of text")
-        source.seek(0)
-    return decode_text(read_stream(source, limits.TEXT_BYTES))
-
-
-def read_stream(stream: BinaryIO, limit: limits.Limit) -> bytes:
-    """The rest of a stream that may never end."""
-    chunks, size = [], 0
-    while chunk := stream.read(2**22):
-        size += len(chunk)
-        limit.check(size, "it has at least {} bytes")
-        chunks.append(chunk)
-    return b"".join(chunks)
+def read_text(source: FilePath | BinaryIO) -> str:
+    """The text of whatever `read_bytes` takes."""
+    return decode_text(read_bytes(source))
 
 
 def parse_json(text: str) -> Any:
@@ -74,35 +98,16 @@ def parse_json(text: str) -> Any:
 
 @contextmanager
 def parsing_json(text: str) -> Iterator[None]:
-    """Checks the nesting of `text`, and turns the json module's errors on it into ours."""
-    limits.NESTING.check(_json_depth(text), "its JSON nests {} levels deep")
+    """Turns the json module's errors on `text` into ours."""
     try:
         yield
     except json.JSONDecodeError as error:
         if not text.strip():
             raise InputError("it is empty, and JSON was expected.") from None
-        before, after = text[: error.pos].rstrip()[-1:], text[error.pos :].lstrip()[:1]
-        if not after or error.msg.startswith("Unterminated"):
-            hint = " The file looks cut short."
-        elif after in "/#'" or before + after in (",]", ",}"):
-            hint = " JSON has no comments, single quotes or trailing commas."
-        else:
-            hint = ""
         raise InputError(
-            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.{hint}"
+            f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}."
         ) from None
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
-        raise InputError(f"its JSON cannot be read: {error}") from None
-
-
-def _json_depth(text: str) -> int:
-    data = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(data.translate(None, _NOT_STRUCTURE), np.uint8)
-    is_quote = marks == ord('"')
-    # A sum that wraps keeps its parity. NumPy 1.24.0 gets logical_xor.accumulate wrong.
-    in_string = (is_quote.cumsum(dtype=np.uint8) & 1).view(bool)
-    brackets = marks[~(in_string | is_quote)]
-    opens = (brackets == ord("[")) | (brackets == ord("{"))
-    return int((2 * opens.view(np.int8) - 1).cumsum().max(initial=0))
+        raise InputError(f"its JSON cannot be read: {error}.") from None

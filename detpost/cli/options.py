@@ -64,6 +64,15 @@ def _parse_shard(ctx: click.Context, param: click.Parameter, text: str | None) -
     return int(match[1]) % int(match[2]), int(match[2])
 
 
+def _with_columns(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+    text = ctx.meta.get("columns")
+    if text is None or ctx.resilient_parsing:
+        return name
+    from detpost.formats.text.columns import Columns, InputFormat
+
+    return InputFormat.of(name, Columns.parse(text))
+
+
 inputs_argument = click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 
 
@@ -111,9 +120,24 @@ id_pattern_option = click.option(
     help="Pick the image id out of a longer name: the first group, or else the whole match.",
 )
 
-input_format_option = click.option(
-    "--input-format", metavar="FORMAT", help="The inputs' format, if not their extensions'."
+input_format_option = together(
+    click.option(
+        "--input-format",
+        metavar="FORMAT",
+        callback=_with_columns,
+        help="The inputs' format, if not their extensions'.",
+    ),
+    click.option(
+        "--columns",
+        metavar="NAMES",
+        is_eager=True,
+        expose_value=False,
+        callback=lambda ctx, _, text: ctx.meta.update(columns=text),
+        help="What the columns or fields of text inputs hold: all in turn (class,score,cx,cy,w,h), "
+        "or some by their titles (image=image_path,score=p).",
+    ),
 )
+"""Gives `input_format`, which carries the columns to the readers."""
 
 naming_options = together(
     click.option(

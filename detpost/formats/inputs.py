@@ -1,11 +1,13 @@
 """Reading any input."""
 
+import inspect
 import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,18 +17,19 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.files import FilePath, reading
 from detpost.base.npz.npy import MAGIC
-from detpost.base.text import looks_binary
+from detpost.base.text import plain_name, read_bytes, read_stream, read_text
 from detpost.detections import Detections
 from detpost.detections.schema import check_version
 from detpost.formats.catalog import FORMATS, Format, folder_format, formats_of, named_format
 from detpost.formats.text import records
+from detpost.formats.text.columns import Columns
 from detpost.ops.box_options import GIVEN_ANGLE
 
 STANDARD_INPUT = "-"
 
 
 def read_arrays(
-    path: FilePath, format: str | None = None, angle: str | None = None
+    path: FilePath, format: str | None = None, angle: str | None = None, columns: str | None = None
 ) -> dict[str, Array]:
     """The NumPy arrays of a file, of a folder that is one input, or of standard input ("-").
 
@@ -34,10 +37,11 @@ def read_arrays(
     extension and then the content decide. Every fault is an InputError that names the file.
 
     `angle` is the unit of the rotated boxes in CSV or JSON that detpost did not write. They come
-    in clockwise degrees, like any result's.
+    in clockwise degrees, like any result's. `columns` says what the columns of a text file hold,
+    as --columns does. A file whose name ends in .gz or .xz is inflated.
     """
     with reading(display_name(path)):
-        content = _read(path, format, angle)
+        content = _read(path, format, angle, columns)
         if isinstance(content, Detections):
             converted = angle and any(source.angle for source in records.sources(content))
             return content.to_arrays() | ({GIVEN_ANGLE: np.array(angle)} if converted else {})
@@ -45,10 +49,12 @@ def read_arrays(
         return dict(content)
 
 
-def read_detections(path: FilePath, format: str | None = None) -> Detections:
+def read_detections(
+    path: FilePath, format: str | None = None, columns: str | None = None
+) -> Detections:
     """The result in any input that `read_arrays` takes."""
     with reading(display_name(path)):
-        content = _read(path, format)
+        content = _read(path, format, None, columns)
         return content if isinstance(content, Detections) else Detections.from_arrays(content)
 
 
@@ -56,20 +62,31 @@ def display_name(path: FilePath) -> FilePath:
     return "standard input" if path == STANDARD_INPUT else path
 
 
-def _read(path: FilePath, format: str | None, angle: str | None = None) -> Any:
+def _read(path: FilePath, format: str | None, angle: str | None, columns: str | None) -> Any:
     """Detections, or a dict of arrays."""
-    candidates = [named_format(format)] if format else formats_of(path)
+    given = getattr(format, "columns", None) if columns is None else Columns.parse(columns)
+    candidates = [named_format(format)] if format else formats_of(plain_name(path))
     if path != STANDARD_INPUT and os.path.isdir(path):
-        return _folder_module(path, format).module.read_folder(path)
+        chosen = _folder_module(path, format)
+        return _with_columns(chosen.module.read_folder, given if chosen.text else None)(path)
     with _open(path) as file:
         candidates = candidates or _binary_formats(_head(file))
         if candidates and not candidates[0].text:
             return candidates[0].module.read(file)
-        text = _text(file)
-    name = "stdin" if path == STANDARD_INPUT else os.path.basename(path)
+        text = _text(file, bool(candidates))
+    name = "stdin" if path == STANDARD_INPUT else os.path.basename(plain_name(path))
     chosen = candidates[0] if format else _text_format(text, candidates)
-    parse = chosen.module.parse
+    parse = _with_columns(chosen.module.parse, given)
     return parse(text, name, angle) if chosen.named_fields else parse(text, name)
+
+
+def _with_columns(reader: Callable[..., Any], columns: Columns | None) -> Callable[..., Any]:
+    """A text format's `parse` or `read_folder` asks for --columns by having that argument."""
+    if columns is None:
+        return reader
+    if "columns" not in inspect.signature(reader).parameters:
+        raise InputError("its format has no columns for --columns to name.")
+    return partial(reader, columns=columns)
 
 
 def _folder_module(path: FilePath, format: str | None) -> Format:
@@ -89,14 +106,14 @@ def _open(path: FilePath) -> Iterator[BinaryIO]:
         if sys.stdin is None:
             raise InputError("it is closed.")
         yield _in_memory(sys.stdin.buffer)
+    elif plain_name(path) != os.fspath(path):
+        yield io.BytesIO(read_bytes(path))
     else:
         with open(path, "rb", buffering=0) as file:
             yield file if file.seekable() else _in_memory(file)
 
 
 def _in_memory(stream: BinaryIO) -> BinaryIO:
-    from detpost.base.text import read_stream
-
     return io.BytesIO(read_stream(stream, limits.ARRAY_BYTES))
 
 
@@ -108,13 +125,14 @@ def _head(file: BinaryIO) -> bytes:
     return head
 
 
-def _text(file: BinaryIO) -> str:
-    from detpost.base.text import read_text
-
+def _text(file: BinaryIO, is_named_as_text: bool) -> str:
     try:
         return read_text(file)
     except InputError as error:
-        raise InputError(foreign_file(_head(file)) or str(error)) from None
+        known = ", ".join(each.extensions[0] for each in FORMATS.values() if not each.text)
+        neither = f"it is not text, nor in a binary format that detpost reads ({known}): "
+        problem = f"{'' if is_named_as_text else neither}{error}"
+        raise InputError(foreign_file(_head(file)) or problem) from None
 
 
 def _binary_formats(head: bytes) -> list[Format]:
@@ -160,7 +178,8 @@ _KINDS = (
     (rb"\x80[\x02-\x05]", "a pickle, which detpost never loads", _RESAVE),
     (rb"\x89HDF|MATLAB ", "an HDF5 or MATLAB file", _RESAVE),
     (rb"PAR1|ARROW1|\xd0\xcf\x11\xe0", "a table in a binary format", "Save it as CSV."),
-    (rb"\x1f\x8b|BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "compressed", _UNPACK),
+    (rb"\x1f\x8b|\xfd7zXZ", "compressed", "Unpack it, or end its name in .gz or .xz."),
+    (rb"BZh\d|\x28\xb5\x2f\xfd|7z\xbc\xaf", "compressed", _UNPACK),
     (rb".{257}ustar", "a tar archive", _UNPACK),
 )
 
@@ -170,7 +189,4 @@ def foreign_file(head: bytes) -> str:
     for start, kind, advice in _KINDS:
         if re.match(start, head, re.DOTALL):
             return f"it is {kind}. {advice}"
-    if looks_binary(head):
-        known = ", ".join(each.extensions[0] for each in FORMATS.values() if not each.text)
-        return f"it is not text, nor in a binary format that detpost reads ({known})."
     return ""

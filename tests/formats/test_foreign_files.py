@@ -1,5 +1,6 @@
 """Files that are no input are named for what they are."""
 
+import bz2
 import gzip
 import io
 import pickle
@@ -30,7 +31,7 @@ FILES = {
     "a.png": (picture("PNG"), "a PNG image"),
     **{f"a.{name}": (picture(name), "--images") for name in ("gif", "tiff", "bmp")},
     "a.pkl": (pickle.dumps({"boxes": np.ones(4)}), "a pickle, which detpost never loads"),
-    "a.csv.gz": (gzip.compress(TABLE.encode()), "compressed. Unpack"),
+    "a.csv.bz2": (bz2.compress(TABLE.encode()), "compressed. Unpack"),
     "gzipped.csv": (gzip.compress(TABLE.encode()), "compressed. Unpack"),
     "a.tar": (tarfile.TarInfo("a.csv").tobuf(), "a tar archive"),
     "a.zip": (zipped("a.csv"), "a ZIP file without any .npy arrays"),
@@ -53,4 +54,4 @@ def test_the_message_says_what_the_file_is(tmp_path, command, name):
 @pytest.mark.parametrize(("flag", "status"), [("--config", 2), ("--images", 1)])
 def test_arrays_in_the_place_of_a_text_file(sample_data, flag, status):
     arrays = sample_data / "rpn.npz"
-    assert "is a binary file" in invoke("proposals", arrays, flag, arrays, status=status).stderr
+    assert "is not UTF-8 text" in invoke("proposals", arrays, flag, arrays, status=status).stderr

@@ -48,6 +48,13 @@ def field_key(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lstrip("#").strip().lower())
 
 
+def own_name(name: str) -> str:
+    """Our name for what a field of this name holds, or else the name itself."""
+    key = field_key(name)
+    known = key in RESERVED or any(key in keys for _, keys in BOX_COLUMNS)
+    return next((own for own, keys in ALIASES.items() if key in keys), key if known else name)
+
+
 def has_geometry(keys: set[str]) -> bool:
     groups = [*(columns for _, columns in BOX_COLUMNS), POSE_COLUMNS, ("box",), ("bbox",)]
     return any(keys.issuperset(group) for group in groups)
