@@ -1,14 +1,14 @@
-"""Times whole commands: `python -m benchmarks.commands [--data FOLDER] [ROW...]`.
+"""Times whole commands on folders of files, each run a process of its own."""
 
-Each command runs as a process of its own, on files in the page cache. 5,000 stored files take 3 GB
-in the temporary folder.
-"""
-
+import hashlib
+import io
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -18,21 +18,23 @@ import click
 import numpy as np
 
 import detpost
-from benchmarks import bare, inputs
+from benchmarks import inputs, simulated, workloads
+from benchmarks.timing import print_head, print_row
 from detpost import backend
 
-ROOT = Path(__file__).parents[1]
 DETPOST = (
     [shutil.which("detpost")] if shutil.which("detpost") else [sys.executable, "-m", "detpost"]
 )
-ROWS = ("start-up", "stored", "deflated", "auto", "auto-large")
-PEER_FILES = 32
+DISTINCT_IMAGES = 30
 
 # A child's peak memory starts from its parent's, so a small process stands in between.
 _LAUNCHER = """
 import os, sys, time
+cores, *command = sys.argv[1:]
+if int(cores):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
 start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+_, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ), 0)
 megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
 sys.exit(os.waitstatus_to_exitcode(status))
@@ -47,143 +49,106 @@ class Cost(NamedTuple):
     """Of its largest process."""
 
 
-def cost(*command: object) -> Cost:
-    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+def cost(*command, cores=0):
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, (cores, *command))]
     return Cost(*map(float, subprocess.check_output(launcher, text=True).split()[-3:]))
 
 
-def typical(runs: list[Cost]) -> Cost:
+def typical(runs):
     return Cost(*map(median, zip(*runs, strict=True)))
 
 
-def report(row: str, measured: str, ratio: float, target: float, *, most: bool = True) -> None:
-    verdict = "met" if (ratio <= target if most else ratio >= target) else "missed"
-    goal = f"{'at most' if most else 'at least'} {target:g}×"
-    click.echo(f"| {row} | {measured} | {ratio:.2f}× | {goal} | {verdict} |")
+class Job(NamedTuple):
+    """A command on one-image files."""
+
+    network: Callable
+    files: int
+    stage: dict
+    common: Callable = dict
+    """Makes the arrays for --with."""
+    deflated: bool = False
+    output: str = "out.npz"
 
 
-def write_inputs(folder: Path, rpn: dict, count: int, deflated: bool) -> list[Path]:
-    """One-image files with their anchors, going round the images of `rpn`."""
-    folder.mkdir()
+def small_rpn(image):
+    arrays = inputs.rpn(None, 2)
+    return {n: a if n == "anchors" else a[image % 2][None] for n, a in arrays.items()}
+
+
+JOBS = {
+    "files-rpn-fpn": Job(
+        simulated.rpn_fpn, 2000, {"proposals": workloads.RPN_FPN}, simulated.rpn_anchors
+    ),
+    "files-v8-eval": Job(simulated.yolov8, 5000, {"yolo": workloads.V8_EVAL}),
+    "files-deflated": Job(simulated.yolov8, 1000, {"yolo": workloads.V8_EVAL}, deflated=True),
+    "files-small-rpn": Job(small_rpn, 5000, {"proposals": {}}, output="out/"),
+}
+
+
+def make_files(job, count, folder):
+    """The job's files, which go round a few images. Those of an earlier run are kept."""
+    folder = folder / (job.network.__name__ + "-deflated" * job.deflated)
+    folder.mkdir(exist_ok=True)
     paths = [folder / f"{number:06}.npz" for number in range(count)]
-    images = len(rpn["scores"])
-    for number, path in enumerate(paths):
-        if number < images:
-            own = {
-                name: rpn[name][number : number + 1] for name in ("scores", "deltas", "im_shape")
-            }
-            (np.savez_compressed if deflated else np.savez)(path, **own, anchors=rpn["anchors"])
-        else:
-            shutil.copyfile(paths[number % images], path)
+
+    def write(image):
+        if missing := [path for path in paths[image::DISTINCT_IMAGES] if not path.exists()]:
+            content = io.BytesIO()
+            (np.savez_compressed if job.deflated else np.savez)(content, **job.network(image))
+            for path in missing:
+                path.with_suffix(".part").write_bytes(content.getbuffer())
+                path.with_suffix(".part").rename(path)
+
+    with ThreadPoolExecutor(backend.get_threads()) as threads:
+        list(threads.map(write, range(DISTINCT_IMAGES)))
     return paths
 
 
-def proposals(paths: list[Path], output: Path, device: str) -> Cost:
-    shutil.rmtree(output, ignore_errors=True)
-    for path in paths:  # Into the page cache, whatever has run in between.
-        path.read_bytes()
-    listing = output.with_suffix(".txt")
-    listing.write_text("\n".join(map(str, paths)))
-    return cost(*DETPOST, "proposals", f"@{listing}", "-o", f"{output}/", "--device", device, "-q")
+def prepare(job, paths, scratch):
+    """A function that runs the command on a device and returns its cost. It checks each result."""
+    pipeline, common, output = detpost.Pipeline([job.stage]), job.common(), scratch / job.output
+    (scratch / "config.yaml").write_text(pipeline.to_yaml())
+    (scratch / "inputs.txt").write_text("\n".join(map(str, paths)))
+    command = [*DETPOST, "run", "--config", scratch / "config.yaml", f"@{scratch}/inputs.txt"]
+    if common:
+        np.savez(scratch / "common.npz", **common)
+        command += ["--with", scratch / "common.npz"]
+    expected, digests = pipeline({**np.load(paths[-1]), **common}), set()
+
+    def run_on(device, cores=0):
+        taken = cost(*command, "-qo", f"{scratch}/{job.output}", "--device", device, cores=cores)
+        results = sorted(output.glob("*.npz")) if output.is_dir() else [output]
+        last = detpost.load(results[-1])
+        assert len(results) * last.image_count == len(paths), "images are missing"
+        last = last.images(last.image_count - 1, last.image_count)
+        assert last.boxes.tobytes() == expected.boxes.tobytes(), "the command and the call disagree"
+        digests.add(tuple(hashlib.sha256(path.read_bytes()).digest() for path in results))
+        assert len(digests) == 1, f"{device} wrote other bytes than an earlier run"
+        (shutil.rmtree if output.is_dir() else Path.unlink)(output)
+        return taken
+
+    return run_on
 
 
-def start_up(scratch: Path, rpn: dict, repeats: int) -> None:
-    found = bare.kernel(rpn).images(0, 1)
-    small, output = scratch / "small.npz", scratch / "kept.npz"
-    np.savez(small, boxes=found.boxes, scores=found.scores)
-    commands = [*DETPOST, "nms", small, "-o", output, "-q"], [sys.executable, "-c", "import numpy"]
-    runs = [[cost(*command).seconds for command in commands] for _ in range(1 + 5 * repeats)]
-    expected = detpost.nms(found.boxes, found.scores)
-    np.testing.assert_array_equal(detpost.load(output).source_index, expected)
-    ours, numpy = map(median, zip(*runs[1:], strict=True))
-    report("start-up", f"{ours * 1e3:.0f} ms; import numpy {numpy * 1e3:.0f} ms", ours / numpy, 2.5)
+def on_devices(run_on, settings):
+    """The typical cost on each device, and on `auto` where it has a choice. They take turns."""
+    devices = [*settings.devices, *["auto"] * (len(settings.devices) > 1)]
+    turns = [[run_on(device) for device in devices] for _ in range(settings.repeats)]
+    return dict(zip(devices, map(typical, zip(*turns, strict=True)), strict=True))
 
 
-def many_files(row: str, paths: list[Path], scratch: Path, rpn: dict, repeats: int) -> None:
-    output, count = scratch / "out", len(paths)
-    fewer = typical([proposals(paths[: count // 10], output, "cpu") for _ in range(repeats)])
-    expected = bare.kernel(rpn)
-    for number in range(min(count // 10, expected.image_count)):
-        found = detpost.load(output / paths[number].name)
-        np.testing.assert_array_equal(found.boxes, expected.images(number, number + 1).boxes)
-    result = (output / paths[0].name).read_bytes()
-    runs, floors = [], []
-    for _ in range(repeats):
-        runs.append(proposals(paths, output, "cpu"))
-        shutil.rmtree(output)
-        floors.append(bare.seconds(paths, rpn, result, output))
-    ours = typical(runs)
-    row = f"{count:,} {row} files"
-    for clock, title in enumerate([row, f"{row}, CPU time"]):
-        parts = {name: median(floor[name][clock] for floor in floors) for name in floors[0]}
-        measured = f"{ours[clock]:.2f} s; bare " + ", ".join(
-            f"{n} {s:.2f}" for n, s in parts.items()
-        )
-        report(title, f"{measured} s", ours[clock] / sum(parts.values()), 1.25)
-    growth = f"{ours.seconds:.2f} s; {count // 10:,} files {fewer.seconds:.2f} s"
-    report(f"{row}, time", growth, ours.seconds / fewer.seconds, 15)
-    memory = f"{ours.megabytes:.0f} MB; {count // 10:,} files {fewer.megabytes:.0f} MB"
-    report(f"{row}, memory", memory, ours.megabytes / fewer.megabytes, 1.25)
-    script = [sys.executable, ROOT / "benchmarks" / "torchvision_script.py", output]
-    peer = subprocess.run([*script, *paths[:PEER_FILES]], capture_output=True, text=True)
-    if peer.returncode:
-        click.echo(f"torchvision did not run: {peer.stderr.splitlines()[-1]}", err=True)
-        return
-    theirs = np.load(output / paths[0].name)["boxes"]
-    np.testing.assert_allclose(theirs[:100], expected.boxes[:100], atol=2e-3)
-    seconds = float(peer.stdout) * count
-    measured = f"{seconds:.0f} s, scaled from {PEER_FILES} files, without its imports"
-    report(f"{row}, torchvision", measured, seconds / ours.seconds, 30, most=False)
-
-
-def compare_devices(job: str, run: Callable[[str], Cost], repeats: int) -> None:
-    devices = ["auto", "cpu", *(["cuda"] if backend.gpu_status()[0] else [])]
-    runs = [[run(device).seconds for device in devices] for _ in range(repeats)]
-    times = list(map(median, zip(*runs, strict=True)))
-    measured = ", ".join(f"{d} {s:.2f} s" for d, s in zip(devices, times, strict=True))
-    report(f"--device auto, {job}", measured, times[0] / min(times[1:]), 1.25)
-
-
-def auto_on_many_files(paths: list[Path], scratch: Path, repeats: int) -> None:
-    for count in sorted({1, *(max(1, len(paths) // share) for share in (100, 10, 3, 1))}):
-        run = partial(proposals, paths[:count], scratch / "out")
-        compare_devices(f"{count:,} files", run, repeats)
-
-
-def auto_on_one_file(data: Path | None, scratch: Path, repeats: int) -> None:
-    source = scratch / "boxes.npz"
-    command = *DETPOST, "nms", source, "--iou-threshold", 0.4, "-qo", scratch / "kept.npz"
-    for tiles in (120, 240, 480, 960):
-        np.savez(source, **(arrays := inputs.tiled_crowd(data, tiles)))
-        job = f"one file of {len(arrays['boxes']):,} boxes"
-        compare_devices(job, partial(cost, *command, "--device"), repeats)
-
-
-@click.command(help=__doc__)
-@click.argument("rows", nargs=-1, type=click.Choice(ROWS))
-@click.option("--data", type=Path, help="A folder with rpn/single_level.npz. Else sample_data.")
-@click.option("--files", default=5000, type=click.IntRange(10), show_default=True)
-@click.option("--repeats", default=3, type=click.IntRange(1), show_default=True)
-def main(rows: tuple[str, ...], data: Path | None, files: int, repeats: int) -> None:
-    source = data / "rpn" / "single_level.npz" if data else ROOT / "sample_data" / "rpn.npz"
-    rpn, rows = dict(np.load(source)), rows or ROWS
-    click.echo(f"{source.name}; {backend.get_threads()} threads, {backend.simd_level()}\n")
-    click.echo("| Workload | Measured | Ratio | Target | |\n|---|---|---|---|---|")
-    for row in rows:
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder)
-            if row == "start-up":
-                start_up(scratch, rpn, repeats)
-                continue
-            if row == "auto-large":
-                auto_on_one_file(data, scratch, repeats)
-                continue
-            paths = write_inputs(scratch / "in", rpn, files, deflated=row == "deflated")
-            if row == "auto":
-                auto_on_many_files(paths, scratch, repeats)
-            else:
-                many_files(row, paths, scratch, rpn, repeats)
-
-
-if __name__ == "__main__":
-    main()
+def run(settings):
+    available = backend.get_threads()
+    pinned = [n for n in settings.cores if n < available and hasattr(os, "sched_setaffinity")]
+    click.echo("\nThe inputs are simulated, but for files-small-rpn.")
+    print_head("Job", "Files", "Cores", "Device", "Seconds", "CPU seconds", "Peak MB")
+    for name in settings.rows:
+        job = JOBS[name]
+        paths = make_files(job, settings.scaled(job.files), settings.folder)
+        size = f"{len(paths):,}, {sum(path.stat().st_size for path in paths) / 1e9:.3g} GB"
+        with tempfile.TemporaryDirectory(dir=settings.folder) as scratch:
+            run_on = prepare(job, paths, Path(scratch))
+            for cores in pinned or [0]:
+                for device, taken in on_devices(partial(run_on, cores=cores), settings).items():
+                    times = f"{taken.seconds:.2f}", f"{taken.cpu_seconds:.2f}"
+                    print_row(name, size, cores or available, device, *times, int(taken.megabytes))

@@ -1,19 +1,21 @@
-"""Checks each operator workload, then times it beside the installed peers."""
+"""Checks each workload of a Python call, then times it beside the installed peers."""
 
 import os
 import subprocess
 import tempfile
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from inspect import signature
 from pathlib import Path
 
 import click
 import numpy as np
+from scipy.spatial import KDTree
 
 import detpost
-from benchmarks.timing import milliseconds, placed, side_by_side
-from benchmarks.workloads import WORKLOADS
+from benchmarks.peers import ON_THE_GPU
+from benchmarks.timing import milliseconds, placed, print_head, print_row, side_by_side
+from benchmarks.workloads import FULL_SIZE, WORKLOADS
 from detpost import backend
 from detpost.base.arrays import to_numpy
 
@@ -31,24 +33,35 @@ def arrays_of(result):
     return [to_numpy(result)]
 
 
-def check_one_answer(workload, arrays, result):
-    """The result has the bytes that the plainest CPU path gives."""
+def check_one_answer(on_the_cpu, result):
+    """The result has the bytes that the call `on_the_cpu` gives on its plainest path."""
     level = backend.simd_level()
     backend.set_simd_level("baseline")
     try:
-        expected = workload.call(arrays)
+        expected = on_the_cpu()
     finally:
         backend.set_simd_level(level)
     for ours, plain in zip(arrays_of(result), arrays_of(expected), strict=True):
         assert ours.tobytes() == plain.tobytes(), "the devices or SIMD levels disagree"
 
 
+def _points(boxes, scores, labels=None):
+    """Rows that are within 1 of each other on every axis where two detections are the same."""
+    labels = np.zeros(len(scores)) if labels is None else to_numpy(labels)
+    return np.c_[to_numpy(boxes) * 100, np.log(to_numpy(scores)) * 1e4, labels * 2]
+
+
 def check_agreement(result, theirs, peer):
     """Peers break ties and round in their own ways, which may change a few rows."""
     if isinstance(result, detpost.Detections):
-        result, theirs = result.scores, np.concatenate([to_numpy(image[1]) for image in theirs])
-    ours, theirs = (Counter(to_numpy(rows).ravel().tolist()) for rows in (result, theirs))
-    assert (ours & theirs).total() >= 0.99 * (ours | theirs).total(), f"{peer} disagrees"
+        columns = [i if isinstance(i, tuple) else (i[:, :4], i[:, 4], i[:, 5]) for i in theirs]
+        ours, theirs = _points(*arrays_of(result)[:3]), np.vstack([_points(*c) for c in columns])
+        shared = (KDTree(theirs).query(ours, p=np.inf)[0] < 1).sum()
+    else:
+        ours = to_numpy(result)
+        shared = np.isin(ours, to_numpy(theirs)).sum()
+    most = max(len(ours), len(theirs))
+    assert shared >= 0.99 * most, f"{peer} agrees on only {shared} rows of {most}"
 
 
 def time_elsewhere(python, peer, arrays):
@@ -63,10 +76,10 @@ def time_elsewhere(python, peer, arrays):
     return float(done.stdout.split()[-1])
 
 
-def peer_calls(workload, arrays, result, device):
+def peer_calls(workload, arrays, result, device, settings):
     calls = {}
     for peer, prepare in workload.peers.items():
-        if device != "cpu" and peer != "torchvision":
+        if not settings.allows(peer) or (device != "cpu" and peer not in ON_THE_GPU):
             continue
         if (
             device == "cpu"
@@ -85,11 +98,12 @@ def peer_calls(workload, arrays, result, device):
 
 
 def on_threads(count, call):
+    before = backend.get_threads()
     detpost.set_threads(count)
     try:
         return call()
     finally:
-        detpost.set_threads(1)
+        detpost.set_threads(before)
 
 
 def peak_megabytes(call):
@@ -105,64 +119,57 @@ def peak_megabytes(call):
     return (torch.cuda.max_memory_allocated() - before) / 1e6
 
 
-def measure(name, data, device, pythons, with_peers):
+def replayed(call):
+    """The call's kernels as a CUDA graph, which leaves Python out."""
+    import torch
+
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = call()
+    return lambda: (graph.replay(), result)
+
+
+def remark(name, call, result, device):
+    """What else is worth knowing of this workload."""
+    if name.startswith("nms") and device != "cpu":
+        return f"{peak_megabytes(call):.0f} MB"
+    if not isinstance(result, detpost.Detections):
+        return ""
+    if device == "cpu" and result.image_count > 1:
+        one, two = side_by_side({n: partial(on_threads, n, call) for n in (1, 2)}).values()
+        return f"{one / two:.2f}× with two threads"
+    if device != "cpu" and "padded" in signature(call).parameters:
+        padded = partial(call, padded=True)
+        eager, graph = (milliseconds(own, device, 0.2) for own in (padded, replayed(padded)))
+        return f"padded {eager:.3f}, as a graph {graph:.3f}"
+    return ""
+
+
+def measure(name, device, settings):
     workload = WORKLOADS[name]
-    arrays = workload.load(data)
-    call = partial(workload.call, placed(arrays, device))
-    detpost.set_threads(1)
+    arrays = workload.load(settings.data)
+    call = workload.bind(placed(arrays, device))
     result = call()
-    check_one_answer(workload, arrays, result)
+    check_one_answer(partial(on_threads, None, workload.bind(arrays)), result)
     if workload.check:
         workload.check(result, arrays)
-    batch = isinstance(result, detpost.Detections) and not name.startswith("hough")
-    calls = {
-        "detpost": call,
-        **(peer_calls(workload, arrays, result, device) if with_peers else {}),
-    }
-    if device == "cpu" and batch and result.image_count > 1:
-        calls["two threads"] = partial(on_threads, 2, call)
+    calls = {"detpost": call, **peer_calls(workload, arrays, result, device, settings)}
     times = side_by_side(calls, device)
-    if device == "cpu" and with_peers and (peer := workload.elsewhere) in pythons:
-        times[peer] = time_elsewhere(pythons[peer], peer, arrays)
-    row = {"name": name, "device": device, "ms": times.pop("detpost"), "peers": times}
-    if "two threads" in times:
-        row["note"] = f"{row['ms'] / times.pop('two threads'):.2f}× with two threads"
-    elif device != "cpu" and batch:
-        row["note"] = f"padded {milliseconds(partial(call, padded=True), device):.3f}"
-    elif device != "cpu" and name.startswith("nms"):
-        row["note"] = f"{peak_megabytes(call):.0f} MB"
-    return row
+    if device == "cpu" and (peer := workload.elsewhere) in settings.pythons:
+        times[peer] = time_elsewhere(settings.pythons[peer], peer, arrays)
+    ours, note = times.pop("detpost"), remark(name, call, result, device)
+    others = ", ".join(f"{peer} {times[peer]:.4g}" for peer in sorted(times, key=times.get))
+    ahead = f"{min(times.values()) / ours:.1f}×" if times else ""
+    print_row(name, f"{ours:.3g}", others, ahead, note)
+    return {"name": name, "device": device, "ms": ours, "peers": times, "note": note}
 
 
-def report(row):
-    workload, ours = WORKLOADS[row["name"]], row["ms"]
-    ratio = min(row["peers"].values()) / ours if row["peers"] else None
-    target, verdicts = "", ("missed", "met")
-    if row["device"] != "cpu" and (most := workload.gpu_target_ms):
-        target = f"{most:g} ms, {verdicts[ours <= most]}"
-    elif row["device"] == "cpu" and (least := workload.cpu_target_ratio) and ratio:
-        target = f"{least:g}×, {verdicts[ratio >= least]}"
-    others = ", ".join(
-        f"{peer} {ms:.4g}" for peer, ms in sorted(row["peers"].items(), key=lambda p: p[1])
-    )
-    cells = [
-        row["name"],
-        f"{ours:.3g}",
-        others,
-        f"{ratio:.1f}×" if ratio else "",
-        target,
-        row.get("note", ""),
-    ]
-    click.echo(f"| {' | '.join(cells)} |")
-
-
-def run(data, device, prefixes, pythons, with_peers):
-    click.echo(
-        "| Workload | detpost, ms | Peers, ms | Ahead | Target | Also |\n" + "|---" * 6 + "|"
-    )
-    rows = []
-    for name in WORKLOADS:
-        if name.startswith(prefixes or ""):
-            rows.append(measure(name, data, device, pythons, with_peers))
-            report(rows[-1])
+def run(settings):
+    detpost.set_threads(1)
+    rows, kind = [], " (simulated)" * (settings.rows[0] in FULL_SIZE)
+    for device in settings.devices:
+        title = "One CPU thread" if device == "cpu" else "GPU"
+        print_head(title + kind, "detpost, ms", "Peers, ms", "Ahead", "Also")
+        rows += [measure(name, device, settings) for name in settings.rows]
     return rows

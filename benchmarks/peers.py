@@ -1,13 +1,24 @@
 """Other libraries on the same workloads.
 
 Each function takes NumPy arrays and a device, does its set-up, and returns the call to time. It
-raises ImportError if its library is missing. NMS calls return indices; heads return boxes and
-scores for each image.
+raises ImportError if its library is missing. NMS calls return indices; heads return, for each
+image, boxes, scores and perhaps labels, apart or as the columns of one table.
 """
 
 import math
+import os
+from types import SimpleNamespace
 
 import numpy as np
+
+from benchmarks.simulated import FRAME, PHOTOGRAPH, YOLO_FRAME
+from detpost.ops.transforms.relabel import COCO_IDS
+
+ON_THE_GPU = "torchvision", "Ultralytics"
+
+
+def levels(arrays, name):
+    return [array for key, array in arrays.items() if key.startswith(f"{name}_")]
 
 
 def _tensors(arrays, device):
@@ -158,3 +169,115 @@ def torchvision_yolox(arrays, device, score_threshold):
         return results
 
     return call
+
+
+def torchvision_v8(arrays, device, options, rescale=False):
+    import torch
+    from torchvision import ops
+
+    t = _tensors({**arrays, "ids": np.int64(COCO_IDS)}, device)
+    gain = min(a / b for a, b in zip(YOLO_FRAME, PHOTOGRAPH, strict=True))
+    margins = [(a - b * gain) / 2 for a, b in zip(YOLO_FRAME, PHOTOGRAPH, strict=True)]
+    padding = torch.tensor(margins[::-1] * 2, device=device)
+
+    def one_image(pred):
+        if options.get("multi_label"):
+            labels, rows = (pred[4:] >= options["score_threshold"]).nonzero(as_tuple=True)
+            scores = pred[4:][labels, rows]
+        else:
+            rows = (pred[4:].amax(0) >= options["score_threshold"]).nonzero()[:, 0]
+            scores, labels = pred[4:, rows].max(0)
+        centres, halves = pred[:2, rows].T, pred[2:4, rows].T / 2
+        boxes = torch.cat([centres - halves, centres + halves], 1)
+        kept = ops.batched_nms(boxes, scores, labels, options["iou_threshold"])
+        kept = kept[: options["max_detections"]]
+        boxes, labels = boxes[kept], labels[kept]
+        if rescale:
+            boxes = ops.clip_boxes_to_image((boxes - padding) / gain, PHOTOGRAPH)
+            labels = t["ids"][labels]
+        return boxes, scores[kept], labels
+
+    return lambda: [one_image(pred) for pred in t["pred"]]
+
+
+def ultralytics_v8(arrays, device, options, rescale=False):
+    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
+    import torchvision  # noqa: F401  Ultralytics is faster with it.
+    from ultralytics.utils.nms import non_max_suppression
+    from ultralytics.utils.ops import scale_boxes
+
+    t = _tensors({**arrays, "ids": np.float32(COCO_IDS)}, device)
+
+    def call():
+        results = non_max_suppression(
+            t["pred"],
+            options["score_threshold"],
+            options["iou_threshold"],
+            multi_label=options.get("multi_label", False),
+            max_det=options["max_detections"],
+            max_time_img=1000,  # or a slow machine would leave images out
+        )
+        for rows in results if rescale else ():
+            rows[:, :4] = scale_boxes(YOLO_FRAME, rows[:, :4], PHOTOGRAPH)
+            rows[:, 5] = t["ids"][rows[:, 5].long()]
+        return results
+
+    return call
+
+
+# The next three run the post-processing methods of torchvision's own models.
+
+
+def torchvision_rpn(arrays, device):
+    import torch
+    from torchvision.models.detection import rpn
+
+    t, cap = _tensors(arrays, device), {"testing": 1000}
+    model = rpn.RegionProposalNetwork(None, None, 0.7, 0.3, 256, 0.5, cap, cap, 0.7).eval()
+    scores, deltas, images = levels(t, "scores"), levels(t, "deltas"), len(t["image_shape"])
+    anchors = torch.cat([level.view(-1, 4) for level in levels(t, "anchors")])
+    sizes = [level[0].numel() for level in scores]
+
+    def call():
+        logits, rows = rpn.concat_box_prediction_layers(scores, deltas)
+        boxes = model.box_coder.decode(rows, [anchors] * images).view(images, -1, 4)
+        columns = model.filter_proposals(boxes, logits, [FRAME] * images, sizes)
+        return list(zip(*columns, strict=True))
+
+    return call
+
+
+def torchvision_retinanet(arrays, device):
+    from torchvision.models.detection import RetinaNet
+    from torchvision.models.detection._utils import BoxCoder
+
+    t, images = _tensors(arrays, device), len(arrays["image_shape"])
+    model = SimpleNamespace(
+        score_thresh=0.05,
+        topk_candidates=1000,
+        nms_thresh=0.5,
+        detections_per_img=300,
+        box_coder=BoxCoder((1.0, 1.0, 1.0, 1.0)),
+    )
+    # Its head turns the maps into rows, so that is not timed.
+    tables = {
+        key: [level.permute(0, 2, 3, 1).reshape(images, -1, width) for level in levels(t, name)]
+        for key, name, width in [("cls_logits", "scores", 80), ("bbox_regression", "deltas", 4)]
+    }
+    anchors = [[level.view(-1, 4) for level in levels(t, "anchors")]] * images
+
+    def call():
+        results = RetinaNet.postprocess_detections(model, tables, anchors, [FRAME] * images)
+        return [(image["boxes"], image["scores"], image["labels"]) for image in results]
+
+    return call
+
+
+def torchvision_box_head(arrays, device, score_threshold, max_detections):
+    from torchvision.models.detection.roi_heads import RoIHeads
+
+    t, for_training = _tensors(arrays, device), (0.5, 0.5, 512, 0.25)
+    model = RoIHeads(None, None, None, *for_training, None, score_threshold, 0.5, max_detections)
+    given = t["scores"].flatten(0, 1), t["deltas"].flatten(0, 1), list(t["proposals"])
+    shapes = [FRAME] * len(t["proposals"])
+    return lambda: list(zip(*model.postprocess_detections(*given, shapes), strict=True))

@@ -1,12 +1,8 @@
-"""The Hough voting workloads: their inputs, calls and checks."""
+"""The Hough voting workloads: their inputs and their check."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-
-import detpost
 
 INPUTS = ("label_map", "vertex_map", "extents", "intrinsics")
 SAMPLE = Path(__file__).parents[1] / "sample_data" / "poses.npz"
@@ -39,34 +35,17 @@ def filled(data):
     }
 
 
-def centre_errors(found, arrays):
+def centre_errors(detections, arrays):
     """Pixels from each true centre of one image to the nearest detection of its class."""
-    found, gt = found.numpy(), arrays["gt"]
-    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    detections, gt = detections.numpy(), arrays["gt"]
+    centres = (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
     true = (gt[:, 10:] @ arrays["intrinsics"][0].T)[:, :2] / gt[:, 12:]
     distances = np.linalg.norm(true[:, None] - centres, axis=2)
-    return np.where(gt[:, 1:2] == found.labels, distances, np.inf).min(axis=1, initial=np.inf)
+    return np.where(gt[:, 1:2] == detections.labels, distances, np.inf).min(axis=1, initial=np.inf)
 
 
-class Workload(NamedTuple):
-    load: Callable
-    """From the data folder, or None, to NumPy arrays."""
-    options: dict
-
-    def call(self, arrays):
-        """The timed call, on NumPy arrays or tensors."""
-        return detpost.hough(*(arrays[name] for name in INPUTS), **self.options)
-
-    def check(self, found, arrays):
-        """One detection on each object. Without refining, a hidden centre is only roughly found."""
-        errors = centre_errors(found, arrays)
-        if len(found) != len(errors) or errors.max() > (6 if self.options["refine"] else 30):
-            raise AssertionError(f"{len(found)} detections, and centre errors of {errors} px")
-
-
-WORKLOADS = {
-    "hough-1": Workload(photographed, {"skip_pixels": 1, "refine": False}),
-    "hough-10": Workload(photographed, {"skip_pixels": 10, "refine": False}),
-    "hough-10-refine": Workload(photographed, {"skip_pixels": 10, "refine": True}),
-    "hough-4k": Workload(filled, {"skip_pixels": 10, "refine": True}),
-}
+def check(detections, arrays, refine):
+    """One detection on each object. Without refining, a hidden centre is only roughly found."""
+    errors = centre_errors(detections, arrays)
+    if len(detections) != len(errors) or errors.max() > (6 if refine else 30):
+        raise AssertionError(f"{len(detections)} detections, and centre errors of {errors} px")

@@ -12,7 +12,7 @@ import detpost
 from benchmarks import inputs, poses
 from benchmarks.operators import check_one_answer, peak_megabytes
 from benchmarks.timing import milliseconds, placed
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS, hough
 
 F = np.float32
 COUNT = 100_000
@@ -49,17 +49,17 @@ def arrangements(data):
 
 
 def suppress(arrays):
-    return detpost.suppress(**arrays, iou_threshold=0.4)
+    return partial(detpost.suppress, **arrays, iou_threshold=0.4)
 
 
-def timed(call, arrays, device):
-    ready = partial(call, placed(arrays, device))
-    check_one_answer(Workload(None, call), arrays, ready())
-    return milliseconds(ready, device, 0.25)
+def timed(bind, arrays, device, **options):
+    call = partial(bind(placed(arrays, device)), **options)
+    check_one_answer(partial(bind(arrays), **options), call())
+    return milliseconds(call, device, 0.25)
 
 
 def cliffs(data, device):
-    click.echo(f"| {COUNT:,} boxes | ms | Of a crowd's |\n|---|---|---|")
+    click.echo(f"\n| {COUNT:,} boxes, {device} | ms | Of a crowd's |\n|---|---|---|")
     times = {name: timed(suppress, a, device) for name, a in arrangements(data).items()}
     for name, ms in times.items():
         click.echo(f"| {name} | {ms:.3g} | {ms / times['a crowd']:.1f}× |")
@@ -67,18 +67,18 @@ def cliffs(data, device):
     click.echo("\n| Input | ms | Usual setting, ms |\n|---|---|---|")
     for name in ("ssd-32", "yolo-eval-16"):
         workload = WORKLOADS[name]
-        calls = partial(workload.call, score_threshold=0), workload.call
-        ms, usual = (timed(call, workload.load(data), device) for call in calls)
+        given = workload.bind, workload.load(data), device
+        ms, usual = timed(*given, score_threshold=0), timed(*given)
         click.echo(f"| {name} at a score threshold of 0 | {ms:.3g} | {usual:.3g} |")
-    filled, usual = (poses.WORKLOADS[name] for name in ("hough-4k", "hough-10-refine"))
-    ms, usual = (timed(own.call, own.load(data), device) for own in (filled, usual))
+    filled, usual = hough(poses.filled, skip_pixels=10, refine=True), WORKLOADS["hough-refine"]
+    ms, usual = (timed(own.bind, own.load(data), device) for own in (filled, usual))
     click.echo(f"| 3840 × 2160 map filled by one class | {ms:.3g} | {usual:.3g} |")
 
 
 def _sized(kind, data, size):
     if kind == "boxes":
         return suppress, crowd(data, size)
-    return WORKLOADS["proposals-1"].call, inputs.rpn(data, size)
+    return WORKLOADS["proposals-1"].bind, inputs.rpn(data, size)
 
 
 def _resident_megabytes(field):
@@ -88,12 +88,12 @@ def _resident_megabytes(field):
 
 def _host_megabytes(kind, data, size):
     """What the input and one call add to a new process's peak. Linux only."""
-    call, arrays = _sized(kind, data, 1)
+    bind, arrays = _sized(kind, data, 1)
     detpost.set_threads(1)
-    call(arrays)
+    bind(arrays)()
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = _resident_megabytes("VmRSS")
-    call(_sized(kind, data, size)[1])
+    bind(_sized(kind, data, size)[1])()
     return _resident_megabytes("VmHWM") - before
 
 
@@ -102,10 +102,10 @@ def growth(data, device):
     for kind, size in (("boxes", COUNT), ("images", 16)):
         times, memory = [], []
         for count in (size, 10 * size):
-            call, arrays = _sized(kind, data, count)
-            times.append(timed(call, arrays, device))
+            bind, arrays = _sized(kind, data, count)
+            times.append(timed(bind, arrays, device))
             if device != "cpu":
-                memory.append(peak_megabytes(partial(call, placed(arrays, device))))
+                memory.append(peak_megabytes(bind(placed(arrays, device))))
                 continue
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                 memory.append(fresh.submit(_host_megabytes, kind, data, count).result())
@@ -113,7 +113,8 @@ def growth(data, device):
         click.echo(f"| {kind}, from {size:,} | {' | '.join(pairs)} |")
 
 
-def run(data, device):
+def run(settings):
     detpost.set_threads(1)
-    cliffs(data, device)
-    growth(data, device)
+    for device in settings.devices:
+        cliffs(settings.data, device)
+        growth(settings.data, device)

@@ -1,4 +1,4 @@
-"""Times `detpost sweep` on 50 settings: `python -m benchmarks.sweep [--data FOLDER]`.
+"""Times `detpost sweep` on 50 settings.
 
 detpost runs as a process of its own, start-up and 1,000 resamples of each setting included. The
 peer is a torchvision and pycocotools loop that decodes once, timed without its imports. Every
@@ -9,17 +9,16 @@ import contextlib
 import io
 import json
 import subprocess
-import sys
 import time
 from itertools import product
 from pathlib import Path
 from statistics import median
 
-import click
 import numpy as np
 
-from benchmarks.commands import DETPOST, ROOT, report
-from detpost import backend
+from benchmarks.commands import DETPOST
+from benchmarks.inputs import SAMPLE_DATA
+from benchmarks.timing import print_head, print_row
 
 IOU_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75)
 SCORE_THRESHOLDS = (0.001, 0.005, 0.01, 0.05, 0.1)
@@ -76,33 +75,17 @@ def peer(outputs: Path, truth: Path) -> tuple[float, dict]:
     return time.perf_counter() - start, figures
 
 
-@click.command(help=__doc__)
-@click.option(
-    "--data",
-    type=Path,
-    help="A folder with yolox/nano_128_pruned.npz and coco/instances.json. Else sample_data.",
-)
-@click.option("--repeats", default=3, type=click.IntRange(1), show_default=True)
-def main(data: Path | None, repeats: int) -> None:
-    files = ROOT / "sample_data" / "yolox.npz", ROOT / "sample_data" / "truth.json"
-    if data:
+def run(settings):
+    files = SAMPLE_DATA / "yolox.npz", SAMPLE_DATA / "truth.json"
+    if data := settings.data:
         files = data / "yolox" / "nano_128_pruned.npz", data / "coco" / "instances.json"
-    times, figures = zip(*(ours(*files) for _ in range(repeats)), strict=True)
-    click.echo(f"{files[0].name}; {backend.get_threads()} threads, {backend.simd_level()}\n")
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
+    times, figures = zip(*(ours(*files) for _ in range(settings.repeats)), strict=True)
+    cells = "", ""
+    with contextlib.suppress(ImportError), contextlib.redirect_stdout(io.StringIO()):
+        if settings.allows("torchvision"):
             seconds, expected = peer(*files)
-    except ImportError as error:
-        sys.exit(f"detpost took {median(times):.2f} s. The peer did not run: {error}.")
-    gap = max(abs(figures[0][setting] - value) for setting, value in expected.items())
-    if gap > AP_TOLERANCE:
-        sys.exit(f"AP differs from the peer's by up to {gap:.2g}.")
-    click.echo("| Workload | Measured | Ratio | Target | |\n|---|---|---|---|---|")
-    measured = (
-        f"{median(times):.2f} s; torchvision and pycocotools {seconds:.1f} s; AP within {gap:.0e}"
-    )
-    report(f"sweep, {len(expected)} settings", measured, seconds / median(times), 25, most=False)
-
-
-if __name__ == "__main__":
-    main()
+            gap = max(abs(figures[0][setting] - value) for setting, value in expected.items())
+            assert gap <= AP_TOLERANCE, f"AP differs from the peer's by up to {gap:.2g}"
+            cells = f"{seconds:.1f}", f"{seconds / median(times):.1f}×"
+    print_head("Job", "Seconds", "torchvision and pycocotools", "Ahead")
+    print_row(f"{len(figures[0])} settings on {files[0].name}", f"{median(times):.2f}", *cells)

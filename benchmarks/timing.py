@@ -1,4 +1,4 @@
-"""How every benchmark takes a time."""
+"""How every benchmark takes a time, and prints it."""
 
 import time
 from statistics import median
@@ -33,6 +33,16 @@ def side_by_side(calls, device="cpu", seconds=0.5):
 
 def milliseconds(call, device="cpu", seconds=0.5):
     return side_by_side({"": call}, device, seconds)[""]
+
+
+def print_head(*titles):
+    print(flush=True)
+    print_row(*titles)
+    print("|---" * len(titles) + "|", flush=True)
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def synchronise(device):

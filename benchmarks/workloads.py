@@ -1,4 +1,4 @@
-"""The operator workloads: an input, detpost's public call, its peers and its targets."""
+"""The workloads of the Python calls: an input, detpost's public call and its peers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,109 +7,192 @@ from typing import NamedTuple
 import numpy as np
 
 import detpost
-from benchmarks import inputs, peers, poses
+from benchmarks import inputs, peers, poses, simulated
+
+V8 = {"variant": "v8", "score_threshold": 0.25, "iou_threshold": 0.7, "max_detections": 300}
+V8_EVAL = {**V8, "score_threshold": 0.001, "multi_label": True}
+V8_PIPELINE = [
+    {"yolo": V8},
+    {"rescale": {"mode": "letterbox_center", "input_hw": simulated.YOLO_FRAME, "clip": True}},
+    {"relabel": {"mapping": "coco80_to_91"}},
+]
+RPN_FPN = {
+    "activation": "sigmoid",
+    "pre_nms_top_n": 1000,
+    "post_nms_top_n": 1000,
+    "iou_threshold": 0.7,
+    "min_size": 0.001,
+}
+BOX_HEAD = {"score_threshold": 0.05, "max_detections": 100}
+LVIS = {"score_threshold": 0.0001, "max_detections": 300}
 
 
 class Workload(NamedTuple):
     load: Callable
-    call: Callable
-    gpu_target_ms: float | None = None
-    cpu_target_ratio: float | None = None
-    """To the fastest peer, on one thread."""
+    """From the data folder, or None, to NumPy arrays."""
+    bind: Callable
+    """From those arrays, or tensors, to the call to time."""
     peers: dict[str, Callable] = {}
-    """Of these, only torchvision runs on the GPU."""
     elsewhere: str | None = None
     """A peer of other_environment.py."""
     check: Callable | None = None
     """Of a result and the input, where no peer gives the same result."""
 
 
-def _nms(load, gpu, cpu, *names):
+def _binder(function, *names, **options):
+    """Each name is an array's, or a pyramid's."""
+
+    def bind(arrays):
+        given = [arrays[n] if n in arrays else peers.levels(arrays, n) for n in names]
+        return partial(function, *given, **options)
+
+    return bind
+
+
+def _simulated(network, images, common=dict):
+    return lambda data: simulated.batch(network, images) | common()
+
+
+def _v8_peers(options, **more):
+    known = {"Ultralytics": peers.ultralytics_v8, "torchvision": peers.torchvision_v8}
+    return {name: partial(peer, options=options, **more) for name, peer in known.items()}
+
+
+def _v8(images, options):
+    bind = _binder(detpost.yolo, "pred", **options)
+    return Workload(_simulated(simulated.yolov8, images), bind, _v8_peers(options))
+
+
+def _v8_pipeline(images):
+    def sizes():
+        return {"image_hw": np.float32([simulated.PHOTOGRAPH] * images)}
+
+    return Workload(
+        _simulated(simulated.yolov8, images, sizes),
+        lambda arrays: partial(detpost.Pipeline(V8_PIPELINE), arrays),
+        _v8_peers(V8, rescale=True),
+    )
+
+
+def _rpn_fpn(images):
+    return Workload(
+        _simulated(simulated.rpn_fpn, images, simulated.rpn_anchors),
+        _binder(detpost.proposals, "scores", "deltas", "anchors", "image_shape", **RPN_FPN),
+        {"torchvision": peers.torchvision_rpn},
+    )
+
+
+def _retinanet(images):
+    return Workload(
+        _simulated(simulated.retinanet, images, simulated.retinanet_anchors),
+        _binder(detpost.retinanet, "scores", "deltas", "anchors", "image_shape"),
+        {"torchvision": peers.torchvision_retinanet},
+    )
+
+
+def _box_head(classes, options):
+    return Workload(
+        _simulated(partial(simulated.box_head, classes=classes), 1),
+        _binder(detpost.box_head, "scores", "deltas", "proposals", "image_shape", **options),
+        {"torchvision": partial(peers.torchvision_box_head, **options)},
+    )
+
+
+FULL_SIZE = {
+    "v8-1": _v8(1, V8),
+    "v8-32": _v8(32, V8),
+    "v8-eval-1": _v8(1, V8_EVAL),
+    "v8-eval-32": _v8(32, V8_EVAL),
+    "v8-pipeline-1": _v8_pipeline(1),
+    "v8-pipeline-32": _v8_pipeline(32),
+    "rpn-fpn-1": _rpn_fpn(1),
+    "rpn-fpn-8": _rpn_fpn(8),
+    "retinanet-1": _retinanet(1),
+    "retinanet-8": _retinanet(8),
+    "box-head-1": _box_head(81, BOX_HEAD),
+    "lvis-1": _box_head(1204, LVIS),
+}
+
+
+def _nms(load, *names):
     known = {
         "torchvision": peers.torchvision_nms,
         "lsnms": peers.lsnms_nms,
         "powerboxes": peers.powerboxes_nms,
         "ONNX Runtime": peers.onnxruntime_nms,
     }
-    chosen = {name: known[name] for name in names or known}
-    return Workload(load, lambda a: detpost.nms(a["boxes"], a["scores"], 0.4), gpu, cpu, chosen)
+    bind = _binder(detpost.nms, "boxes", "scores", iou_threshold=0.4)
+    return Workload(load, bind, {name: known[name] for name in names or known})
 
 
-def _proposals(images, gpu, cpu=None):
-    def call(a, **more):
-        return detpost.proposals(a["scores"], a["deltas"], a["anchors"], a["im_shape"], **more)
-
-    peer = {"torchvision": peers.torchvision_proposals}
-    return Workload(partial(inputs.rpn, images=images), call, gpu, cpu, peer, "paddle")
-
-
-def _ssd(images, gpu, cpu=None):
-    def call(a, score_threshold=0.1, **more):
-        options = {"score_threshold": score_threshold, "iou_threshold": 0.6, "max_detections": 100}
-        return detpost.ssd(a["cls_prob"], a["loc_pred"], a["anchors"], **options, **more)
-
-    peer = {"torchvision": peers.torchvision_ssd}
-    return Workload(partial(inputs.ssd, images=images), call, gpu, cpu, peer, "mxnet")
+def _proposals(images):
+    return Workload(
+        partial(inputs.rpn, images=images),
+        _binder(detpost.proposals, "scores", "deltas", "anchors", "im_shape"),
+        {"torchvision": peers.torchvision_proposals},
+        "paddle",
+    )
 
 
-def _yolo(images, threshold, gpu, cpu=None):
-    def call(a, score_threshold=threshold, **more):
-        return detpost.yolo(
-            a["pred"],
-            variant="yolox",
-            multi_label=True,
-            score_threshold=score_threshold,
-            iou_threshold=0.65,
-            max_detections=100,
-            **more,
-        )
-
-    peer = {"torchvision": partial(peers.torchvision_yolox, score_threshold=threshold)}
-    return Workload(partial(inputs.yolox, images=images), call, gpu, cpu, peer)
+def _ssd(images):
+    options = {"score_threshold": 0.1, "iou_threshold": 0.6, "max_detections": 100}
+    return Workload(
+        partial(inputs.ssd, images=images),
+        _binder(detpost.ssd, "cls_prob", "loc_pred", "anchors", **options),
+        {"torchvision": peers.torchvision_ssd},
+        "mxnet",
+    )
 
 
-def _rotated_iou(count, gpu, cpu, peer):
+def _yolo(images, threshold):
+    options = {"score_threshold": threshold, "iou_threshold": 0.65, "max_detections": 100}
+    return Workload(
+        partial(inputs.yolox, images=images),
+        _binder(detpost.yolo, "pred", variant="yolox", multi_label=True, **options),
+        {"torchvision": partial(peers.torchvision_yolox, score_threshold=threshold)},
+    )
+
+
+def _rotated_iou(count, peer):
     def check(matrix, arrays):
         assert (matrix.diagonal() == 1).all() and (matrix == matrix.T).all()
 
-    def call(a):
-        return detpost.iou(a["boxes"], a["boxes"], box_format="rotated")
-
-    return Workload(partial(inputs.rotated_crowd, count=count), call, gpu, cpu, peer, check=check)
+    bind = _binder(detpost.iou, "boxes", "boxes", box_format="rotated")
+    return Workload(partial(inputs.rotated_crowd, count=count), bind, peer, check=check)
 
 
-def _hough(name, gpu, cpu=None):
-    own = poses.WORKLOADS[name]
-    # No other voting layer runs on a CPU, so the yardstick is reading the vertex map once.
-    baseline = {"NumPy's sum": lambda arrays, device: partial(np.sum, arrays["vertex_map"])}
-    return Workload(own.load, own.call, gpu, cpu, baseline if cpu else {}, check=own.check)
+def hough(load, peer=None, **options):
+    bind = _binder(detpost.hough, *poses.INPUTS, **options)
+    return Workload(load, bind, peer or {}, check=partial(poses.check, refine=options["refine"]))
 
 
-WORKLOADS = {
-    "nms-2k": _nms(partial(inputs.crowd, count=1599), 0.07, 10),
-    "nms-8k": _nms(partial(inputs.crowd, count=8345), 0.15, 12),
-    "nms-60k": _nms(partial(inputs.crowd, count=59500), 0.6, 40),
-    "nms-250k": _nms(
-        partial(inputs.tiled_crowd, tiles=30), 1.5, None, "torchvision", "lsnms", "powerboxes"
-    ),
-    "nms-1m": _nms(partial(inputs.tiled_crowd, tiles=120), 4, None, "lsnms"),
-    "proposals-1": _proposals(1, 0.15, 200),
-    "proposals-16": _proposals(16, 0.2),
-    "ssd-1": _ssd(1, 0.07),
-    "ssd-32": _ssd(32, 0.09, 8),
-    "yolo-1": _yolo(1, 0.25, 0.05),
-    "yolo-16": _yolo(16, 0.25, 0.06),
-    "yolo-eval-16": _yolo(16, 0.001, 0.12, 15),
-    "rotated-iou": _rotated_iou(None, 0.2, None, {}),
-    "rotated-iou-2k": _rotated_iou(2000, None, 3, {"powerboxes": peers.powerboxes_rotated_iou}),
+# No other voting layer runs on a CPU, so the yardstick is reading the vertex map once.
+_READING = {"NumPy's sum": lambda arrays, device: partial(np.sum, arrays["vertex_map"])}
+
+SMALL = {
+    "nms-2k": _nms(partial(inputs.crowd, count=1599)),
+    "nms-8k": _nms(partial(inputs.crowd, count=8345)),
+    "nms-60k": _nms(partial(inputs.crowd, count=59500)),
+    "nms-250k": _nms(partial(inputs.tiled_crowd, tiles=30), "torchvision", "lsnms", "powerboxes"),
+    "nms-1m": _nms(partial(inputs.tiled_crowd, tiles=120), "lsnms"),
+    "proposals-1": _proposals(1),
+    "proposals-16": _proposals(16),
+    "ssd-1": _ssd(1),
+    "ssd-32": _ssd(32),
+    "yolo-1": _yolo(1, 0.25),
+    "yolo-16": _yolo(16, 0.25),
+    "yolo-eval-16": _yolo(16, 0.001),
+    "rotated-iou-8k": _rotated_iou(None, {}),
+    "rotated-iou-2k": _rotated_iou(2000, {"powerboxes": peers.powerboxes_rotated_iou}),
     "rotated-nms": Workload(
         inputs.rotated_crowd,
-        lambda a: detpost.nms(a["boxes"], a["scores"], 0.4, box_format="rotated"),
-        0.25,
-        10,
+        _binder(detpost.nms, "boxes", "scores", iou_threshold=0.4, box_format="rotated"),
         {"powerboxes": peers.powerboxes_nms, "OpenCV": peers.opencv_rotated_nms},
     ),
-    "hough-1": _hough("hough-1", 0.35),
-    "hough-10": _hough("hough-10", 0.12, 2),
-    "hough-10-refine": _hough("hough-10-refine", 0.25),
+    "hough-1": hough(poses.photographed, skip_pixels=1, refine=False),
+    "hough-10": hough(poses.photographed, _READING, skip_pixels=10, refine=False),
+    "hough-refine": hough(poses.photographed, skip_pixels=10, refine=True),
 }
+"""Real outputs of small networks. The vertex maps are simulated."""
+
+WORKLOADS = FULL_SIZE | SMALL

@@ -1,4 +1,4 @@
-"""Soft NMS, matrix NMS, fusion and tile merging: `python -m benchmarks.thinning --help`."""
+"""Soft NMS, matrix NMS, fusion and tile merging."""
 
 from functools import partial
 
@@ -66,15 +66,15 @@ def check_agreement(peer, ours, theirs):
     assert found.sum() >= 0.99 * max(len(ours), len(theirs)), f"{peer} disagrees"
 
 
-def beside_peers(data):
-    arrays = {name: array[None] for name, array in inputs.crowd(data, BOXES).items()}
-    click.echo("| One image, one thread | ms | Peer | ms | Ratio |\n|---|--:|---|--:|--:|")
+def beside_peers(settings):
+    arrays = {name: array[None] for name, array in inputs.crowd(settings.data, BOXES).items()}
+    click.echo("\n| One image, one thread | ms | Peer | ms | Ratio |\n|---|--:|---|--:|--:|")
     for name, call in METHODS.items():
         peer, prepare = PEERS.get(name, (None, None))
         given = {**arrays, "boxes": arrays["boxes"].round()} if peer == "OpenCV" else arrays
         ours, cells = milliseconds(partial(call, **given)), "| |"
         try:
-            theirs = prepare and prepare(**given)
+            theirs = prepare and settings.allows(peer) and prepare(**given)
         except ImportError:
             theirs = None
         if theirs:
@@ -124,16 +124,8 @@ def on_devices(data, device, threads):
         click.echo(f"| {name} | {' | '.join([*times, ''][:3])} |")
 
 
-@click.command()
-@click.option("--data", type=click.Path(exists=True), help="The full data set; else sample_data.")
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
-def main(data, device):
-    """Check results, then time the thinning methods beside their peers, and on large inputs."""
+def run(settings):
     threads = backend.get_threads()
     backend.set_threads(1)
-    beside_peers(data)
-    on_devices(data, device, threads)
-
-
-if __name__ == "__main__":
-    main()
+    beside_peers(settings)
+    on_devices(settings.data, "cuda" if "cuda" in settings.devices else "cpu", threads)
