@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from inspect import signature
@@ -51,12 +52,15 @@ def _points(boxes, scores, labels=None):
     return np.c_[to_numpy(boxes) * 100, np.log(to_numpy(scores)) * 1e4, labels * 2]
 
 
-def check_agreement(result, theirs, peer):
+def check_agreement(result, theirs, peer, ties):
     """Peers break ties and round in their own ways, which may change a few rows."""
     if isinstance(result, detpost.Detections):
         columns = [i if isinstance(i, tuple) else (i[:, :4], i[:, 4], i[:, 5]) for i in theirs]
         ours, theirs = _points(*arrays_of(result)[:3]), np.vstack([_points(*c) for c in columns])
-        shared = (KDTree(theirs).query(ours, p=np.inf)[0] < 1).sum()
+        if ties:
+            shared = (Counter(ours[:, 4]) & Counter(theirs[:, 4])).total()
+        else:
+            shared = (KDTree(theirs).query(ours, p=np.inf)[0] < 1).sum()
     else:
         ours = to_numpy(result)
         shared = np.isin(ours, to_numpy(theirs)).sum()
@@ -92,7 +96,7 @@ def peer_calls(workload, arrays, result, device, settings):
         except ImportError:
             continue
         if workload.check is None and peer not in COMPUTE_SOMETHING_ELSE:
-            check_agreement(result, call(), peer)
+            check_agreement(result, call(), peer, workload.ties)
         calls[peer] = call
     return calls
 

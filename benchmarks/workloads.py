@@ -37,6 +37,8 @@ class Workload(NamedTuple):
     """A peer of other_environment.py."""
     check: Callable | None = None
     """Of a result and the input, where no peer gives the same result."""
+    ties: bool = False
+    """Most scores tie, so that only they, and not the boxes, can be compared with a peer's."""
 
 
 def _binder(function, *names, **options):
@@ -141,6 +143,7 @@ def _ssd(images):
         _binder(detpost.ssd, "cls_prob", "loc_pred", "anchors", **options),
         {"torchvision": peers.torchvision_ssd},
         "mxnet",
+        ties=True,
     )
 
 
