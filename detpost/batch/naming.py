@@ -1,34 +1,63 @@
-"""Giving each input's images their ids and, with `--images`, their original sizes."""
+"""Giving each input's images their ids and sizes, and its classes their real numbers."""
+
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.files import reading
 from detpost.detections import Detections
-from detpost.formats import ImageMatcher, pick_ids, read_images
-from detpost.formats.image_ids import ids_from_stem
-from detpost.formats.images import coco_categories
+from detpost.detections.classes import ClassMatcher, name_key, name_table
+from detpost.detections.images import ImageMatcher, ids_from_stem, images_of, pick_ids
+from detpost.formats.image_ids import preference
+from detpost.formats.images import coco_categories, read_images
 
 
 class Naming:
-    def __init__(self, images: str | None = None, pattern: str | None = None) -> None:
+    """`images` is the path of --images. `classes` are those of --classes, each under its label."""
+
+    def __init__(
+        self,
+        images: str | None = None,
+        pattern: str | None = None,
+        classes: Mapping[int, str] | None = None,
+    ) -> None:
         if pattern is not None:
             pick_ids(np.array([], str), pattern)  # A bad pattern fails before any input is read.
-        self.pattern = pattern
+        self.pattern, self.classes, self._path = pattern, classes, images
+        self._names = name_table(classes.items()) if classes else None
         self.matcher = None if images is None else ImageMatcher(read_images(images))
+
+    @cached_property
+    def _class_matcher(self) -> ClassMatcher | None:
+        """Few runs need it, so the file of --images is read again for those that do."""
+        if self.classes or self._path is None:
+            return ClassMatcher(self.classes) if self.classes else None
+        classes, occupied = _categories(self._path)
+        return ClassMatcher(classes, occupied) if classes else None
 
     def apply(self, detections: Detections, stem: str | None) -> list[str]:
         """Name a new result's images after `stem`, or keep their ids if that is None.
 
-        Returns doubts. A size that the input states itself is kept.
+        Made-up labels become those of --classes or --images. Returns warnings. A size that the
+        input states itself is kept.
         """
+        if not detections.numbered and self._class_matcher:
+            moved = self._class_matcher.apply(detections)
+            detections.labels, detections.class_names = moved.labels, moved.class_names
+            detections.numbered = moved.numbered
+        elif detections.class_names is None:
+            detections.class_names = self._names
         if stem is not None:
-            detections.image_ids = ids_from_stem(stem, detections.image_count)
+            detections.image_ids = ids_from_stem(stem, len(detections.image_ids))
         if self.pattern is not None and detections.image_ids.dtype.kind == "U":
             detections.image_ids = pick_ids(detections.image_ids, self.pattern)
         if self.matcher is None:
             return []
-        images, rows = self.matcher.images, self.matcher.match(detections.image_ids)
+        ids, file_names, _ = images_of(detections)
+        prefer = preference(detections) if stem is None else "name"
+        images, rows = self.matcher.images, self.matcher.match(ids, "--images", file_names, prefer)
         detections.image_ids = images.ids[rows]
         if images.sizes is None:
             return []
@@ -45,17 +74,34 @@ class Naming:
 
 
 def read_categories(path: str) -> dict[str, Array]:
-    """A COCO file's categories, as the arrays that `relabel` reads. Nothing for other sources."""
-    from detpost.base.text import parse_json, read_text
+    """A COCO file's categories, as the arrays that `relabel` reads. Nothing for other sources.
 
-    if not path.lower().endswith(".json"):
+    A category without objects is left out if it has a namesake with objects.
+    """
+    classes, occupied = _categories(path)
+    taken = {name_key(name) for label, name in classes.items() if label in occupied}
+    classes = {
+        n: name for n, name in classes.items() if n in occupied or name_key(name) not in taken
+    }
+    if not classes:
         return {}
+    return {
+        "truth_ids": np.array(list(classes), np.int64),
+        "truth_names": np.array(list(classes.values()), str),
+    }
+
+
+def _categories(path: str) -> tuple[dict[int, str], set[int]]:
+    """The name of each category, and those that have objects."""
+    from detpost.base.text import parse_json, plain_name, read_text
+
+    if not plain_name(path).lower().endswith(".json"):
+        return {}, set()
     with reading(path):
         data = parse_json(read_text(path))
         if not isinstance(data, dict) or "categories" not in data:
-            return {}
-        names = coco_categories(data)
-    return {
-        "truth_ids": np.array(list(names), np.int64),
-        "truth_names": np.array(list(names.values()), str),
-    }
+            return {}, set()
+        classes, records = coco_categories(data), data.get("annotations")
+    records = records if isinstance(records, list) else []
+    used = {str(record.get("category_id")) for record in records if isinstance(record, dict)}
+    return classes, {label for label in classes if str(label) in used}

@@ -2,13 +2,14 @@
 
 from detpost.base.files import atomic_output, reading
 from detpost.detections.concatenation import concatenate
-from detpost.detections.result import Detections, PaddedDetections
-from detpost.detections.result_file import load
+from detpost.detections.ragged import Ragged
+from detpost.detections.result import Detections, PaddedDetections, load
 from detpost.detections.schema import is_result
 
 __all__ = [
     "Detections",
     "PaddedDetections",
+    "Ragged",
     "atomic_output",
     "concatenate",
     "is_result",

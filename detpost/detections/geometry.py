@@ -36,6 +36,8 @@ def from_corners(boxes: Array, box_format: str) -> Array:
 def to_quads(boxes: Array) -> Array:
     """(M, 8) corners, clockwise on the screen from the box's own top left."""
     boxes = boxes.astype(np.float64)
+    if boxes.shape[1] == 7:
+        raise InputError("3D boxes (box3d) have no outline on an image, which this needs.")
     if boxes.shape[1] != 5:
         return boxes if boxes.shape[1] == 8 else boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]]
     with np.errstate(all="ignore"):
@@ -53,6 +55,8 @@ def need_boxes(detections: Detections, format: str, spaces: tuple[str, ...] = ("
         raise InputError(
             f"{format} holds boxes, but this result has only poses. Write bop, csv, jsonl or npz."
         )
+    if detections.box_format == "box3d":
+        raise InputError(f"{format} holds boxes on an image, and these are 3D (box3d). Write npz.")
     if detections.space not in (*spaces, "unknown"):
         raise InputError(
             f"{format} boxes are measured on the photograph, "
@@ -62,7 +66,12 @@ def need_boxes(detections: Detections, format: str, spaces: tuple[str, ...] = ("
 
 
 def sides(boxes: Array) -> Array:
-    """(M, 2) width and height, which may be negative; for quads, (M, 4) lengths of the edges."""
+    """(M, 2) width and height, which may be negative; for quads, (M, 4) lengths of the edges.
+
+    Of a 3D box, the length and width of its footprint.
+    """
+    if boxes.shape[1] == 7:
+        return boxes[:, 3:5]
     with np.errstate(over="ignore", invalid="ignore"):
         if boxes.shape[1] != 8:
             return boxes[:, 2:4] - boxes[:, :2] if boxes.shape[1] == 4 else boxes[:, 2:4]

@@ -1,16 +1,28 @@
 """A result as the named arrays of its .npz file, and back with every array checked."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
 from detpost.base.arrays import Array, astype, to_numpy
 from detpost.base.errors import InputError
-from detpost.detections.result import BOX_FORMATS, IMAGE_ARRAYS, ROW_ARRAYS, SPACES, Detections
+from detpost.detections.fields import (
+    ALL_BOX_FORMATS,
+    BOX_FORMATS,
+    IMAGE_FIELDS,
+    RECORD,
+    ROW_FIELDS,
+    SPACES,
+)
+from detpost.detections.ragged import Ragged
 
-FORMAT_VERSION = 1
-RECORD = "__record__"
-"""A row extra of Python objects, which ties a row to its line in a text file. Never saved."""
+__all__ = ["RECORD", "check_version", "checked_fields", "fields_of", "flattened", "is_result"]
+
+FORMAT_VERSION = 2
+"""The latest. A file says 1 unless it has keypoints, 3D boxes or ragged arrays."""
+OFFSETS = "offsets."
+"""Before the name of a ragged array, the name of its offsets."""
 
 _KINDS = {"whole numbers": "iu", "numbers": "iuf", "text": "US", "whole numbers or text": "iuUS"}
 
@@ -20,26 +32,43 @@ def is_result(arrays: Mapping[str, Array]) -> bool:
     return "format_version" in arrays
 
 
-def to_arrays(detections: Detections) -> dict[str, Array]:
-    detections = detections.numpy()
-    arrays = {
-        name: getattr(detections, name) for name in (*ROW_ARRAYS, *IMAGE_ARRAYS, "class_names")
-    }
-    arrays |= {f"row.{name}": array for name, array in detections.row_extras.items()}
-    arrays |= {f"image.{name}": array for name, array in detections.image_extras.items()}
-    arrays |= {
-        "has_rotation": None if detections.poses is None else bool(detections.has_rotation),
-        "space": detections.space,
-        "box_format": detections.box_format,
-        "format_version": np.int64(FORMAT_VERSION),
-    }
-    return {name: to_numpy(array) for name, array in arrays.items() if array is not None}
+def version_for(names: Collection[str], box_format: Array) -> Array:
+    """The lowest format version that has a place for these arrays, and for such boxes."""
+    is_new = "keypoints" in names or any(name.startswith(OFFSETS) for name in names)
+    return np.array(2 if is_new or box_format.item() == "box3d" else 1, np.int64)
 
 
-def from_arrays(arrays: Mapping[str, Array]) -> Detections:
-    """Only boxes or poses are needed, so that a hand-made file of ground truth opens too."""
-    arrays = {name: to_numpy(array) for name, array in arrays.items()}
+def flattened(columns: Mapping[str, Array]) -> dict[str, Array]:
+    """With each ragged column as its data and its offsets, and with the format version."""
+    arrays = dict(columns)
+    for name, column in columns.items():
+        if isinstance(column, Ragged):
+            arrays |= {name: column.data, OFFSETS + name: column.offsets}
+    return arrays | {"format_version": version_for(arrays, arrays["box_format"])}
+
+
+def fields_of(arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """The arguments of `Detections` for the arrays that follow rows and images, unchecked."""
+    return {name: arrays.get(name) for name in (*ROW_FIELDS, *IMAGE_FIELDS)} | {
+        f"{role}_extras": {
+            name.removeprefix(f"{role}."): array
+            for name, array in arrays.items()
+            if name.startswith(f"{role}.")
+        }
+        for role in ("row", "image")
+    }
+
+
+def checked_fields(arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """The arguments of `Detections`, with the rows in the order of the arrays.
+
+    Only boxes or poses are needed, so that a hand-made file of ground truth opens too.
+    """
+    arrays = {n: a if isinstance(a, Ragged) else to_numpy(a) for n, a in arrays.items()}
     check_version(arrays)
+    # Elsewhere, an array called keypoints or masks may be anything.
+    declared = _with_ragged(arrays) if _scalar(arrays, "format_version") == 2 else {}
+    arrays = declared or arrays
     boxes = _boxes(arrays)
     rows = (None if boxes is None else len(boxes),)
     poses = _array(arrays, "poses", "numbers", (*rows, 7), "float32")
@@ -54,38 +83,76 @@ def from_arrays(arrays: Mapping[str, Array]) -> Detections:
         _array(arrays, name, "whole numbers", (count,), "int64")
         for name in ("labels", "image_index", "source_index")
     )
-    image_ids = _image_ids(arrays, image_index, count)
-    class_names = _array(arrays, "class_names", "text", (None,))
-    detections = Detections(
-        boxes=boxes,
-        scores=np.ones(count, np.float32) if scores is None else scores,
-        labels=np.zeros(count, np.int64) if labels is None else labels,
-        image_index=np.zeros(count, np.int64) if image_index is None else image_index,
-        source_index=np.arange(count) if source_index is None else source_index,
-        image_ids=image_ids,
-        image_shape=_array(arrays, "image_shape", "numbers", (len(image_ids), 2)),
-        space=_choice(arrays, "space", SPACES) or "unknown",
-        class_names=class_names,
-        poses=poses,
-        has_rotation=poses is not None and _scalar(arrays, "has_rotation") not in (False, 0),
-        row_extras=_extras(arrays, "row.", count),
-        image_extras=_extras(arrays, "image.", len(image_ids)),
-    )
-    # A stage's own order stands: soft NMS and pose targets do not leave scores descending.
-    by_image = not (detections.image_index[1:] < detections.image_index[:-1]).any()
-    return detections if by_image and is_result(arrays) else detections.ranked()
+    image_ids, image_index = _images(arrays, image_index, count)
+    image_shape = _array(arrays, "image_shape", "numbers", (len(image_ids), 2))
+    if image_index is None:
+        image_index = np.zeros(count, np.int64)
+    return {
+        "boxes": boxes,
+        "scores": np.ones(count, np.float32) if scores is None else scores,
+        "labels": np.zeros(count, np.int64) if labels is None else labels,
+        "image_index": image_index,
+        "source_index": np.arange(count) if source_index is None else source_index,
+        "image_ids": image_ids,
+        "image_shape": image_shape,
+        "space": _choice(arrays, "space", SPACES) or "unknown",
+        "class_names": _array(arrays, "class_names", "text", (None,)),
+        "poses": poses,
+        "has_rotation": poses is not None and _scalar(arrays, "has_rotation") not in (False, 0),
+        "row_extras": _extras(arrays, "row.", count),
+        "image_extras": _extras(arrays, "image.", len(image_ids)),
+        "keypoints": _array(declared, "keypoints", "numbers", (count, None, 3), "float32"),
+        "masks": _masks(declared.get("masks"), image_shape, image_index),
+        "numbered": not is_result(arrays) or _scalar(arrays, "numbered") not in (False, 0),
+    }
+
+
+def _with_ragged(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    joined = {name: array for name, array in arrays.items() if not name.startswith(OFFSETS)}
+    for key in arrays.keys() - joined.keys():
+        name = key.removeprefix(OFFSETS)
+        if name != "masks" and not name.startswith(("row.", "image.")):
+            raise InputError(f"there is an array {key!r}, but only masks and extras are ragged.")
+        data, offsets = arrays.get(name), _array(arrays, key, "whole numbers", (None,), "int64")
+        if data is None or not data.ndim or (data.dtype.kind not in "biuf" and data.ndim > 1):
+            raise InputError(f"there is an array {key!r}, but no flat array {name!r}.")
+        if not len(offsets) or offsets[0] or offsets[-1] != len(data) or _descends(offsets):
+            raise InputError(f"{key} must ascend from 0 to {len(data)}, the length of {name}.")
+        joined[name] = Ragged(data, offsets)
+        if data.dtype.kind not in "biuf" and not joined[name].is_text:
+            raise InputError(f"{name} must hold numbers, or UTF-8 as S1; got {data.dtype}.")
+    return joined
+
+
+def _descends(values: Array) -> bool:
+    return bool((values[1:] < values[:-1]).any())
+
+
+def _masks(masks: Array, image_shape: Array, image_index: Array) -> Ragged | None:
+    if masks is None:
+        return None
+    if not isinstance(masks, Ragged) or masks.data.dtype.kind not in "iu" or masks.data.ndim > 1:
+        raise InputError(f"masks must be flat run lengths, with an array '{OFFSETS}masks'.")
+    if len(masks) != len(image_index) or image_shape is None:
+        raise InputError("masks need a row for each detection, and the array 'image_shape'.")
+    runs = masks.data.astype(np.uint32, copy=False)
+    covered = np.diff(np.append(0, np.cumsum(runs, dtype=np.int64))[masks.offsets])
+    pixels = image_shape.astype(np.float64).prod(axis=1)[image_index]
+    if (runs != masks.data).any() or ((covered != pixels) & (masks.lengths > 0)).any():
+        raise InputError("the run lengths of each mask must add up to the pixels of its image.")
+    return Ragged(runs, masks.offsets)
 
 
 def check_version(arrays: Mapping[str, Array]) -> None:
     version = _scalar(arrays, "format_version")
-    if version is None or version == FORMAT_VERSION:
+    if version is None or version in (1, FORMAT_VERSION):
         return
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
             f"it is a result of format version {version}, and this detpost reads up to "
             f"version {FORMAT_VERSION}. Upgrade detpost."
         )
-    raise InputError(f"format_version must be {FORMAT_VERSION}, got {version!r}.")
+    raise InputError(f"format_version must be 1 or {FORMAT_VERSION}, got {version!r}.")
 
 
 def _boxes(arrays: Mapping[str, Array]) -> Array:
@@ -97,23 +164,25 @@ def _boxes(arrays: Mapping[str, Array]) -> Array:
     boxes = _array(arrays, "boxes", "numbers", (None, None))
     if boxes is None:
         return None
-    stated = _choice(arrays, "box_format", tuple(BOX_FORMATS.values()))
+    stated = _choice(arrays, "box_format", tuple(ALL_BOX_FORMATS.values()))
     if stated is None and boxes.shape[1] == 5:
         raise InputError(
             "boxes has 5 columns. For cx, cy, w, h, angle, add the array box_format='rotated'; "
             "for x1, y1, x2, y2, score, save the scores as an array of their own."
         )
-    natural = BOX_FORMATS.get(boxes.shape[1])
+    natural = (ALL_BOX_FORMATS if stated else BOX_FORMATS).get(boxes.shape[1])
     if natural is None or stated not in (None, natural):
         raise InputError(
-            "boxes must have 4 columns (xyxy), 5 (rotated) or 8 (quad), "
+            "boxes must have 4 columns (xyxy), 5 (rotated), 8 (quad) or, if the array box_format "
+            "says box3d, 7; "
             f"got shape {boxes.shape}" + (f" with box_format {stated}." if stated else ".")
         )
     is_wide = boxes.dtype.kind == "f" and boxes.dtype.itemsize >= 8
     return astype(boxes, "float64" if is_wide else "float32")
 
 
-def _image_ids(arrays: Mapping[str, Array], image_index: Array, count: int) -> Array:
+def _images(arrays: Mapping[str, Array], image_index: Array, count: int) -> tuple[Array, Array]:
+    """The ids, and each row's index into them or None."""
     ids = _array(arrays, "image_ids", "whole numbers or text", (None,))
     low, high = (
         (image_index.min(), image_index.max()) if count and image_index is not None else (0, 0)
@@ -122,14 +191,15 @@ def _image_ids(arrays: Mapping[str, Array], image_index: Array, count: int) -> A
         if high >= count + 2**20:
             raise InputError(f"image_index reaches {high}, and there is no array 'image_ids'.")
         ids = np.arange(max(high, 0) + 1)
+    ids = ids if ids.dtype.kind == "U" else _as_int64(ids, "image_ids")
     if count and image_index is None and len(ids) != 1:
         raise InputError(f"there are {len(ids)} image_ids, but no array 'image_index'.")
     if count and not 0 <= low <= high < len(ids):
         raise InputError(
             f"image_index must pick a row of the {len(ids)} image_ids, "
-            f"but it runs from {low} to {high}."
+            f"but it runs from {low} to {high}. It counts images from 0; ids belong in image_ids."
         )
-    return ids if ids.dtype.kind == "U" else _as_int64(ids, "image_ids")
+    return ids, image_index
 
 
 def _array(
@@ -144,8 +214,7 @@ def _array(
     if array is None:
         return None
     if array.ndim != len(shape) or any(
-        length not in (None, detections)
-        for length, detections in zip(shape, array.shape, strict=True)
+        length not in (None, actual) for length, actual in zip(shape, array.shape, strict=True)
     ):
         expected = str(shape).replace("None", "N", 1).replace("None", "k")
         raise InputError(f"{name} must have shape {expected}, got {array.shape}.")

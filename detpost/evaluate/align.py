@@ -1,5 +1,6 @@
 """Bringing a result onto the images, labels and coordinates of its truth, or saying why not."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,17 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import listing
 from detpost.detections import Detections
-from detpost.detections.classes import name_key
+from detpost.detections.classes import classes_of, relabelled, used_labels
+from detpost.detections.images import images_of, on_images, pick_ids, without_scene
 from detpost.evaluate.frames import check_distances, in_one_frame
-from detpost.evaluate.truth.truth import Truth, pick_images
-from detpost.formats import pick_ids
+from detpost.evaluate.shifted import shift_of_boxes, shift_of_labels
+from detpost.evaluate.truth.truth import Truth
+from detpost.formats.image_ids import preference
 
 OWN_LABEL = "own_label"
 """The row extra of an aligned result that holds the labels it came with."""
+
+_NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 def align(
@@ -27,10 +32,9 @@ def align(
     id_pattern: str | None,
 ) -> tuple[Detections, Truth]:
     """Both with the same `image_ids`, and the result ranked and in the truth's labels."""
-    kind = "poses" if poses else "boxes"
-    detections = detections.numpy().replace(
-        row_extras={OWN_LABEL: np.asarray(detections.numpy().labels)}
-    )
+    kind, detections = "poses" if poses else "boxes", detections.numpy().ranked()
+    (ids, file_names, _), prefer = images_of(detections), preference(detections)
+    detections = detections.replace(row_extras={OWN_LABEL: detections.labels})
     if getattr(truth.objects, kind) is None:
         raise InputError(f"this metric compares {kind}, and the ground truth has none.")
     if getattr(detections, kind) is None:
@@ -38,23 +42,22 @@ def align(
             raise InputError(f"this metric compares {kind}, and the results have none.")
         detections = detections.replace(**{kind: getattr(truth.objects, kind)[:0]})
 
-    finite, scored = np.isfinite(getattr(detections, kind)), ~np.isnan(detections.scores)
-    if not (finite.all() and scored.all()):
-        detections = detections.take(finite.all(axis=1) & scored)
+    detections = _usable(detections, getattr(detections, kind))
 
-    ids = detections.image_ids if id_pattern is None else pick_ids(detections.image_ids, id_pattern)
+    ids = ids if id_pattern is None else pick_ids(ids, id_pattern)
     if poses and truth.objects.image_ids.dtype.kind == "i":
-        ids = _without_scene(ids)
-    rows = truth.matcher.match(ids, "the ground truth")
+        ids = without_scene(ids)  # A lone scene_gt.json may not know its scene.
+    rows = truth.matcher.match(ids, "the ground truth", file_names, prefer)
+    by_number = False
     if class_agnostic:
         detections = detections.replace(labels=0 * detections.labels)
         objects = truth.objects.replace(labels=0 * truth.objects.labels)
         truth = replace(truth, objects=objects, classes={0: "object"})
     else:
-        detections = detections.replace(labels=_true_labels(detections, truth))
+        labels, by_number = _true_labels(detections, truth)
+        detections = detections.replace(labels=labels)
     if listed_images_only:
-        detections, truth = pick_images(detections, np.argsort(rows)), truth.only(np.sort(rows))
-        rows = np.arange(len(rows))
+        truth, rows = truth.only(np.sort(rows)), rows.argsort().argsort()
     elif len(rows) < truth.objects.image_count:
         warn(
             f"the results list {len(rows):,} of the {truth.objects.image_count:,} images of the "
@@ -66,50 +69,47 @@ def align(
         check_distances(detections, truth)
     else:
         detections, truth = in_one_frame(detections, truth, rows)
-    detections = detections.replace(
-        image_index=rows[detections.image_index],
-        image_ids=truth.objects.image_ids,
-        image_shape=detections.image_shape if listed_images_only else None,
-        image_extras=detections.image_extras if listed_images_only else {},
+    if not listed_images_only:
+        detections = detections.replace(image_shape=None, image_extras={})
+    detections = on_images(detections, truth.objects.image_ids, rows)
+    if by_number and not poses and (shift := shift_of_boxes(detections, truth.objects)):
+        warn(_shifted(shift))
+    return detections, truth
+
+
+def _usable(detections: Detections, geometry: Array) -> Detections:
+    finite, unscored = np.isfinite(geometry), np.isnan(detections.scores)
+    if finite.all() and not unscored.any():
+        return detections
+    return detections.take(finite.all(axis=1) & ~unscored)
+
+
+def _shifted(shift: int) -> str:
+    return (
+        f"the results' labels fit the ground truth much better when shifted by {shift:+d}: does "
+        f"one side count from 0 and the other from 1? A relabel stage with offset: {shift} "
+        "mends that."
     )
-    return _ranked(detections), truth
 
 
-def _ranked(detections: Detections) -> Detections:
-    """Each image's rows are in rank order as a rule, and then the scores need no sorting."""
-    detections = detections.take(np.argsort(detections.image_index, kind="stable"))
-    rising = (detections.scores[1:] > detections.scores[:-1]) & (
-        np.diff(detections.image_index) == 0
-    )
-    return detections.ranked() if rising.any() else detections
+def _true_labels(detections: Detections, truth: Truth) -> tuple[Array, bool]:
+    """By name if both sides have names for all that is used, and otherwise by number.
 
+    Also whether it was by number.
+    """
+    used, own = used_labels(detections.labels), classes_of(detections)
+    names = {label: own.get(label, "") for label in used.tolist()}
+    find, is_real = truth.class_matcher.find, detections.numbered and truth.numbered
+    found = {n: find(name, n if is_real else None) for n, name in names.items()}
+    if not truth.classes and not detections.numbered:  # Names such as "3" are numbers after all.
+        found = {n: int(name) if _NUMBER.fullmatch(name) else None for n, name in names.items()}
+    strangers = [names[label] or label for label, true in found.items() if true is None]
+    if not strangers:
+        new = [true for true in found.values() if true is not None]
+        return relabelled(detections.labels, used, new), False
 
-def _without_scene(ids: Array) -> Array:
-    """A lone scene_gt.json may not know its scene. Then results of one scene are taken for it."""
-    parts = [str(name).rpartition("/") for name in ids.tolist()]
-    scenes = {scene for scene, _, _ in parts}
-    return np.array([part[2] for part in parts]) if len(scenes) == 1 and "" not in scenes else ids
-
-
-def _true_labels(detections: Detections, truth: Truth) -> Array:
-    """By name if both sides have names for all that is used, and otherwise by number."""
-    used, inverse = np.unique(detections.labels, return_inverse=True)
-    names = detections.replace(labels=used).label_names()
-    by_name = {name_key(name): label for label, name in truth.classes.items()}
-    named = [by_name.get(name_key(name)) if name else None for name in names]
-    agreeing = [
-        name_key(truth.classes.get(n, "")) == name_key(name)
-        for n, name in zip(used.tolist(), names, strict=True)
-    ]
-    if None not in named:
-        return np.where(agreeing, used, np.array(named, np.int64))[inverse]
-
-    listed = [f"{label} {name}" for label, name in truth.classes.items()]
-    contradicted = any(n is not None and not same for n, same in zip(named, agreeing, strict=True))
-    if any(names) and truth.classes and (contradicted or not truth.numbered):
-        strangers = [
-            name or n for n, name, true in zip(used, names, named, strict=True) if true is None
-        ]
+    contradicted = any(true not in (None, label) for label, true in found.items())
+    if any(names.values()) and truth.classes and (contradicted or not is_real):
         raise InputError(
             f"the results have classes that the ground truth lacks: {listing(strangers)}. Its "
             f"classes are {listing(list(truth.classes.values()))}. Map them with a relabel stage, "
@@ -121,18 +121,39 @@ def _true_labels(detections: Detections, truth: Truth) -> Array:
             f"ground truth has only names: {listing(list(truth.classes.values()))}. Pass "
             "--classes FILE, with the names in the order of the labels."
         )
-    known = sorted(truth.classes) or np.unique(truth.objects.labels).tolist()
-    if strangers := sorted(set(used.tolist()) - set(known)):
-        problem = (
-            f"the results have labels that the ground truth lacks: {listing(strangers)}. They use "
-            f"{listing(used.tolist())}, and its labels are {listing(listed or known)}."
+    if not detections.numbered:
+        raise InputError(
+            f"the results have only class names, {listing(strangers)}, and the ground truth has "
+            "only numbers. Pass --classes FILE, with the names in the order of its labels, or "
+            "ignore classes with --class-agnostic."
         )
-        # Files that only show the classes that occur cannot rule out others.
-        if not truth.classes and (len(strangers) < len(used) or not known):
-            warn(f"{problem} Those are left out; --classes lists all classes of a data set.")
-        else:
-            raise InputError(
-                f"{problem} Map them with a relabel stage (such as mapping: coco80_to_91), or "
-                "ignore classes with --class-agnostic or --metric proposals."
-            )
-    return detections.labels
+    _check_numbers(used.tolist(), truth)
+    if truth.classes and (named := [n for n, true in found.items() if true is None and names[n]]):
+        warn(
+            f"classes are matched by number, though label {named[0]} is {names[named[0]]!r} in the "
+            f"results and {truth.classes[named[0]]!r} in the ground truth. If they are different "
+            "classes, map them with a relabel stage."
+        )
+    return detections.labels, True
+
+
+def _check_numbers(used: list[int], truth: Truth) -> None:
+    known = sorted(truth.classes) or truth.occupied
+    strangers = sorted(set(used) - set(known))
+    if not strangers:
+        return
+    listed = [f"{label} {name}" for label, name in truth.classes.items()]
+    problem = (
+        f"the results have labels that the ground truth lacks: {listing(strangers)}. They use "
+        f"{listing(used)}, and its labels are {listing(listed or known)}."
+    )
+    # Files that only show the classes that occur cannot rule out others.
+    if not truth.classes and (len(strangers) < len(used) or not known):
+        warn(f"{problem} Those are left out; --classes lists all classes of a data set.")
+        return
+    shift = shift_of_labels(used, known)
+    example = f"offset: {shift}, since they fit when shifted" if shift else "mapping: coco80_to_91"
+    raise InputError(
+        f"{problem} Map them with a relabel stage (such as {example}), or "
+        "ignore classes with --class-agnostic or --metric proposals."
+    )

@@ -14,6 +14,7 @@ from detpost.formats.text.yolo import LARGEST_UNIT
 from detpost.ops.input_checks import look_like_sizes
 
 _RESCALE = "Add a rescale stage to the config, or run one on the result."
+_SAMPLE = 4096
 _CONVERT = " For YOLO text, `detpost convert --images` does that."
 
 
@@ -22,7 +23,9 @@ def in_one_frame(detections: Detections, truth: Truth, rows: Array) -> tuple[Det
     objects = truth.objects
     space = _space(detections)
     if objects.space == "unit" and space in ("image", "unknown"):
-        return detections, _in_pixels(truth, detections, rows) if len(detections) else truth
+        truth = _in_pixels(truth, detections, rows) if len(detections) else truth
+        _compare_ranges(detections, truth.objects)
+        return detections, truth
     if space in ("network", "unit") and space != _space(objects) and len(objects):
         where = "the pixels of the network's input" if space == "network" else "0..1 (unit space)"
         raise InputError(
@@ -35,17 +38,25 @@ def in_one_frame(detections: Detections, truth: Truth, rows: Array) -> tuple[Det
         raise InputError(f"the ground truth is in the pixels of a network's input. {_RESCALE}")
     if detections.image_shape is not None and objects.image_shape is not None and len(rows):
         _compare_sizes(detections, objects.image_shape[rows])
-    if (
-        len(detections) > 1
-        and len(objects)
-        and _in_unit_range(detections)
-        and not _in_unit_range(objects)
-    ):
-        warn(f"the results' boxes look like 0..1, and the truth's are pixels. {_RESCALE}")
+    _compare_ranges(detections, objects)
     for side, boxes in (("results", detections.boxes), ("ground truth", objects.boxes)):
-        if boxes.shape[1] == 4 and look_like_sizes(boxes):
+        if boxes.shape[1] == 4 and look_like_sizes(boxes[:: 1 + len(boxes) // _SAMPLE]):
             warn(f"many boxes of the {side} end before they begin. Are they xywh? See box_format.")
     return detections, truth
+
+
+def _compare_ranges(detections: Detections, objects: Detections) -> None:
+    """Formats such as COCO's say that their boxes are in pixels, whatever was put into them."""
+    if not len(detections) or not len(objects):
+        return
+    own, true = _in_unit_range(detections), _in_unit_range(objects)
+    if own and not true:
+        warn(f"the results' boxes look like 0..1, and the truth's are pixels. {_RESCALE}")
+    elif true and not own:
+        warn(
+            "the ground truth's boxes look like 0..1, but its format has pixels, as the results "
+            "do. Multiply them by the width and height of their images."
+        )
 
 
 def _space(detections: Detections) -> str:

@@ -9,22 +9,12 @@ import numpy as np
 
 from detpost.base.errors import InputError
 from detpost.base.files import FilePath, reading
-from detpost.formats.image_ids import Images, group_ids
+from detpost.detections.images import IMAGE_EXTENSIONS, Images, name_of_file, with_scenes
+from detpost.formats.image_ids import group_ids
 from detpost.formats.text.field_names import field_key
 from detpost.formats.text.numbers import Cells, NumberReader, shown
 
-IMAGE_EXTENSIONS = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".gif",
-    ".ppm",
-    ".pgm",
-)
+__all__ = ["IMAGE_EXTENSIONS", "coco_categories", "coco_images", "open_image", "read_images"]
 
 _COLUMNS = {
     "id": ("id", "image_id", "imageid"),
@@ -88,8 +78,11 @@ def _from_columns(columns: Mapping[str, Cells], numbers: NumberReader, quoted: b
     names = [name if isinstance(name, str) else "" for name in files]
     if not ids and not names:
         raise InputError("it lists no images with an id or a file_name.")
-    stems = [os.path.splitext(name.replace("\\", "/").rpartition("/")[2])[0] for name in names]
+    stems = [] if ids else [name_of_file(name.replace("\\", "/")) for name in names]
     distinct, index = group_ids(ids or stems, numbers, quoted and bool(ids))
+    if ids and "scene_id" in by_key:
+        scenes, scene_index = group_ids(by_key["scene_id"], numbers, quoted)
+        distinct, index = with_scenes(scenes[scene_index], distinct, index)
     for row in np.flatnonzero(index != np.arange(len(index))):
         raise numbers.input_error(row, f"the id {shown(distinct[index[row]].item())} occurs twice.")
     if bool(height) != bool(width):

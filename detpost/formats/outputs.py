@@ -1,21 +1,25 @@
 """Writing a result, at once or part by part, to the same bytes."""
 
-import io
 import os
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import IO, Any, BinaryIO
 
-from detpost.base.errors import InputError
+import numpy as np
+
+from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, atomic_output, writing
+from detpost.base.formatting import listing
 from detpost.detections import Detections
 from detpost.detections.concatenation import Join, empty_result
-from detpost.detections.result_file import write_result
+from detpost.detections.images import scene_and_frame
 from detpost.formats.catalog import FORMATS, Format, formats_of, output_format
 from detpost.formats.text import records
 
-_IN_MEMORY = 2**24
+_IN_MEMORY = 2**27
+_BYTES_OF_A_PART, _BYTES_OF_AN_OBJECT = 2048, 256
+_WITHOUT_NAMES = ("coco", "bop", "yolo")
 
 
 class Spool:
@@ -26,29 +30,31 @@ class Spool:
 
     def __init__(self, output: str | None) -> None:
         self._output = output
-        self._file: IO[bytes] = io.BytesIO()
-        self._count = 0
-        self._kept: list[Any] = []
+        self._file: IO[bytes] | None = None
+        self._written = self._held_bytes = 0
+        self._held: list[Any] = []
 
-    def put(self, item: Any, *, keep: bool = False) -> None:
-        """`keep` spares the last item its copy."""
-        if keep:
-            self._kept.append(item)
-            return
-        if isinstance(self._file, io.BytesIO) and self._file.tell() > _IN_MEMORY:
-            held, self._file = self._file, self._new_file()
-            self._file.write(held.getbuffer())
-        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-        self._count += 1
+    def put(self, item: Any, size: int) -> None:
+        """`size` is the memory that the item takes. The last item is never copied."""
+        if self._held_bytes > _IN_MEMORY:
+            self._file = self._file or self._new_file()
+            for held in self._held:
+                pickle.dump(held, self._file, pickle.HIGHEST_PROTOCOL)
+            self._written += len(self._held)
+            self._held, self._held_bytes = [], 0
+        self._held.append(item)
+        self._held_bytes += size
 
     def __iter__(self) -> Iterator[Any]:
-        self._file.seek(0)
-        for _ in range(self._count):
-            yield pickle.load(self._file)
-        yield from self._kept
+        if self._file:
+            self._file.seek(0)
+            for _ in range(self._written):
+                yield pickle.load(self._file)
+        yield from self._held
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
     def _new_file(self) -> IO[bytes]:
         import tempfile
@@ -68,7 +74,7 @@ def write_detections(
 ) -> None:
     """Write a result to a path or a binary stream. See `open_writer`."""
     with open_writer(target, format, identity_rotations=identity_rotations) as writer:
-        writer.add(found, last=True)
+        writer.add(found)
 
 
 @contextmanager
@@ -122,8 +128,8 @@ class Writer:
         self._sources: set[records.Source] = set()
         self._streams, self._unchanged = False, True
 
-    def add(self, detections: Detections, *, last: bool = False) -> None:
-        """Append the images of a result. Unless it is the `last`, its arrays may be reused."""
+    def add(self, detections: Detections) -> None:
+        """Append the images of a result. Its arrays are not copied, so they must not change."""
         detections = detections.numpy()
         sources = records.sources(detections)
         usual = all(source.is_usual for source in sources)
@@ -132,28 +138,27 @@ class Writer:
             origin = FORMATS.get(records.origin(detections))
             self._format = origin if origin in self._candidates else self._format
             self._streams = self._format.name == "jsonl" and (usual or origin is not self._format)
-        if self._format.name == "bop" and self._identity_rotations:
-            detections = detections.replace(has_rotation=True)
+        if self._format.name == "bop":
+            detections = _for_bop(detections, self._identity_rotations)
         self._check_ids(detections)
-        part = self._join.note(detections)
-        alone = records.settle(part.replace(image_index=detections.image_index), self._format.name)
-        part.row_extras = alone.row_extras
+        part = records.settle(self._join.note(detections), self._format.name)
         if len(part) and self._format.text:
             self._sources |= sources
             self._unchanged = self._unchanged and all(records.original_texts(part))
             if hasattr(self._format.module, "check"):
-                self._format.module.check(alone)
+                self._format.module.check(part)
         if self._streams and self._file is not None:
-            alone.class_names = self._join.names()
-            self._format.module.write([alone if usual else records.forget(alone)], self._file)
+            part = part.replace(class_names=self._join.classes.names(tight=False))
+            self._format.module.write([part if usual else records.forget(part)], self._file)
             self._file.flush()
         else:
-            self._spool.put((part, usual), keep=last)
+            self._spool.put((part.replace(class_names=None), usual), _size(part))
 
     def _check_ids(self, detections: Detections) -> None:
-        for image_id in map(str, detections.image_ids.tolist()):
-            if not image_id and self._format.text:
-                raise InputError(f"an image id is empty, which {self._format.name} cannot express.")
+        ids = list(map(str, detections.image_ids.tolist()))
+        if self._format.text and "" in ids:
+            raise InputError(f"an image id is empty, which {self._format.name} cannot express.")
+        for image_id in ids:
             if image_id in self._ids:
                 raise InputError(
                     f"the image id {image_id!r} occurs twice in one output. Give the inputs "
@@ -171,16 +176,14 @@ class Writer:
     def _parts(self, keep_unusual: bool) -> Iterator[Detections]:
         """The spooled parts as results of their own, all with the same arrays. At least one."""
         spooled = (p if usual or keep_unusual else records.forget(p) for p, usual in self._spool)
-        first_image = 0
-        for part in self._join.conform(spooled if self._join.image_count else [empty_result()]):
-            part.image_index = part.image_index - first_image
-            yield part
-            first_image += part.image_count
+        return self._join.conform(spooled if self._join.image_count else [empty_result()])
 
     def _finish(self) -> None:
         format, file, source = self._format, self._file, self._common_source()
         parts = self._parts(keep_unusual=source is not None)
         tabs = format.name == "csv" and (self._path or "").lower().endswith(".tsv")
+        if format.name in _WITHOUT_NAMES and not self._join.classes.numbered and source is None:
+            _warn_of_made_up_labels(format.name, self._join.classes.names().tolist())
         if format.many_files:
             from detpost.formats.text.folders import write_files
 
@@ -188,7 +191,7 @@ class Writer:
         elif file is None or self._streams:
             return
         elif format.name == "npz":
-            write_result(file, self._join, (part for part, _ in self._spool))
+            self._join.write(file, (part for part, _ in self._spool))
         elif format.name in ("csv", "bop") and source and (not tabs or "\t" in source.layout):
             from detpost.formats.text.table import write_originals
 
@@ -199,3 +202,26 @@ class Writer:
             format.module.write(parts, file)
         if file is not None:
             file.flush()
+
+
+def _size(part: Detections) -> int:
+    objects = sum(len(array) for array in part.row_extras.values() if array.dtype.kind == "O")
+    arrays = sum([array.nbytes for array in part.arrays().values()])
+    return int(_BYTES_OF_A_PART + arrays + _BYTES_OF_AN_OBJECT * objects)
+
+
+def _for_bop(detections: Detections, identity_rotations: bool) -> Detections:
+    """BOP's own names, such as 000048_000001, are ids with a scene."""
+    ids = list(map(str, detections.image_ids.tolist()))
+    if any("_" in name for name in ids) and all(pairs := list(map(scene_and_frame, ids))):
+        ids = ["/".join(map(str, pair or ())) for pair in pairs]
+        detections = detections.replace(image_ids=np.array(ids))
+    return detections.replace(has_rotation=True) if identity_rotations else detections
+
+
+def _warn_of_made_up_labels(format: str, names: list[str]) -> None:
+    pairs = listing([f"{label} for {name}" for label, name in enumerate(names) if name])
+    warn(
+        f"the input names its classes, and {format} numbers them. Numbers were made up: {pairs}. "
+        "To get those of a data set, pass its COCO file as --images, or pass --classes."
+    )

@@ -43,9 +43,9 @@ def test_version_1_files_still_open_and_are_still_written(tmp_path):
 
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
-    np.savez(tmp_path / "a.npz", format_version=2, anything=[1])
+    np.savez(tmp_path / "a.npz", format_version=3, anything=[1])
     for read in (detpost.load, read_arrays):
-        with pytest.raises(InputError, match=r"a\.npz: .*format version 2.*Upgrade"):
+        with pytest.raises(InputError, match=r"a\.npz: .*format version 3.*Upgrade"):
             read(tmp_path / "a.npz")
 
 

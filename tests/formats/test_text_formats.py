@@ -110,7 +110,7 @@ def test_names_stay_inside_the_folder_and_read_back(tmp_path, format):
     scale = 200 if format == "yolo" else 1
     np.testing.assert_allclose(back.boxes[order] * scale, found.boxes, rtol=1e-15)
     if format == "dota":
-        assert back.take(np.array(order)).label_names() == found.label_names()
+        assert back.reordered(np.array(order)).label_names() == found.label_names()
 
 
 def test_a_rotated_box_turns_clockwise():

@@ -9,8 +9,10 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
+from detpost.base.formatting import listing
 from detpost.detections import Detections, concatenate
-from detpost.formats import ImageMatcher, Images
+from detpost.detections.classes import ClassMatcher, classes_of, relabelled, used_labels
+from detpost.detections.images import ImageMatcher, Images, images_of
 
 
 @dataclass(eq=False)
@@ -28,6 +30,7 @@ class Truth:
     """False if the files only name their classes, so that the labels are our own invention."""
 
     def __post_init__(self) -> None:
+        self.numbered = self.numbered and self.objects.numbered
         # Equal scores are ranked by image, which the official tools take to mean by id.
         order = np.argsort(self.objects.image_ids, kind="stable")
         self.objects = pick_images(self.objects, order)
@@ -37,14 +40,41 @@ class Truth:
 
     @cached_property
     def matcher(self) -> ImageMatcher:
-        names = self.objects.image_extras.get("file_name")
-        names = None if names is None else list(map(str, names.tolist()))
-        return ImageMatcher(Images(self.objects.image_ids, names))
+        return ImageMatcher(images_of(self.objects))
+
+    @cached_property
+    def occupied(self) -> list[int]:
+        """The labels that have objects."""
+        return [*used_labels(self.objects.labels).tolist()]
+
+    @cached_property
+    def class_matcher(self) -> ClassMatcher:
+        return ClassMatcher(self.classes, self.occupied)
+
+    def with_classes(self, classes: dict[int, str]) -> Truth:
+        """With the list of --classes, which names real labels and replaces made-up ones."""
+        objects = self.objects
+        if self.numbered:
+            if unlisted := sorted(set(self.occupied) - classes.keys()):
+                raise InputError(
+                    f"the ground truth has the label {unlisted[0]}, which --classes does not list."
+                )
+            return replace(self, classes=classes)
+        own, matcher = classes_of(objects) | self.classes, ClassMatcher(classes)
+        found = {label: matcher.find(own[label]) for label in self.occupied}
+        new = [label for label in found.values() if label is not None]
+        if lacking := [own[label] for label, real in found.items() if real is None]:
+            raise InputError(
+                f"the ground truth has classes that --classes lacks: {listing(lacking)}."
+            )
+        labels = relabelled(objects.labels, np.array(self.occupied, np.int64), new)
+        objects = objects.replace(labels=labels, class_names=None, numbered=True)
+        return replace(self, objects=objects, classes=classes, numbered=True)
 
     def described_by(self, images: Images, add: bool) -> Truth:
         """With the sizes that `images` knows, and with `add` also its further images, as empty."""
         objects = self.objects
-        rows = ImageMatcher(images).find(objects.image_ids)
+        rows = ImageMatcher(images).find(objects.image_ids, images_of(objects).file_names)
         if add and len(others := np.delete(np.arange(len(images.ids)), rows[rows >= 0])):
             empty = objects.images(0, 0).replace(image_ids=images.ids[others], image_shape=None)
             objects = concatenate([objects, empty.replace(image_extras={})])
@@ -63,11 +93,14 @@ class Truth:
 
 def pick_images(detections: Detections, images: Array) -> Detections:
     """The result on these images alone, in this order."""
+    in_order = not (detections.image_index[1:] < detections.image_index[:-1]).any()
+    if in_order and np.array_equal(images, np.arange(detections.image_count)):
+        return detections.replace()
     places = np.full(detections.image_count, -1)
     places[images] = np.arange(len(images))
     index = places[detections.image_index]
     rows = np.argsort(index, kind="stable")[np.count_nonzero(index < 0) :]
-    return detections.take(rows).replace(
+    return detections.reordered(rows).replace(
         image_index=index[rows],
         image_ids=detections.image_ids[images],
         image_shape=None if detections.image_shape is None else detections.image_shape[images],

@@ -52,6 +52,8 @@ class Rescale(Step):
             )
         if detections.boxes is None:
             raise self.input_error("this result has poses and no boxes.")
+        if detections.box_format == "box3d":
+            raise self.input_error("3D boxes do not lie on a photograph. Remove the stage.")
         if self.clip and detections.box_format != "xyxy":
             raise self.config_error(
                 "clip", f"clip is for upright boxes; these are {detections.box_format}."
