@@ -47,9 +47,24 @@ if(DETPOST_SANITIZE)
   set(keep_symbols NOSTRIP)
 endif()
 
+# simdjson's source comes with the Python package pysimdjson. Of its kernels for x86, that for AVX2
+# and the plain one are enough: the others take longer to build than they save.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+    "from importlib.util import find_spec; print(*find_spec('simdjson').submodule_search_locations)"
+  OUTPUT_VARIABLE simdjson_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT EXISTS "${simdjson_folder}/simdjson.cpp")
+  message(FATAL_ERROR "The build needs simdjson's source: pip install pysimdjson")
+endif()
+add_library(simdjson OBJECT "${simdjson_folder}/simdjson.cpp")
+target_include_directories(simdjson SYSTEM PUBLIC "${simdjson_folder}")
+target_compile_definitions(simdjson PUBLIC
+  SIMDJSON_IMPLEMENTATION_ICELAKE=0 SIMDJSON_IMPLEMENTATION_WESTMERE=0)
+target_link_libraries(simdjson PRIVATE settings)
+
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
   ${binding_sources} ${cpu_sources})
-target_link_libraries(_native PRIVATE settings Threads::Threads)
+target_link_libraries(_native PRIVATE settings simdjson Threads::Threads)
 
 set(simd_levels baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -4,6 +4,7 @@ namespace detpost {
 
 void bind_device(nb::module_& module);
 void bind_match(nb::module_& module);
+void bind_text(nb::module_& module);
 void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_iou(nb::module_& module);
@@ -33,6 +34,8 @@ NB_MODULE(_native, module) {
   detpost::bind_device(module);
   nanobind::module_ match = module.def_submodule("match");
   detpost::bind_match(match);
+  nanobind::module_ text = module.def_submodule("text");
+  detpost::bind_text(text);
   detpost::bind_hough(module);
   detpost::bind_engine(module);
   detpost::bind_iou(module);

@@ -81,6 +81,17 @@ def decode_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def as_utf8(data: bytes) -> bytes:
+    """What `decode_text` gives, in UTF-8. Most files need no copy for that."""
+    is_plain = data.isascii() and b"\0" not in data and b"\r" not in data
+    return data if is_plain else encode_text(decode_text(data))
+
+
+def without_marks(data: bytes) -> bytes:
+    """UTF-8 without byte order marks at the start of a line, which files joined with cat keep."""
+    return data if data.isascii() else data.replace(b"\n\xef\xbb\xbf", b"\n")
+
+
 def encode_text(text: str) -> bytes:
     """UTF-8. What cannot be, as in a file name of another encoding, becomes a JSON escape."""
     return text.encode(errors="backslashreplace")

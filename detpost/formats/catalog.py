@@ -1,7 +1,7 @@
 """The table of formats, and which of them a name or a folder stands for.
 
 A format's module has `read(file) -> arrays` or, if it is text, `parse(text, name) -> Detections`,
-with a third argument `angle` if its fields have names; `read_folder(path)` if a folder of it is one
+or `parse(utf8, name, angle)` if its fields have names; `read_folder(path)` if a folder of it is one
 input; and, if it can be written, one of `write(parts, file)` and `files(parts)`, with
 `check(found)` to refuse what it cannot express.
 """

@@ -21,6 +21,7 @@ from detpost.detections.images import (
     pick_ids,
 )
 from detpost.formats.text import records
+from detpost.formats.text.cells import distinct as distinct_cells
 from detpost.formats.text.numbers import Cells, NumberReader, shown
 
 __all__ = [
@@ -63,13 +64,14 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
 
     They are integers if all are. With `quoted`, 7 as text counts as an integer; 007 never does.
     """
-    for row, cell in enumerate(cells):
+    values, first_rows, index = distinct_cells(cells)
+    for row, cell in zip(first_rows.tolist(), values, strict=True):
         if type(cell) not in (int, float, str) or (
             type(cell) is str and (not cell or "\0" in cell)
         ):
             problem = "is missing" if cell == "" else f"must be a number or text, got {shown(cell)}"
             raise numbers.input_error(row, f"the image id {problem}.")
-    distinct = dict.fromkeys(cells)
+    distinct = dict.fromkeys(values)
     matches = {cell: _INTEGER.fullmatch(str(cell)) for cell in distinct}
     whole = all(match and abs(int(match[1])) < 2**63 for match in matches.values()) and (
         quoted or str not in set(map(type, distinct))
@@ -81,4 +83,4 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
     from detpost.formats.text.extras import text_array
 
     ids = np.array(list(rows), np.int64) if whole else text_array(list(rows))
-    return ids, np.array([distinct[cell] for cell in cells], np.int64)
+    return ids, np.array([distinct[cell] for cell in values], np.int64)[index]

@@ -35,11 +35,12 @@ def read_images(source: FilePath) -> Images:
     with reading(source):
         if os.path.isdir(source):
             return _from_folder(source)
-        from detpost.base.text import parse_json, read_text
+        from detpost.base.text import read_text
+        from detpost.formats.text.json_table import parse_document
 
         text = read_text(source)
         if text.lstrip().startswith(("{", "[")):
-            return coco_images(parse_json(text))
+            return coco_images(parse_document(text.encode()))
         from detpost.formats.text.table import read_table
 
         names = {*_COLUMNS["id"], *_COLUMNS["file_name"]}

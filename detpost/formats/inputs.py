@@ -17,7 +17,7 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.files import FilePath, reading
 from detpost.base.npz.npy import MAGIC
-from detpost.base.text import plain_name, read_bytes, read_stream, read_text
+from detpost.base.text import as_utf8, plain_name, read_bytes, read_stream
 from detpost.detections import Detections
 from detpost.detections.schema import check_version
 from detpost.formats.catalog import FORMATS, Format, folder_format, formats_of, named_format
@@ -73,11 +73,11 @@ def _read(path: FilePath, format: str | None, angle: str | None, columns: str | 
         candidates = candidates or _binary_formats(_head(file))
         if candidates and not candidates[0].text:
             return candidates[0].module.read(file)
-        text = _text(file, bool(candidates))
+        data = _text(file, bool(candidates))
     name = "stdin" if path == STANDARD_INPUT else os.path.basename(plain_name(path))
-    chosen = candidates[0] if format else _text_format(text, candidates)
+    chosen = candidates[0] if format else _text_format(data, candidates)
     parse = _with_columns(chosen.module.parse, given)
-    return parse(text, name, angle) if chosen.named_fields else parse(text, name)
+    return parse(data, name, angle) if chosen.named_fields else parse(data.decode(), name)
 
 
 def _with_columns(reader: Callable[..., Any], columns: Columns | None) -> Callable[..., Any]:
@@ -125,9 +125,9 @@ def _head(file: BinaryIO) -> bytes:
     return head
 
 
-def _text(file: BinaryIO, is_named_as_text: bool) -> str:
+def _text(file: BinaryIO, is_named_as_text: bool) -> bytes:
     try:
-        return read_text(file)
+        return as_utf8(read_bytes(file))
     except InputError as error:
         known = ", ".join(each.extensions[0] for each in FORMATS.values() if not each.text)
         neither = f"it is not text, nor in a binary format that detpost reads ({known}): "
@@ -145,16 +145,16 @@ def _binary_formats(head: bytes) -> list[Format]:
     return []
 
 
-def _text_format(text: str, candidates: list[Format]) -> Format:
+def _text_format(data: bytes, candidates: list[Format]) -> Format:
     """The format of a text, among those that its extension allows."""
     names = [format.name for format in candidates]
-    head = text[: 2**16].lstrip()
+    head = data[: 2**16].decode(errors="ignore").lstrip()
     if not names and re.search(r"(?m)^stages:", head):
         raise InputError("it is a config, not an input. Pass it with --config.")
     if names == ["dota"] or (names and not head):
         return candidates[0]
     if not head or re.match(r'\{\s*"|\[\s*[]{]', head):
-        return FORMATS["jsonl" if FORMATS["jsonl"].module.recognise(text) else "coco"]
+        return FORMATS["jsonl" if FORMATS["jsonl"].module.recognise(data) else "coco"]
     if names in (["coco"], ["jsonl"]):
         return candidates[0]
     if FORMATS["bop"].module.recognise(head):

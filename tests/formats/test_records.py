@@ -44,6 +44,23 @@ def test_a_changed_row_is_written_as_it_is_now(tmp_path, name, field):
     np.testing.assert_allclose(getattr(read_detections(output), field), array, rtol=1e-7)
 
 
+def test_a_change_in_place_is_written(tmp_path):
+    found = sample(tmp_path, "a.json")
+    found.scores[1] = 0.0625
+    scores = [record["score"] for record in new_records(found, tmp_path / "b.json")]
+    assert scores == [0.123456789012, 0.0625, 0.5]
+
+
+def test_records_with_a_source_index_of_their_own_are_unchanged(tmp_path):
+    lines = [
+        f'{{"image_id": 1, "label": 0, "score": 0.{n}0, "box": [1,2,3,4], "source_index": {n % 2}}}'
+        for n in range(1, 6)
+    ]
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    write_detections(read_detections(tmp_path / "a.jsonl").take([0, 2, 3]), tmp_path / "b.jsonl")
+    assert (tmp_path / "b.jsonl").read_text().splitlines() == [lines[4], lines[2], lines[1]]
+
+
 def test_a_changed_image_id_or_space_is_written(tmp_path):
     found = sample(tmp_path, "a.json").replace(image_ids=np.array([30, 4]))
     assert [r["image_id"] for r in new_records(found, tmp_path / "b.json")] == [30, 30, 4]

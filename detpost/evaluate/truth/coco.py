@@ -1,23 +1,30 @@
 """COCO's instances JSON."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
+from detpost.detections.geometry import to_corners
 from detpost.evaluate.truth.truth import Truth, true_objects
 from detpost.formats.images import coco_images
+from detpost.formats.text.cells import Cells, Column, distinct
+from detpost.formats.text.json_table import Objects
 from detpost.ops.input_checks import look_like_corners
 
 
 def read(document: Any) -> Truth:
-    """Annotation ids are not used. `iscrowd` defaults to 0, and `area` to that of the box."""
+    """`document` is what `read_document` gives. Annotation ids are not used.
+
+    `iscrowd` defaults to 0, and `area` to that of the box.
+    """
     if not isinstance(document, dict) or "annotations" not in document:
         raise InputError("it has no 'annotations', as a COCO data set has.")
-    annotations = _records(document, "annotations")
+    annotations, count = _columns(document, "annotations")
     if not document.get("images"):
-        ids = {str(item.get("image_id")): item.get("image_id") for item in annotations}
+        ids = {str(each): each for each in distinct(annotations.get("image_id", ()))[0]}
         document = {**document, "images": [{"id": image_id} for image_id in ids.values()]}
     try:
         images = coco_images(document)
@@ -28,20 +35,19 @@ def read(document: Any) -> Truth:
         )
     places = {str(image_id): row for row, image_id in enumerate(images.ids.tolist())}
 
-    def field(key: str, convert: Any, default: Any = None) -> Array:
-        return np.array(_column(annotations, "annotations", key, convert, default))
+    def field(key: str, convert: Callable[[Any], Any], default: Any = None) -> Array:
+        return _values(annotations.get(key), count, f"annotations[{{}}].{key}", convert, default)
 
     boxes = field("bbox", _box).reshape(-1, 4)
     if look_like_corners(boxes):
         warn("every true bbox looks like x1, y1, x2, y2, but COCO has x, y, width and height.")
     area = field("area", float, np.nan)
     area = np.where(np.isnan(area), boxes[:, 2] * boxes[:, 3], area)
-    boxes[:, 2:] += boxes[:, :2]
     objects = true_objects(
         images.ids,
         field("image_id", lambda value: places[_image_name(value)]),
         field("category_id", _whole),
-        boxes,
+        to_corners(boxes, "xywh"),
         area=area,
         iscrowd=field("iscrowd", _flag, False),
     )
@@ -50,14 +56,16 @@ def read(document: Any) -> Truth:
         objects.image_extras["file_name"] = np.array(images.file_names)
 
     categories = _records(document, "categories")
-    labels = _column(categories, "categories", "id", _whole)
+    numbers = [category.get("id") for category in categories]
+    labels = _values(numbers, len(numbers), "categories[{}].id", _whole).tolist()
     classes = {
         n: str(category.get("name", n)) for n, category in zip(labels, categories, strict=True)
     }
     if classes:
         # As in pycocotools, only the listed categories are scored.
-        objects = objects.take(np.isin(objects.labels, labels))
-        if annotations and not len(objects):
+        listed = np.isin(objects.labels, labels)
+        objects = objects if listed.all() else objects.reordered(listed)
+        if count and not len(objects):
             raise InputError("no annotation has a category_id that 'categories' lists.")
     return Truth(objects, classes)
 
@@ -77,23 +85,35 @@ _EXPECTED = {
 }
 
 
-def _column(
-    records: list[dict[str, Any]],
-    part: str,
-    key: str,
-    convert: Any,
-    default: Any = None,
-) -> list[Any]:
-    values = []
-    for row, record in enumerate(records):
-        value = record.get(key)
+def _columns(document: dict[str, Any], key: str) -> tuple[Mapping[str, Cells], int]:
+    if isinstance(objects := document[key], Objects):
+        return objects.columns, len(objects.spans)
+    records = _records(document, key)
+    names = {name for record in records for name in record}
+    return {name: [record.get(name, "") for record in records] for name in names}, len(records)
+
+
+def _values(
+    cells: Cells | None, count: int, place: str, convert: Callable[[Any], Any], default: Any = None
+) -> Array:
+    """Each distinct value is converted once. `place` has a {} for the row."""
+    if isinstance(cells, Column):
+        if convert is float and (plain := cells.floats(gaps=True)) is not None:
+            return plain
+        if convert is _box and (plain := cells.matrix()) is not None and plain.shape[1] == 4:
+            return plain
+    absent = [None][:count], np.zeros(min(count, 1), np.int64), np.zeros(count, np.int64)
+    values, first_rows, index = absent if cells is None else distinct(cells)
+    converted = []
+    for row, value in zip(first_rows.tolist(), values, strict=True):
+        is_missing = value is None or value == ""
         try:
-            values.append(convert(default if value is None else value))
+            converted.append(convert(default if is_missing else value))
         except (KeyError, TypeError, ValueError, OverflowError):
-            found = "is missing" if value is None else f"is {value!r:.60}"
-            expected = _EXPECTED.get(key, "a whole number")
-            raise InputError(f"{part}[{row}].{key} {found}; it must be {expected}.") from None
-    return values
+            found = "is missing" if is_missing else f"is {value!r:.60}"
+            expected = _EXPECTED.get(place.rpartition(".")[2], "a whole number")
+            raise InputError(f"{place.format(row)} {found}; it must be {expected}.") from None
+    return np.array(converted)[index]
 
 
 def _image_name(value: Any) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from detpost.base.errors import ConfigError, InputError, warn
 from detpost.base.files import FilePath, reading
-from detpost.base.text import parse_json, read_text
+from detpost.base.text import read_text
 from detpost.batch.inputs import expand_inputs
 from detpost.detections.schema import RECORD
 from detpost.evaluate.truth import arrays, bop, coco, named
@@ -19,6 +19,7 @@ from detpost.evaluate.truth.truth import Truth
 from detpost.evaluate.truth.units import metres_per_unit
 from detpost.formats import Images, folder_format, read_images
 from detpost.formats.catalog import CLASS_LIST, DOTA_FILE
+from detpost.formats.text.json_table import read_document
 
 TRUTH_FORMATS = ("coco", "dota", "voc", "yolo", "bop", "detections")
 _INNER_FOLDERS = ("labelTxt", "Annotations", "labels")
@@ -112,7 +113,7 @@ def _json(file: Path) -> Any:
     if file.suffix.lower() != ".json":
         return None
     with reading(file):
-        return parse_json(read_text(file))
+        return read_document(file)
 
 
 def _recognise(files: Sequence[Path], document: Any) -> str:

@@ -39,7 +39,7 @@ def _is_header(keys: set[str]) -> bool:
 def parse(text: str, name: str) -> Detections:
     bare = _BARE_ROW.match(text) is not None
     table = read_table(text, _is_header, HEADER, default_header=HEADER if bare else None)
-    numbers, count = table.numbers, len(table.texts)
+    numbers, count = table.numbers, len(table.texts.spans)
     names = {field_key(name): name for name in table.columns}
     cells = {key: table.columns.pop(names[key]) for key in _NEEDED}
     lists = split_lists("R", cells["r"], 9, numbers) | split_lists("t", cells["t"], 3, numbers)

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from detpost.backend.text import INTEGERS, MISSING
 from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.text import parse_json
 from detpost.detections import Detections
 from detpost.detections.schema import RECORD
+from detpost.formats.text.cells import Column, distinct
 from detpost.formats.text.field_names import field_key
 from detpost.formats.text.numbers import Cells, NumberReader
 
@@ -38,11 +40,15 @@ def extra_arrays(
     """Gaps become NaN or "". Values that fit no array are kept as JSON text, in NAME.json."""
     arrays = {}
     for name, cells in columns.items():
-        values = cells if is_json else _typed_cells(cells, numbers)
-        array = _regular_array(values)
+        array = _plain_array(cells, numbers) if isinstance(cells, Column) else None
         if array is None:
-            name += JSON_SUFFIX
-            array = _texts([v if v == "" else json.dumps(v, ensure_ascii=False) for v in values])
+            values, _, index = distinct(cells)
+            typed = values if is_json else _typed_cells(values, numbers)
+            array = _regular_array(typed)
+            if array is None:
+                name += JSON_SUFFIX
+                array = _texts([v if v == "" else json.dumps(v, ensure_ascii=False) for v in typed])
+            array = array[index]
         if name.removeprefix("row.") != RECORD:
             arrays[name] = array
     return arrays
@@ -80,6 +86,15 @@ def _is_json(texts: list[Any]) -> bool:
     except (ValueError, TypeError, RecursionError):
         return False
     return not any("\n" in text or "\r" in text for text in texts)
+
+
+def _plain_array(cells: Column, numbers: NumberReader) -> Array:
+    """None unless the cells are all numbers, or all lists of as many."""
+    if (array := cells.integers()) is not None:
+        return array
+    if (array := cells.matrix()) is not None:
+        return array.astype(np.int64) if array.size and cells.kinds == {INTEGERS} else array
+    return cells.floats(gaps=True) if cells.kinds != {MISSING} and numbers.mark == "." else None
 
 
 def _typed_cells(cells: Cells, numbers: NumberReader) -> Cells:

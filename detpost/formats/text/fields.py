@@ -15,6 +15,7 @@ from detpost.detections.concatenation import empty_result
 from detpost.detections.geometry import in_degrees, to_corners
 from detpost.detections.result import BOX_FORMATS, SPACES
 from detpost.formats.image_ids import composed, group_ids
+from detpost.formats.text.cells import Column, distinct, gaps
 from detpost.formats.text.extras import extra_arrays, text_array
 from detpost.formats.text.field_names import (
     ALIASES,
@@ -61,7 +62,9 @@ class Fields:
         """The rows in the order of the file. COCO has no fields of ours beyond its own four."""
         box_format, box_cells = self._box_cells()
         pose_cells = {} if coco else self._group("pose", POSE_COLUMNS)
-        if "" in self.columns.get("image_shape", ()):  # Joined from files with and without it.
+        if gaps(
+            self.columns.get("image_shape", ())
+        ).any():  # Joined from files with and without it.
             del self.columns["image_shape"], self.names["image_shape"]
         shape_cells = {} if coco else self._group("image_shape", SHAPE_COLUMNS)
         if not box_cells and not pose_cells:
@@ -93,7 +96,7 @@ class Fields:
             if ids
             else (np.array([os.path.splitext(file_name)[0]]), np.zeros(self.count, np.int64))
         )
-        first_rows = np.unique(image_index, return_index=True)[1]
+        first_rows = first_rows_of(image_index, len(image_ids))
         labels, class_names = self._labels(coco, file_name)
         detections = Detections(
             boxes=to_corners(boxes, box_format) if box_cells else None,
@@ -111,8 +114,9 @@ class Fields:
             detections.has_rotation = self._constant("has_rotation", ("true", "false")) != "false"
         source_cells = [] if coco else self._take("source_index")
         if source_cells:
-            filled = [row if cell == "" else cell for row, cell in enumerate(source_cells)]
-            detections.source_index = self.numbers.integers("source_index", filled)
+            if gaps(source_cells).any():
+                source_cells = [n if cell == "" else cell for n, cell in enumerate(source_cells)]
+            detections.source_index = self.numbers.integers("source_index", source_cells)
         for name, array in extra_arrays(self.columns, self.numbers, self.is_json).items():
             if name.startswith("image.") and not coco:
                 detections.image_extras[name.removeprefix("image.")] = array[first_rows]
@@ -180,7 +184,8 @@ class Fields:
     def _constant(self, key: str, choices: tuple[str, ...]) -> str:
         """The value of a field that holds for the whole file; "" if no record has it."""
         value = ""
-        for row, cell in enumerate(self._take(key)):
+        cells, first_rows, _ = distinct(self._take(key))
+        for row, cell in zip(first_rows.tolist(), cells, strict=True):
             text = str(cell).strip().lower()
             if text and text != value:
                 if value or text not in choices:
@@ -200,12 +205,10 @@ class Fields:
             return self._by_name(cells)
         labels = self.numbers.integers(key, cells)
         key = "" if coco else next((k for k in ALIASES["class_name"] if k in self.names), "")
-        names = self.columns.get(self.names.get(key, ""), [])
+        names, _, index = distinct(self.columns.get(self.names.get(key, ""), []))
         if not any(names) or not all(isinstance(name, str) for name in names):
             return labels, None
-        pairs = {
-            (i, composed(name)) for i, name in set(zip(labels.tolist(), names, strict=True)) if name
-        }
+        pairs = {(i, composed(names[n])) for i, n in _pairs(labels, index) if names[n]}
         table = dict(pairs)
         if len(table) != len(pairs) or not all(0 <= label < _MAX_NAMED_LABEL for label in table):
             return labels, None  # They are not names of labels, and stay an extra.
@@ -215,19 +218,35 @@ class Fields:
     def _by_name(self, cells: Cells) -> tuple[Array, Array]:
         if not cells:
             return np.zeros(self.count, np.int64), None
-        if "" in cells:
-            raise self.numbers.input_error(cells.index(""), "the class is missing.")
+        values, first_rows, index = distinct(cells)
+        if "" in values:
+            raise self.numbers.input_error(first_rows[values.index("")], "the class is missing.")
         self.layout.append("classes by name")
         names, labels = np.unique(
-            text_array([composed(str(cell)) for cell in cells]), return_inverse=True
+            text_array([composed(str(cell)) for cell in values]), return_inverse=True
         )
-        return labels.astype(np.int64), names
+        return labels.astype(np.int64)[index], names
+
+
+def first_rows_of(image_index: Array, count: int) -> Array:
+    """Where each image first occurs, if they are numbered in that order."""
+    return np.searchsorted(np.maximum.accumulate(image_index), np.arange(count))
+
+
+def _pairs(labels: Array, index: Array) -> list[tuple[int, int]]:
+    """The distinct pairs."""
+    used, places = np.unique(labels, return_inverse=True)
+    names, places = np.divmod(np.unique(index * len(used) + places), len(used))
+    return list(zip(used[places].tolist(), names.tolist(), strict=True))
 
 
 def split_lists(
     key: str, cells: Cells, width: int | None, numbers: NumberReader
 ) -> dict[str, Cells]:
     """A column of lists as a column for each element. Without `width`, they are boxes."""
+    matrix = cells.matrix() if isinstance(cells, Column) else None
+    if matrix is not None and matrix.shape[1] in ([width] if width else BOX_FORMATS):
+        return {f"{key}[{i}]": Column.of_floats(column) for i, column in enumerate(matrix.T)}
     lists = list(map(_listed, cells))
     width = width or (len(lists[0]) if len(lists[0]) in BOX_FORMATS else 4)
     for row, values in enumerate(lists):
@@ -276,6 +295,9 @@ def field_warning(boxes: Array, box_format: str, angle: str | None) -> str:
 
 def holds_names(key: str, cells: Cells, numbers: NumberReader, file_name: str) -> bool:
     """Whether a column of classes has names. One stray word would renumber every label."""
+    if isinstance(cells, Column) and cells.floats(gaps=True) is not None:
+        return False
+    cells = distinct(cells)[0]
     words = {cell for cell in cells if isinstance(cell, str) and cell}
     names = {word for word in words if numbers.parse(word) is None}
     if not names or all(cell == "" or (isinstance(cell, str) and cell in names) for cell in cells):

@@ -1,7 +1,7 @@
 """Numbers as people and spreadsheets write them, in cells or in lines without a header."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
+from detpost.formats.text.cells import Cells, Column
 
-Cells = Sequence[Any]
-"""A column of text cells or JSON values, with "" where a record has none."""
+__all__ = ["Cells", "NumberReader", "float32_texts", "read_lines", "shown", "split_words"]
 
 _NUMERIC_TYPES = {int, float, str, type(None)}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
@@ -47,6 +47,8 @@ class NumberReader:
         return {name: self._careful_floats(name, cells) for name, cells in columns.items()}
 
     def integers(self, name: str, cells: Cells) -> Array:
+        if isinstance(cells, Column) and (plain := cells.integers()) is not None:
+            return plain
         try:
             if set(map(type, cells)) <= {int, str}:
                 return np.array([int(cell) for cell in cells], np.int64)
@@ -97,6 +99,12 @@ class NumberReader:
         """
         warning, has_hundreds = None, False
         for name, cells in columns.items() if not self._has_points else ():
+            if isinstance(cells, Column) and not cells.is_json and cells.integers() is not None:
+                sizes = np.abs(cells.integers())
+                if (sizes >= 1000).any():
+                    return
+                has_hundreds |= bool((sizes >= 100).any())
+                continue
             for row, cell in enumerate(cells):
                 if not isinstance(cell, str):
                     return
@@ -153,6 +161,8 @@ def shown(value: Any) -> str:
 
 
 def _plain_floats(cells: Cells) -> Array:
+    if isinstance(cells, Column) and (plain := cells.floats()) is not None:
+        return plain
     types = set(map(type, cells))
     if not types <= _NUMERIC_TYPES or (str in types and "_" in "".join(map(str, cells))):
         raise ValueError

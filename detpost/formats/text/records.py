@@ -5,15 +5,17 @@ is reused only for a row that still means just that.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from detpost.backend.text import excerpts
+from detpost.base.arrays import Array
 from detpost.detections import Detections
 from detpost.detections.schema import RECORD
 
 _ROWS_AT_ONCE = 2**15
+_NUMBERS = ("scores", "boxes", "poses")
 
 
 class Source(NamedTuple):
@@ -35,38 +37,81 @@ class Source(NamedTuple):
         return self in (Source(self.format), Source(self.format, angle="cw_degrees"))
 
 
-class Record:
-    __slots__ = ("meaning", "source", "space", "text")
+class Excerpts(NamedTuple):
+    """Records that stay in the bytes of their file until they are asked for."""
 
-    def __init__(self, source: Source, space: str, text: str, meaning: "_Meaning") -> None:
-        self.source, self.space, self.text, self.meaning = source, space, text, meaning
-
-
-_Meaning = tuple[bytes, str, int, str]
-"""A row's numbers, image id, label and class name."""
+    data: bytes
+    spans: Array
 
 
-def attach(detections: Detections, source: Source, texts: Sequence[str]) -> Detections:
+class _File:
+    """The records of one file, and what they meant when they were read."""
+
+    def __init__(self, source: Source, texts: Sequence[str] | Excerpts, read: Detections) -> None:
+        self.source, self._texts = source, texts
+        self._read = read.replace(row_extras={}, image_extras={})
+
+    def reusable(self, rows: Array, now: Detections, places: Array) -> list[str]:
+        """The text of each of `rows`, or "" if the row at that place of `now` has changed."""
+        then, format = self._read, self.source.format
+        same = (rows >= 0) & (rows < len(then)) & (then.space in (now.space, "unknown"))
+        rows = np.where(same, rows, 0)
+        for name in _NUMBERS:
+            same &= _same_numbers(getattr(then, name), rows, getattr(now, name), places)
+        # YOLO has the image, and DOTA the class, in the name of the file and not in its lines.
+        if format != "yolo":
+            images = then.image_index[rows], now.image_index[places]
+            same &= _same_names(then.image_ids, now.image_ids, *images)
+        if format != "dota":
+            labels = then.labels[rows]
+            same &= labels == now.labels[places]
+            if then.class_names is not None:
+                same &= _still_named(then.class_names, now.class_names, labels)
+        if isinstance(self._texts, Excerpts):
+            return excerpts(self._texts.data, self._texts.spans[rows] * same[:, None])
+        pairs = zip(rows.tolist(), same.tolist(), strict=True)
+        return [self._texts[row] if is_same else "" for row, is_same in pairs]
+
+
+class _Tie:
+    """A row's record is the one at its `source_index` plus `shift`.
+
+    So the rows of most files share one tie, and none needs an object of its own.
+    """
+
+    __slots__ = ("file", "shift")
+
+    def __init__(self, file: _File, shift: int) -> None:
+        self.file, self.shift = file, shift
+
+
+def attach(detections: Detections, source: Source, texts: Sequence[str] | Excerpts) -> Detections:
     """Give each row its text, and rank the rows."""
-    column = np.empty(len(detections), object)
-    column[:] = list(map(partial(Record, source, detections.space), texts, _meanings(detections)))
-    return detections.replace(row_extras=detections.row_extras | {RECORD: column}).ranked()
+    file = _File(source, texts, detections.replace(image_ids=detections.image_ids.copy()))
+    shifts = np.arange(len(detections)) - detections.source_index
+    shifts, index = np.unique(shifts, return_inverse=True) if shifts.any() else (shifts[:1], shifts)
+    ties = np.array([_Tie(file, shift) for shift in shifts.tolist()], object)
+    ranked = detections.replace(row_extras=detections.row_extras | {RECORD: ties[index]}).ranked()
+    # The caller may change the arrays in place, so they must not be those that the file keeps.
+    return (
+        ranked.reordered(np.arange(len(ranked))) if ranked.scores is detections.scores else ranked
+    )
 
 
 def settle(detections: Detections, format: str) -> Detections:
     """For writing: each record becomes its text if that can be reused in this format, else ""."""
-    if format not in {source.format for source in sources(detections)}:
+    ties, lengths = _runs(detections)
+    files = {tie.file: None for tie in ties if tie and tie.file.source.format == format}
+    if not files:
         return forget(detections)
-    column = np.empty(len(detections), object)
-    column[:] = [
-        record.text
-        if isinstance(record, Record)
-        and record.source.format == format
-        and record.space in (detections.space, "unknown")
-        and (record.meaning == now or _same_in_text(record.meaning, now, format))
-        else ""
-        for record, now in zip(detections.row_extras[RECORD], _meanings(detections), strict=True)
-    ]
+    numbers = {file: number for number, file in enumerate(files)}
+    owners = np.repeat([numbers.get(tie.file, -1) if tie else -1 for tie in ties], lengths)
+    rows = detections.source_index + np.repeat([tie.shift if tie else 0 for tie in ties], lengths)
+    order = np.argsort(owners, kind="stable")
+    groups = np.split(order, np.searchsorted(owners[order], np.arange(len(files))))
+    column = np.full(len(detections), "", object)
+    for file, places in zip(files, groups[1:], strict=True):
+        column[places] = np.fromiter(file.reusable(rows[places], detections, places), object)
     return detections.replace(row_extras=detections.row_extras | {RECORD: column})
 
 
@@ -84,18 +129,8 @@ def forget(detections: Detections) -> Detections:
     )
 
 
-def _same_in_text(then: _Meaning, now: _Meaning, format: str) -> bool:
-    """YOLO has the image, and DOTA the class, in the name of the file and not in its lines."""
-    same_class = then[2] == now[2] and then[3] in ("", now[3])
-    same_image = then[1] == now[1]
-    return (
-        then[0] == now[0] and (same_image or format == "yolo") and (same_class or format == "dota")
-    )
-
-
 def sources(detections: Detections) -> set[Source]:
-    column = detections.row_extras.get(RECORD, ())
-    return {record.source for record in column if isinstance(record, Record)}
+    return {tie.file.source for tie in _runs(detections)[0] if tie}
 
 
 def origin(detections: Detections) -> str:
@@ -104,17 +139,41 @@ def origin(detections: Detections) -> str:
     return formats.pop() if len(formats) == 1 else ""
 
 
-def _meanings(detections: Detections) -> Iterator[_Meaning]:
-    arrays = [a for a in (detections.scores, detections.boxes, detections.poses) if a is not None]
-    numbers = np.ascontiguousarray(np.column_stack(arrays), np.float64)
-    values = numbers.view(f"V{numbers.shape[1] * 8}").ravel().tolist()
-    return zip(
-        values,
-        row_ids(detections),
-        detections.labels.tolist(),
-        detections.label_names(),
-        strict=True,
-    )
+def _runs(detections: Detections) -> tuple[list[_Tie | None], Array]:
+    """The tie of each run of rows that share one, and the lengths of the runs."""
+    column = detections.row_extras.get(RECORD)
+    if column is None or not len(column):
+        return [], np.zeros(0, np.int64)
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    ties = [tie if isinstance(tie, _Tie) else None for tie in column[starts].tolist()]
+    return ties, np.diff(starts, append=len(column))
+
+
+def _same_numbers(then: Array, rows: Array, now: Array, places: Array) -> Array:
+    if then is None or now is None or then.shape[1:] != now.shape[1:]:
+        return then is now
+    old, new = then.take(rows, axis=0), now.take(places, axis=0)
+    same = old == new
+    if not same.all():
+        same |= (old != old) & (new != new)
+    return same.all() or same.reshape(len(rows), -1).all(axis=1)
+
+
+def _same_names(then: Array, now: Array, rows: Array, places: Array) -> Array:
+    """7 and "7" are the same. Each pair is compared once, since names are slow to compare."""
+    starts = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(places, prepend=-1))
+    same = then[rows[starts]].astype(str) == now[places[starts]].astype(str)
+    return same.repeat(np.diff(starts, append=len(rows)))
+
+
+def _still_named(then: Array, now: Array, labels: Array) -> Array:
+    """A record that had no name may be given one."""
+    used, index = np.unique(labels, return_inverse=True)
+
+    def name(names: Array, label: int) -> str:
+        return str(names[label]) if names is not None and 0 <= label < len(names) else ""
+
+    return np.array([name(then, n) in ("", name(now, n)) for n in used.tolist()], bool)[index]
 
 
 def row_ids(detections: Detections) -> list[str]:

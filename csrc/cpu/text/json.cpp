@@ -1,0 +1,312 @@
+// JSON records to columns, with simdjson.
+#include <simdjson.h>
+
+#include <unordered_map>
+
+#include "cpu/text/table.h"
+#include "cpu/threads.h"
+
+namespace detpost::cpu::text {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+constexpr size_t kPieceBytes = 128 << 10;  // With its index, a piece stays in the L2 cache.
+constexpr double kNanosecondsPerByte = 3;
+constexpr int64_t kLargestExact = int64_t(1) << 53;
+constexpr size_t npos = std::string_view::npos;
+
+struct Problem {
+  std::string text;
+};
+
+bool is_space(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
+
+std::string_view trimmed(std::string_view text) {
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  return text;
+}
+
+template <class T>
+void append(Buffer<T>& buffer, const Buffer<T>& more) {
+  std::copy_n(more.data(), more.size(), buffer.room(more.size()));
+  buffer.grow(more.size());
+}
+
+class Reader {
+ public:
+  Table table;
+
+  Reader(std::string_view text, Limits limits) : text_(text), limits_(limits) {}
+
+  // `piece` is whole records of the text; in a list, with the commas between them.
+  void read(std::string_view piece, Layout layout) {
+    if (layout == Layout::kLines) return read_lines(piece);
+    const bool is_list = layout == Layout::kList;
+    json::document document =
+        parser_.iterate(is_list ? padded("[", piece, "]") : padded("", piece, ""));
+    if (is_list) {
+      read_list(document, document.get_array());
+    } else {
+      read_data_set(document);
+    }
+    if (!document.at_end()) throw Problem{"more follows the end of the JSON"};
+  }
+
+  // Makes room for `factor` times what has been read, since growing copies.
+  void expect(double factor) {
+    const auto reserve = [&](auto& buffer) { buffer.room(size_t(factor * buffer.size())); };
+    reserve(table.records);
+    for (Column& column : table.columns) {
+      reserve(column.kinds), reserve(column.values), reserve(column.spans), reserve(column.items);
+    }
+  }
+
+  // Takes over the records that follow ours.
+  void join(const Table& next) {
+    const size_t rows = table.records.size();
+    append(table.records, next.records);
+    for (const Column& more : next.columns) {
+      Column& column = table.columns[column_of(more.name)];
+      column.fill(rows);
+      if (more.spans.size()) pad(column.spans, rows);
+      append(column.kinds, more.kinds), append(column.values, more.values);
+      append(column.spans, more.spans), append(column.items, more.items);
+    }
+    check_size();
+  }
+
+ private:
+  simdjson::padded_string_view padded(std::string_view before, std::string_view piece,
+                                      std::string_view after) {
+    const size_t size = before.size() + piece.size() + after.size();
+    char* const start = copy_.room(size + simdjson::SIMDJSON_PADDING);
+    char* end = start;
+    for (std::string_view part : {before, piece, after}) end += part.copy(end, npos);
+    std::fill_n(end, simdjson::SIMDJSON_PADDING, ' ');
+    piece_in_copy_ = start + before.size();
+    piece_in_text_ = piece.data() - text_.data();
+    return simdjson::padded_string_view(start, size, size + simdjson::SIMDJSON_PADDING);
+  }
+
+  Span span_of(std::string_view copied) const {
+    copied = trimmed(copied);
+    const int64_t start = copied.data() - piece_in_copy_ + piece_in_text_;
+    return {start, start + int64_t(copied.size())};
+  }
+
+  void read_lines(std::string_view piece) {
+    // A stream ends in silence at a record that is cut short. Then it misses this last one too.
+    const simdjson::padded_string_view lines = padded("", piece, "\n{}");
+    json::document_stream stream = parser_.iterate_many(lines.data(), lines.size(), lines.size());
+    for (auto at = stream.begin(); at != stream.end(); ++at) {
+      json::document_reference document = *at;
+      const char* start = document.current_location();
+      if (start > lines.data() + piece.size()) return;
+      read_record(document, start, document);
+    }
+    throw Problem{"the last record is cut short"};
+  }
+
+  void read_list(json::document& document, json::array list) {
+    for (json::value record : list) read_record(document, record.raw_json_token().data(), record);
+  }
+
+  void read_data_set(json::document& document) {
+    bool has_records = false;
+    for (json::field field : document.get_object()) {
+      const std::string_view key = field.escaped_key();
+      const char* start = field.value().raw_json_token().data();
+      table.members.append(span_of({key.data() - 1, key.size() + 2}));
+      if (key == "annotations" && *start == '[') {
+        if (std::exchange(has_records, true)) throw Problem{"more annotations follow these"};
+        read_list(document, field.value().get_array());
+        table.members.append({});
+      } else {
+        table.members.append(span_of(skip(field.value())));
+      }
+    }
+  }
+
+  template <class Document, class Value>
+  void read_record(Document& document, const char* start, Value& record) {
+    const size_t row = table.records.size();
+    table.records.append(span_of({start, 1}));
+    if (*start != '{') throw Problem{"a record must be an object"};
+    size_t place = 0;  // As a rule, the fields come in the order of the columns.
+    for (json::field field : record.get_object()) {
+      const std::string_view key = field.escaped_key();
+      if (place >= table.columns.size() || table.columns[place].name != key) place = column_of(key);
+      Column& column = table.columns[place++];
+      if (column.kinds.size() > row) {
+        throw Problem{"it has the field \"" + column.name + "\" twice"};
+      }
+      read_value(field.value(), column, row);
+    }
+    const char* end = document.current_location();
+    table.records[row] = span_of({start, size_t(end - start)});
+    check_size();
+  }
+
+  void read_value(json::value& value, Column& column, size_t row) {
+    const char first = value.raw_json_token()[0];
+    if (first == '[') return read_numbers(value, column, row);
+    json::number number;
+    if (!get_number(value, number)) {
+      const std::string_view text = trimmed(skip(value));
+      column.add(row, text == "\"\"" ? kMissing : kText, 0, span_of(text));
+    } else if (number.is_int64()) {
+      column.add(row, kInteger, number.get_int64());
+    } else {
+      column.add(row, kFloat, bits_of(number.get_double()));
+    }
+  }
+
+  void read_numbers(json::value& value, Column& column, size_t row) {
+    const char* start = value.raw_json_token().data();
+    json::array list = value.get_array();
+    Kind kind = kIntegers;
+    numbers_.clear();
+    for (json::value item : list) {
+      json::number number;
+      if (!get_number(item, number) ||
+          (number.is_int64() &&
+           (number.get_int64() > kLargestExact || number.get_int64() < -kLargestExact))) {
+        return column.add(row, kText, 0, span_of(list.raw_json()));
+      }
+      if (number.is_double()) kind = kFloats;
+      numbers_.append(number.as_double());
+    }
+    append(column.items, numbers_);
+    const char* end = value.current_location();
+    column.add(row, kind, numbers_.size(), span_of({start, size_t(end - start)}));
+  }
+
+  // False also for NaN, 1e999 and integers past 63 bits, which Python reads from their text.
+  static bool get_number(json::value& value, json::number& number) {
+    const char first = value.raw_json_token()[0];
+    return (first == '-' || (first >= '0' && first <= '9')) && !value.get_number().get(number) &&
+           !number.is_uint64();
+  }
+
+  static std::string_view skip(json::value& value) {
+    const std::string_view token = value.raw_json_token();
+    switch (token[0]) {
+      case '[':
+      case '{':
+        return value.raw_json();
+      case '"':
+        value.get_raw_json_string().value();
+        return token;
+      case ']':
+      case '}':
+      case ',':
+      case ':':
+        throw Problem{"a value is missing"};
+      default:
+        return token;
+    }
+  }
+
+  size_t column_of(std::string_view key) {
+    const auto [entry, is_new] = places_.try_emplace(std::string(key), table.columns.size());
+    if (is_new) {
+      table.columns.emplace_back().name = key;
+      check_size();
+    }
+    return entry->second;
+  }
+
+  void check_size() const {
+    if (table.columns.size() > limits_.columns ||
+        table.columns.size() * table.records.size() > limits_.cells) {
+      throw Problem{"the records have too many different fields"};
+    }
+  }
+
+  const std::string_view text_;
+  const Limits limits_;
+  json::parser parser_;
+  Buffer<char> copy_;
+  Buffer<double> numbers_;
+  const char* piece_in_copy_ = nullptr;
+  int64_t piece_in_text_ = 0;
+  std::unordered_map<std::string, size_t> places_;
+};
+
+// Cuts a run of records where one seems to begin: at the first key of the first, after a }.
+// The guess may be wrong. But if every piece parses as whole records, so does the run.
+std::vector<std::string_view> pieces_of(std::string_view run, Layout layout) {
+  const std::string_view opening = run.substr(0, std::min<size_t>(run.find(':'), 64));
+  std::vector<std::string_view> pieces;
+  for (size_t at = kPieceBytes; !opening.empty() && (at = run.find(opening, at)) != npos; ++at) {
+    std::string_view piece = trimmed(run.substr(0, at));
+    if (layout == Layout::kList) {
+      if (piece.back() != ',') continue;
+      piece = trimmed(piece.substr(0, piece.size() - 1));
+    }
+    if (piece.empty() || piece.back() != '}') continue;
+    pieces.push_back(piece);
+    run.remove_prefix(at);
+    at = kPieceBytes;
+  }
+  pieces.push_back(run);
+  return pieces;
+}
+
+Table read_pieces(std::string_view text, const std::vector<std::string_view>& pieces, Layout layout,
+                  Limits limits, int threads) {
+  const int count = threads_for(threads, pieces.size() / 8, kNanosecondsPerByte * text.size());
+  std::vector<std::unique_ptr<Reader>> readers(count);
+  for (auto& reader : readers) reader = std::make_unique<Reader>(text, limits);
+  std::string problem;
+  try {
+    parallel_for(count, count, [&](int64_t share, int) {
+      const size_t first = pieces.size() * share / count;
+      const size_t end = pieces.size() * (share + 1) / count;
+      for (size_t i = first; i < end; ++i) {
+        readers[share]->read(pieces[i], layout);
+        const double bytes = double(text.size()) / (share ? count : 1);  // The first joins all.
+        if (i == first && i + 1 < end) readers[share]->expect(1.1 * bytes / pieces[i].size());
+      }
+    });
+    for (int share = 1; share < count; ++share) {
+      readers[0]->join(readers[share]->table);
+      readers[share].reset();
+    }
+  } catch (const Problem& error) {
+    problem = error.text;
+  } catch (const simdjson::simdjson_error& error) {
+    if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+    problem = error.what();
+  }
+  Table table = std::move(readers[0]->table);
+  table.problem = problem;
+  if (problem.empty()) {
+    for (Column& column : table.columns) column.fill(table.records.size());
+  }
+  return table;
+}
+
+}  // namespace
+
+Table read_json(std::string_view text, Layout layout, Limits limits, int threads) {
+  std::string_view run = trimmed(text);
+  if (layout == Layout::kList) {
+    if (run.size() < 2 || run.front() != '[' || run.back() != ']') {
+      Table table;
+      table.problem = "it is not a list";
+      return table;
+    }
+    run = trimmed(run.substr(1, run.size() - 2));
+  }
+  if (layout != Layout::kDataSet) {
+    const std::vector<std::string_view> pieces = pieces_of(run, layout);
+    Table table = read_pieces(text, pieces, layout, limits, threads);
+    if (table.problem.empty() || pieces.size() == 1) return table;
+  }
+  return read_pieces(text, {run}, layout, limits, 1);
+}
+
+}  // namespace detpost::cpu::text
