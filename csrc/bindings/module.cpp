@@ -5,6 +5,7 @@ namespace detpost {
 void bind_device(nb::module_& module);
 void bind_match(nb::module_& module);
 void bind_text(nb::module_& module);
+void bind_pose_errors(nb::module_& module);
 void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_iou(nb::module_& module);
@@ -40,4 +41,6 @@ NB_MODULE(_native, module) {
   detpost::bind_engine(module);
   detpost::bind_iou(module);
   detpost::bind_rescore(module);
+  nanobind::module_ pose_errors = module.def_submodule("pose_errors");
+  detpost::bind_pose_errors(pose_errors);
 }

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import overload
 
 from detpost._native import match as match
+from detpost._native import pose_errors as pose_errors
 from detpost._native import text as text
 
 WITH_CUDA: bool

@@ -3,14 +3,14 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from detpost.base.errors import ConfigError
+from detpost.base.errors import ConfigError, InputError
 from detpost.batch.inputs import Source
 from detpost.batch.outputs import Writer, protect_inputs
 from detpost.formats import open_writer, output_format
-from detpost.formats.catalog import input_files, named_format
+from detpost.formats.catalog import data_file, input_files, named_format
 
 
 def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
@@ -28,7 +28,14 @@ def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
 
 def files_read(flags: Mapping[str, Any], sources: Sequence[Source], beside: list[str]) -> list[str]:
     lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
-    return [*(source.path for source in sources), *beside, *lists]
+    read = [*(source.path for source in sources), *beside, *lists]
+    for source in sources[:1]:
+        if described := data_file(source.path):
+            from detpost.formats.labels.yolo import split_files
+
+            with suppress(InputError):  # Its reader will say so.
+                read += map(str, split_files(described, flags.get("split")))
+    return read
 
 
 def protect_from_one(output: str | None, read: list[str]) -> None:

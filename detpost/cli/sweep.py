@@ -74,7 +74,7 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
     truth = shared.load_truth(
         flags, run_config.naming.matcher.images if run_config.naming.matcher else None
     )
-    if flags["thresholds"] and SweepCriteria(**criteria).metric_for(truth) == "pose":
+    if flags["thresholds"] and SweepCriteria(**criteria).metric_for(truth) in ("pose", "bop"):
         raise ConfigError("--thresholds needs a metric for boxes.")
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"], flags["gt"]])]
     sources = expand_inputs(inputs, flags["input_format"], beside)

@@ -17,6 +17,8 @@ from detpost.evaluate.truth import TRUTH_FORMATS, Truth, read_classes, read_trut
 from detpost.evaluate.truth.models import model_files, read_models
 from detpost.evaluate.truth.units import UNITS
 from detpost.formats import Images
+from detpost.formats.catalog import data_file
+from detpost.formats.labels.data_yaml import read_data_set
 
 _UNIT = click.Choice(list(UNITS), case_sensitive=False)
 
@@ -38,6 +40,16 @@ def truth_options(*, required: bool) -> Callable[[Command], Command]:
             type=click.Choice(TRUTH_FORMATS, case_sensitive=False),
             metavar="FORMAT",
             help=f"Its format, if that is not recognised: {', '.join(TRUTH_FORMATS)}.",
+        ),
+        click.option(
+            "--split",
+            metavar="NAME",
+            help="Of a YOLO or BOP data set. Default: val; for BOP, test.",
+        ),
+        click.option(
+            "--gt-columns",
+            metavar="NAMES",
+            help="As --columns, for truth in a table or text files.",
         ),
         click.option(
             "--gt-unit", type=_UNIT, help="Of true translations. Default: mm for BOP, else m."
@@ -90,9 +102,17 @@ def given_options(options: type[Options], flags: Mapping[str, Any]) -> dict[str,
 
 
 def load_truth(flags: Mapping[str, Any], images: Images | None) -> Truth:
-    classes = flags["classes"] and read_classes(flags["classes"])
+    listed = flags["classes"]
+    described = listed and data_file(listed)
     return read_truth(
-        flags["gt"], flags["gt_format"], classes=classes, images=images, unit=flags["gt_unit"]
+        flags["gt"],
+        flags["gt_format"],
+        classes=listed and read_classes(listed),
+        images=images,
+        unit=flags["gt_unit"],
+        split=flags["split"],
+        columns=flags["gt_columns"],
+        data_set=read_data_set(described) if described else None,
     )
 
 
@@ -114,6 +134,6 @@ def check_outputs(
         read += [argument[1:] for argument in inputs if argument.startswith("@")]
         read += filter(None, map(flags.get, ("classes", "images", "config")))
         read += flags.get("with_files", ())
-        read += truth_files(flags["gt"]) if flags["gt"] else ()
+        read += truth_files(flags["gt"], flags["split"]) if flags["gt"] else ()
         read += model_files(flags["models"]) if flags.get("models") else ()
         protect_inputs(paths, read)

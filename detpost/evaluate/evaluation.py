@@ -8,7 +8,7 @@ from detpost.base.errors import warn
 from detpost.base.options import Choice, Flag, Integer, Number, Options, Text, option
 from detpost.detections import Detections
 from detpost.evaluate.align import align
-from detpost.evaluate.metrics import protocols
+from detpost.evaluate.metrics import bop, protocols
 from detpost.evaluate.metrics.boxes import BoxScore
 from detpost.evaluate.metrics.poses import PoseScore
 from detpost.evaluate.metrics.scoring import Score
@@ -20,7 +20,7 @@ class Criteria(Options):
 
     metric: str | None = option(
         None,
-        Choice("coco", "voc", "dota", "proposals", "pose"),
+        Choice("coco", "voc", "dota", "proposals", "pose", "bop"),
         "Default: the one that is usual for the truth's format.",
     )
     listed_images_only: bool = option(
@@ -47,7 +47,7 @@ class Criteria(Options):
                 raise self.config_error(
                     key, f"{key} is for the metrics {', '.join(metrics)}, not {metric}."
                 )
-        if self.class_agnostic and metric == "pose":
+        if self.class_agnostic and metric in ("pose", "bop"):
             raise self.config_error("class_agnostic", "poses cannot be compared across classes.")
         return metric
 
@@ -62,6 +62,8 @@ def evaluate(
     """
     criteria = Criteria(**options)
     metric = criteria.metric_for(truth)
+    if metric == "bop":
+        return bop.score(found, truth, criteria.listed_images_only, criteria.id_pattern)
     found, truth = align(
         found,
         truth,
@@ -78,6 +80,7 @@ def evaluate(
         protocol = protocols.pascal(metric, criteria.iou_threshold, criteria.max_detections)
         return BoxScore(found, truth, protocol)
 
+    bop.warn_of_other_objects(truth)
     if not (found.has_rotation and truth.objects.has_rotation):
         warn("no rotation was estimated, so only the translation is scored.")
     elif models is None:

@@ -65,7 +65,7 @@ def display_name(path: FilePath) -> FilePath:
 def _read(path: FilePath, format: str | None, angle: str | None, columns: str | None) -> Any:
     """Detections, or a dict of arrays."""
     given = getattr(format, "columns", None) if columns is None else Columns.parse(columns)
-    candidates = [named_format(format)] if format else formats_of(plain_name(path))
+    candidates = [named_format(format)] if format else formats_of(path)
     if path != STANDARD_INPUT and os.path.isdir(path):
         chosen = _folder_module(path, format)
         return _with_columns(chosen.module.read_folder, given if chosen.text else None)(path)
@@ -93,7 +93,7 @@ def _folder_module(path: FilePath, format: str | None) -> Format:
     name = format or folder_format(path)
     if name is None or not hasattr(named_format(name).module, "read_folder"):
         raise InputError(
-            "it is a folder, but not one of .npy arrays, YOLO text or DOTA Task1 files. "
+            "it is a folder, but not one of .npy arrays, labels or text files. "
             "To merge the results in it, use `detpost convert FOLDER -o FILE`."
         )
     return named_format(name)
@@ -147,11 +147,11 @@ def _binary_formats(head: bytes) -> list[Format]:
 
 def _text_format(data: bytes, candidates: list[Format]) -> Format:
     """The format of a text, among those that its extension allows."""
-    names = [format.name for format in candidates]
+    names = [format.name for format in candidates if not format.labels]
     head = data[: 2**16].decode(errors="ignore").lstrip()
     if not names and re.search(r"(?m)^stages:", head):
         raise InputError("it is a config, not an input. Pass it with --config.")
-    if names == ["dota"] or (names and not head):
+    if names in (["dota"], ["voc-results"]) or (names and not head):
         return candidates[0]
     if not head or re.match(r'\{\s*"|\[\s*[]{]', head):
         return FORMATS["jsonl" if FORMATS["jsonl"].module.recognise(data) else "coco"]

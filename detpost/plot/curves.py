@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from detpost.base.arrays import Array
+from detpost.evaluate.metrics.bop import FRACTIONS, BopScore
 from detpost.evaluate.metrics.boxes import BoxScore
 from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
 from detpost.evaluate.metrics.protocols import HIT, precision_at
@@ -26,6 +27,8 @@ def plot_curves(score: Score, path: str | Path) -> None:
         figure = Figure(figsize=(7, 5), layout="constrained")
         if isinstance(score, PoseScore):
             _accuracy_against_error(score, figure.subplots())
+        elif isinstance(score, BopScore):
+            _recall_against_threshold(score, figure.subplots())
         elif isinstance(score, BoxScore):
             _recall_against_iou(score, figure.subplots())
     for axes in figure.axes:
@@ -78,6 +81,16 @@ def _recall_against_iou(score: BoxScore, axes: Axes) -> None:
             axes.plot(score.protocol.thresholds, recall, marker=".", label=label)
     axes.set(xlabel="IoU threshold", ylabel="recall", title="Proposal recall")
     axes.legend(frameon=False)
+
+
+def _recall_against_threshold(score: BopScore, axes: Axes) -> None:
+    for name in ("AR_VSD", "AR_MSSD", "AR_MSPD"):
+        if name in score.figures:
+            label = f"{name.removeprefix('AR_')}: AR {score[name]:.4f}"
+            axes.plot(FRACTIONS, score.hits[name].mean(axis=0), marker=".", label=label)
+    unit = "threshold: diameters for MSSD, hundreds of pixels for MSPD"
+    axes.set(xlabel=unit, ylabel="recall", title="BOP recall")
+    axes.legend(frameon=False, loc="lower right")
 
 
 def _accuracy_against_error(score: PoseScore, axes: Axes) -> None:

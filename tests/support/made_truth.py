@@ -23,6 +23,17 @@ def voc(name, box, difficult=0):
     )
 
 
+def labelme(name, box):
+    shape = {"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]], "flags": {}}
+    return json.dumps({"shapes": [shape], "imageHeight": 300, "imageWidth": 400}, indent=1)
+
+
+CVAT = """<annotations>
+<image id="0" name="a.jpg" width="400" height="300">
+<box label="ship" occluded="0" xtl="40" ytl="30" xbr="120" ybr="90"/></image>
+<image id="1" name="b é.jpg" width="400" height="300">
+<box label="plane" occluded="1" xtl="200" ytl="150" xbr="300" ybr="225"/></image>
+</annotations>"""
 COCO = instances([("a", 0, SHIP, {}), ("b é", 1, PLANE, {})], ["a", "b é"], [0, 1])
 FILES = {
     "coco": {"instances.json": json.dumps(COCO, indent=1, ensure_ascii=False)},
@@ -32,6 +43,8 @@ FILES = {
         "a.txt": "0 0.1 0.1 0.3 0.1 0.3 0.3 0.1 0.3\n",
         "b é.txt": "1 0.5 0.5 0.75 0.5 0.75 0.75 0.5 0.75\n",
     },
+    "cvat": {"annotations.xml": CVAT},
+    "labelme": {"a.json": labelme("ship", SHIP), "b é.json": labelme("plane", PLANE)},
     "dota": {
         "a.txt": "imagesource:GoogleEarth\ngsd:0.1\n40 30 120 30 120 90 40 90 ship 0\n\n",
         "b é.txt": "200,0 150,0 300,0 150,0 300,0 225,0 200,0 225,0 plane",

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detpost.backend import get_threads
+from detpost.backend import pose_errors
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.detections import Detections
 from detpost.detections.geometry import rotation_matrices
-from detpost.evaluate.metrics.matching import assign, place_in_group
 from detpost.evaluate.metrics.scoring import Score, ratio
 from detpost.evaluate.truth.truth import Truth
 
@@ -36,6 +35,62 @@ _FIGURES = {
 }
 
 
+class PosePairs(NamedTuple):
+    """Where an image has n objects of a class, each of its n best estimates with each object."""
+
+    rows: Array
+    objects: Array
+    turns: Array
+    """The estimate's place among those n."""
+    rivals: Array
+    """n."""
+    object_count: int
+
+    @staticmethod
+    def of(detections: Detections, objects: Detections) -> "PosePairs":
+        """`detections` are ranked, and on the images of `objects`."""
+        labels, classes = np.unique(
+            np.append(detections.labels, objects.labels), return_inverse=True
+        )
+        groups = np.append(detections.image_index, objects.image_index) * len(labels) + classes
+        own, true = np.split(groups, [len(detections)])
+        order, turns = np.argsort(true, kind="stable"), _places(own)
+        starts: Array = np.searchsorted(true[order], own)
+        sizes = np.searchsorted(true[order], own, "right") - starts
+        rows = np.repeat(np.arange(len(own)), np.where(turns < sizes, sizes, 0))
+        return PosePairs(
+            rows, order[starts[rows] + _places(rows)], turns[rows], sizes[rows], len(true)
+        )
+
+    def match(self, errors: Array, thresholds: Array) -> Array:
+        """(objects, thresholds): the pair that takes the object, or -1.
+
+        Estimates in turn take the free object with the least error under the threshold.
+        """
+        taken = np.full((self.object_count, len(thresholds)), -1)
+        order = np.lexsort((errors, self.rows, self.turns))
+        # The estimates whose turn it is are all of different groups, so they choose at once.
+        for turn in np.split(order, np.flatnonzero(np.diff(self.turns[order])) + 1):
+            free = (errors[turn, None] < thresholds) & (taken[self.objects[turn]] < 0)
+            columns, places = np.nonzero(free.T)
+            pairs = turn[places]
+            first = np.diff(self.rows[pairs] * len(thresholds) + columns, prepend=-1) != 0
+            taken[self.objects[pairs[first]], columns[first]] = pairs[first]
+        return taken
+
+
+def _places(groups: Array) -> Array:
+    """For each element, the number of earlier ones of its group."""
+    order, places = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
+
+
+def pose_matrices(poses: Array) -> Array:
+    """(M, 3, 4) float64 [R | t]."""
+    return np.dstack([rotation_matrices(poses[:, :4].astype(np.float64)), poses[:, 4:]])
+
+
 class PoseScore(Score):
     """`found` is ranked, and has the images and labels of `truth`.
 
@@ -59,10 +114,10 @@ class PoseScore(Score):
         detections = detections.take(usable)
         classes = np.searchsorted(labels, detections.labels)
         self.detections = np.bincount(classes, minlength=len(labels))
-        rows, targets = _pair(
-            (detections.poses[:, 4:], detections.image_index * len(labels) + classes),
-            (objects.poses[:, 4:], objects.image_index * len(labels) + self._class),
-        )
+        pairs = PosePairs.of(detections, objects)
+        offsets = detections.poses[pairs.rows, 4:] - objects.poses[pairs.objects, 4:]
+        taken = pairs.match(np.linalg.norm(offsets, axis=1), np.array([np.inf]))[:, 0]
+        rows, targets = pairs.rows[taken[taken >= 0]], np.flatnonzero(taken >= 0)
         self.estimates = np.full(len(objects), -1)
         """For each true object, the row of its estimate, or -1."""
         self.estimates[targets] = np.flatnonzero(usable)[rows]
@@ -114,41 +169,20 @@ def _area_under_accuracy(distances: Array, weights: Array) -> Array:
     return ratio(steps + last_step, weights.sum(axis=0)) / AUC_LIMIT
 
 
-def _pair(estimates: tuple[Array, Array], objects: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Rows of estimates and of their objects. Each side is (translations, groups)."""
-    order = np.argsort(objects[1], kind="stable")
-    starts: Array = np.searchsorted(objects[1][order], estimates[1])
-    stops = np.searchsorted(objects[1][order], estimates[1], "right")
-    counts = np.where(place_in_group(estimates[1]) < stops - starts, stops - starts, 0)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    targets = order[starts[rows] + place_in_group(rows)]
-    nearest = np.lexsort((np.linalg.norm(estimates[0][rows] - objects[0][targets], axis=1), rows))
-    granted = nearest[assign(rows[nearest], targets[nearest])]
-    return rows[granted], targets[granted]
-
-
 def _rotation_errors(
     estimated: Array, true: Array, labels: Array, models: Mapping[int, Array] | None
 ) -> dict[str, Array]:
-    # The true pose as seen from the estimated one, where the model's own points are the estimate.
-    inverse = rotation_matrices(estimated[:, :4]).transpose(0, 2, 1)
-    turn = inverse @ rotation_matrices(true[:, :4])
-    shift = np.einsum("nij,nj->ni", inverse, true[:, 4:] - estimated[:, 4:])
-    chord = np.linalg.norm(turn - np.eye(3), axis=(1, 2)) / np.sqrt(8)
+    estimated, true = pose_matrices(estimated), pose_matrices(true)
+    chord = np.linalg.norm((estimated - true)[..., :3], axis=(1, 2)) / np.sqrt(8)
     errors = {"rotation": np.degrees(2 * np.arcsin(np.minimum(chord, 1)))}
     if models is None:
         return errors
-
-    from scipy.spatial import KDTree  # type: ignore[import-untyped]
 
     add, adds = np.empty(len(true)), np.empty(len(true))
     for label in np.unique(labels).tolist():
         if label not in models:
             raise InputError(f"--models has no model for label {label}; it has {sorted(models)}.")
-        points = models[label]
-        tree = KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False)
-        for row in np.flatnonzero(labels == label):
-            moved = points @ turn[row].T + shift[row]
-            add[row] = np.linalg.norm(moved - points, axis=1).mean()
-            adds[row] = tree.query(moved, workers=get_threads())[0].mean()
+        own = labels == label
+        add[own] = pose_errors.mean_distances(models[label], estimated[own], true[own])
+        adds[own] = pose_errors.nearest_distances(models[label], estimated[own], true[own])
     return errors | {"ADD": add, "ADD-S": adds}

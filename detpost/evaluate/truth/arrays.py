@@ -1,4 +1,4 @@
-"""Truth that is written as detections are: any result, YOLO labels, or PoseCNN's `gt` array."""
+"""Truth that is written as detections are: any result, or PoseCNN's `gt` array."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,43 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError, warn
+from detpost.base.errors import InputError
 from detpost.base.files import reading
 from detpost.detections import Detections, concatenate
-from detpost.evaluate.truth.classes import read_classes
-from detpost.evaluate.truth.truth import Truth, true_objects
-from detpost.formats import name_images, read_arrays, read_detections
-from detpost.formats.catalog import CLASS_LIST
+from detpost.evaluate.truth.truth import true_objects
+from detpost.formats import name_images, read_arrays
 
 _GT_COLUMNS = 13
 
 
-def read(files: Sequence[Path]) -> Truth:
-    """Scores are not looked at. The row extras iscrowd, difficult and area are."""
-    detections = concatenate([_objects(file) for file in files])
-    if (detections.scores < 0.5).any() and np.ptp(detections.scores) > 0:
-        warn(
-            f"the ground truth is a result with scores down to {detections.scores.min():.3g}, "
-            "and every "
-            "row counts as an object. Filter it first, or are RESULTS and --gt swapped?"
-        )
-    names = [] if detections.class_names is None else detections.class_names.tolist()
-    classes = {label: name for label, name in enumerate(names) if name}
-    if classes:
-        classes = {label: str(label) for label in np.unique(detections.labels).tolist()} | classes
-    if detections.poses is not None:
-        return Truth(detections, classes, "pose")
-    return Truth(detections, classes, "coco" if detections.box_format == "xyxy" else "dota")
+def read(files: Sequence[Path], columns: str | None) -> Detections:
+    return concatenate([_objects(file, columns) for file in files])
 
 
-def read_yolo(files: Sequence[Path]) -> Truth:
-    detections = concatenate([read_detections(file, "yolo") for file in files])
-    listed = files[0].with_name(CLASS_LIST)
-    return Truth(detections, read_classes(listed) if listed.exists() else {})
-
-
-def _objects(file: Path) -> Detections:
-    arrays = read_arrays(file)
+def _objects(file: Path, columns: str | None) -> Detections:
+    arrays = read_arrays(file, columns=columns)
     with reading(file):
         if "gt" in arrays:
             detections = _from_gt(arrays)

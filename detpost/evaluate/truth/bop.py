@@ -1,42 +1,283 @@
-"""BOP's scene_gt.json: for each frame of a scene, the poses of its objects in millimetres."""
+"""What a BOP data set has beside its true poses: targets, visibility, cameras, depth and models."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detpost.base.errors import InputError
-from detpost.detections.geometry import quaternions_of
-from detpost.evaluate.truth.truth import Truth, true_objects
+from detpost.base import limits
+from detpost.base.arrays import Array
+from detpost.base.errors import InputError, warn
+from detpost.base.files import reading
+from detpost.base.formatting import counted, listing
+from detpost.base.text import parse_json, read_bytes, read_text
+from detpost.detections import Detections
+from detpost.detections.geometry import rotation_matrices
+from detpost.formats.images import IMAGE_EXTENSIONS, open_image
+from detpost.formats.labels.bop import SCENE
+from detpost.formats.labels.ply import Mesh, read_ply
+
+LEAST_VISIBLE = 0.1
+"""The share of an object that must be visible for BOP to make it a target."""
+
+_STEPS = math.ceil(math.pi / 0.01)
+"""Of a continuous symmetry: a point half a diameter from the axis moves by 1% of the diameter."""
 
 
-def read(files: Sequence[Path], documents: Sequence[Any]) -> Truth:
-    """An image is SCENE/FRAME, where SCENE is the name of the file's folder without its zeros.
+class Conventions(NamedTuple):
+    """What the toolkit knows of a data set by the name of its folder, and its files do not say."""
 
-    Translations stay in the file's unit. A lone file in a folder that is not named by a number
-    gives the frames alone.
-    """
-    ids: list[Any] = []
-    image_index, labels, rotations, translations = [], [], [], []
-    for file, document in zip(files, documents, strict=True):
-        scene = file.absolute().parent.name
-        prefix = f"{int(scene)}/" if scene.isdecimal() else f"{scene}/" * (len(files) > 1)
-        frame = "?"
-        try:
-            for frame, objects in document.items():
-                for item in objects:
-                    labels.append(np.int64(item["obj_id"]))
-                    rotations.append(np.array(item["cam_R_m2c"], float).reshape(3, 3))
-                    translations.append(np.array(item["cam_t_m2c"], float).reshape(3))
-                    image_index.append(len(ids))
-                ids.append(f"{prefix}{int(frame)}" if prefix else int(frame))
-        except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+    ambiguous: tuple[int, ...] | None = None
+    """The objects scored by ADD-S. None stands for those that have symmetries."""
+    width: int | None = None
+    margin: float = 0.015
+    """Metres behind the measured depth to which VSD takes a surface to be visible."""
+
+
+_ITODD = (2, 3, 4, 5, 7, 8, 9, 11, 12, 14, 17, 18, 19, 23, 24, 25, 27, 28)
+_CONVENTIONS = {
+    "lm": Conventions((3, 7, 10, 11), 640),
+    "lmo": Conventions((10, 11), 640),
+    "tless": Conventions(tuple(range(1, 31))),
+    "tudl": Conventions((), 640),
+    "tyol": Conventions((3, 4, 5, 6, 7, 8, 10, 11, 12, 13, 15, 16, 17, 18, 19, 21), 640),
+    "ruapc": Conventions((8, 9, 12, 13), 640),
+    "icmi": Conventions((1, 2, 6), 640),
+    "icbin": Conventions((1,), 640),
+    "itodd": Conventions(_ITODD, 1280, 0.005),
+    "hb": Conventions((6, 10, 11, 12, 13, 14, 18, 24, 29)),
+    "ycbv": Conventions((1, 13, 14, 16, 18, 19, 20, 21), 640),
+    "hope": Conventions((), 1920),
+}
+
+
+class Model(NamedTuple):
+    """In metres."""
+
+    mesh: Mesh
+    diameter: float
+    symmetries: Array
+    """(S, 3, 4), the identity among them."""
+    ambiguous: bool
+    """Whether it is scored by ADD-S."""
+
+
+class Camera(NamedTuple):
+    intrinsics: Array
+    width: float
+    depth_file: Path | None
+    depth_scale: float
+    """Metres for each unit of the depth image."""
+
+    def depths(self) -> Array:
+        assert self.depth_file is not None
+        with reading(self.depth_file), open_image(self.depth_file) as image:
+            limits.check_inflation(4 * math.prod(image.size), self.depth_file.stat().st_size)
+            if len(image.getbands()) > 1:
+                raise InputError("a depth image has one channel, and this is in colour.")
+            return np.multiply(np.asarray(image), self.depth_scale, dtype=np.float32)
+
+
+class DataSet:
+    """The folders around the scene_gt.json files that `objects` were read from."""
+
+    def __init__(self, objects: Detections) -> None:
+        if SCENE not in objects.image_extras or not objects.image_count:
+            raise InputError("the bop metric needs the folder of a BOP data set as --gt.")
+        self.objects = objects
+        self._files: list[str] = objects.image_extras[SCENE].tolist()
+        self._frames = [int(str(name).rpartition("/")[2]) for name in objects.image_ids.tolist()]
+        self.split = Path(self._files[0]).parent.parent
+        self.root = self.split.parent
+        self.conventions = _CONVENTIONS.get(self.root.name.lower(), Conventions())
+
+    @cached_property
+    def targets_file(self) -> Path | None:
+        path = self.root / f"{self.split.name.partition('_')[0]}_targets_bop19.json"
+        return path if path.exists() else None
+
+    def targets(self, *, all_listed: bool) -> Array:
+        """The mask of the objects that count: for a target of n instances, the n most visible.
+
+        Without a list of targets they are those that are visible enough. With `all_listed`, a
+        target on an image that the truth lacks is an error.
+        """
+        objects, visibility = self.objects, self._visibility()
+        if self.targets_file is None:
+            return ~(visibility < LEAST_VISIBLE)
+        images = {str(name): row for row, name in enumerate(objects.image_ids.tolist())}
+        with _json(self.targets_file, "a list of scene_id, im_id, obj_id and inst_count") as listed:
+            wanted = {
+                (f"{int(t['scene_id'])}/{int(t['im_id'])}", int(t["obj_id"])): int(t["inst_count"])
+                for t in listed
+            }
+        if all_listed and (lacking := list(dict.fromkeys(i for i, _ in wanted if i not in images))):
             raise InputError(
-                f"{file}: frame '{frame}' must be a number with a list of objects, each with "
-                "obj_id, cam_R_m2c (9 numbers) and cam_t_m2c (3 numbers)."
-            ) from None
-    turns = quaternions_of(np.reshape(rotations, (-1, 3, 3)))
-    poses = np.concatenate([turns, np.reshape(translations, (-1, 3))], axis=1)
-    detections = true_objects(ids, image_index, labels).replace(poses=poses, has_rotation=True)
-    return Truth(detections, metric="pose")
+                f"{self.targets_file} has targets on {counted(len(lacking), 'image')} that the "
+                f"ground truth lacks, such as {lacking[0]}. To score a part of the data set, pass "
+                "--listed-images-only."
+            )
+        names = list(images)
+        left = dict(wanted)
+        valid = np.zeros(len(objects), bool)
+        order = np.argsort(-visibility, kind="stable")
+        keys = zip(objects.image_index[order].tolist(), objects.labels[order].tolist(), strict=True)
+        for row, (image, label) in zip(order.tolist(), keys, strict=True):
+            if (key := (names[image], label)) in left:
+                valid[row], left[key] = left[key] > 0, left[key] - 1
+                if left[key] < 0 < wanted[key] and math.isnan(visibility[row]):
+                    raise InputError(
+                        f"image {key[0]} has more objects {label} than targets, and no "
+                        "scene_gt_info.json says which are the most visible."
+                    )
+        for (name, label), count in left.items():
+            if count > 0 and name in images:
+                raise InputError(
+                    f"{self.targets_file} wants more objects {label} on image {name} than the "
+                    "ground truth has. Is it the list of another data set?"
+                )
+        return valid
+
+    def _visibility(self) -> Array:
+        """The visible share of each object, or NaN."""
+        shares, offsets = np.full(len(self.objects), np.nan), self.objects.image_offsets().tolist()
+        places = self.objects.source_index.tolist()
+        for scene, rows in self._by_scene(range(len(self._files))).items():
+            path = scene.with_name(scene.name.replace("scene_gt", "scene_gt_info"))
+            if path != scene and path.exists():
+                with _json(path, "visib_fract for every object of the scene") as document:
+                    frames = {int(frame): objects for frame, objects in document.items()}
+                    for row in rows:
+                        own, listed = (
+                            slice(*offsets[row : row + 2]),
+                            frames.get(self._frames[row], []),
+                        )
+                        shares[own] = [listed[place]["visib_fract"] for place in places[own]]
+        return shares
+
+    def _by_scene(self, images: Iterable[int]) -> dict[Path, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for image in images:
+            rows.setdefault(self._files[image], []).append(image)
+        return {Path(file): own for file, own in rows.items()}
+
+    def cameras(self, images: Array) -> dict[int, Camera]:
+        """For these rows of the images."""
+        cameras = {}
+        for scene, rows in self._by_scene(images.tolist()).items():
+            sensor = scene.stem.removeprefix("scene_gt")
+            folders = [scene.with_name(kind + sensor) for kind in ("depth", "rgb", "gray")]
+            depth_files = _pictures(folders[0])
+            width = self._width([*folders, scene.with_name(sensor[1:] or "rgb")], sensor)
+            path = scene.with_name(f"scene_camera{sensor}.json")
+            with _json(path, "cam_K, of 9 numbers, for every frame of the scene") as document:
+                frames = {int(frame): camera for frame, camera in document.items()}
+                for row in rows:
+                    camera = frames[self._frames[row]]
+                    matrix = _finite(camera["cam_K"]).reshape(3, 3)
+                    scale = _positive(camera.get("depth_scale", 1)) / 1000
+                    cameras[row] = Camera(matrix, width, depth_files.get(self._frames[row]), scale)
+        return cameras
+
+    def _width(self, folders: list[Path], sensor: str) -> float:
+        for folder in folders:
+            for path in _pictures(folder).values():
+                with reading(path), open_image(path) as image:
+                    return float(image.width)
+        kind = sensor or "_" + self.split.name.partition("_")[2]
+        for path in (self.root / f"camera{kind}.json", self.root / "camera.json"):
+            if path.exists():
+                with _json(path, "the width of the images") as camera:
+                    return _positive(camera["width"])
+        if self.conventions.width is None:
+            warn(
+                f"{self.root} has neither images nor a camera.json, so MSPD takes the images to be "
+                "640 pixels wide."
+            )
+        return self.conventions.width or 640
+
+    def model_folder(self) -> Path:
+        folders = [self.root / name for name in ("models_eval", "models", "models_cad")]
+        if (folder := next(filter(Path.is_dir, folders), None)) is None:
+            raise InputError(
+                f"the bop metric needs the data set's models, and there is no {folders[0]}. Unpack "
+                "them there."
+            )
+        return folder
+
+    def models(self, labels: list[int], *, faces: bool) -> dict[int, Model]:
+        folder, models = self.model_folder(), {}
+        if folder.name != "models_eval":
+            warn(f"BOP scores with models_eval. With {folder}, the figures may differ a little.")
+        wanted = f"a diameter, and any symmetries, for the objects {listing(labels)}"
+        with _json(folder / "models_info.json", wanted) as document:
+            entries = {int(label): entry for label, entry in document.items()}
+            facts = {n: (_positive(entries[n]["diameter"]), symmetries(entries[n])) for n in labels}
+        for label, (diameter, turns) in facts.items():
+            path = folder / f"obj_{label:06}.ply"
+            with reading(path):
+                vertices, triangles = read_ply(read_bytes(path), faces=faces)
+                if not len(vertices) or not np.isfinite(vertices).all():
+                    raise InputError("it is empty, or has NaN or infinite points.")
+                if not 0.5 < (size := np.ptp(vertices, axis=0).max()) / diameter < 1.1:
+                    raise InputError(
+                        f"it measures {size:.4g}, but models_info.json gives it a diameter of "
+                        f"{diameter:.4g}. Both must be in millimetres."
+                    )
+                if faces and not len(triangles):
+                    raise InputError("it has no faces, which VSD needs.")
+            listed = self.conventions.ambiguous
+            ambiguous = len(turns) > 1 if listed is None else label in listed
+            mesh, turns = Mesh(vertices / 1000, triangles), turns / [1, 1, 1, 1000]
+            models[label] = Model(mesh, diameter / 1000, turns, ambiguous)
+        return models
+
+
+def symmetries(entry: dict[str, Any]) -> Array:
+    """(S, 3, 4): the identity and each discrete one, each followed by every continuous step."""
+    listed = [_finite(matrix).reshape(4, 4) for matrix in entry.get("symmetries_discrete", ())]
+    steps = []
+    for symmetry in entry.get("symmetries_continuous", ()):
+        axis, offset = (_finite(symmetry[key]).reshape(3) for key in ("axis", "offset"))
+        halves = np.arange(_STEPS)[:, None] * math.pi / _STEPS
+        unit = axis / _positive(math.hypot(*axis))
+        turns = rotation_matrices(np.hstack([np.cos(halves), np.sin(halves) * unit]))
+        steps.append(np.dstack([turns, offset - turns @ offset]))
+    following = np.concatenate(steps) if steps else np.eye(4)[None, :3]
+    return (following @ np.array([np.eye(4), *listed])[:, None]).reshape(-1, 3, 4)
+
+
+def _positive(value: Any) -> float:
+    if not 0 < float(value) < math.inf:
+        raise ValueError
+    return float(value)
+
+
+def _finite(values: Any) -> Array:
+    if not np.isfinite(array := np.array(values, float)).all():
+        raise ValueError
+    return array
+
+
+def _pictures(folder: Path) -> dict[int, Path]:
+    """By frame."""
+    paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    return {
+        int(p.stem): p for p in paths if p.stem.isdecimal() and p.suffix.lower() in IMAGE_EXTENSIONS
+    }
+
+
+@contextmanager
+def _json(path: Path, wanted: str) -> Iterator[Any]:
+    """The document. Whatever then fails to fit is an error that says what is `wanted`."""
+    with reading(path):
+        document = parse_json(read_text(path))
+        try:
+            yield document
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            lacking = f" {error} is missing." if isinstance(error, KeyError) else ""
+            raise InputError(f"it must have {wanted}.{lacking}") from None

@@ -1,11 +1,11 @@
 """A data set's list of classes, for truth that does not carry one."""
 
-from pathlib import Path
-
 from detpost.base.errors import InputError
 from detpost.base.files import FilePath, reading
-from detpost.base.text import parse_json, read_text
+from detpost.base.text import parse_json, plain_name, read_text
+from detpost.formats.catalog import data_file
 from detpost.formats.images import coco_categories
+from detpost.formats.labels.data_yaml import read_data_set
 from detpost.formats.text.yolo import listed_classes
 
 
@@ -16,22 +16,14 @@ def read_classes(path: FilePath) -> dict[int, str]:
     has; or is COCO JSON with `categories`.
     """
     with reading(path):
-        text, ending = read_text(path), Path(path).suffix.lower()
-        try:
-            if ending in (".yaml", ".yml"):
-                from detpost.pipeline.yaml_tree import parse_yaml
-
-                names = parse_yaml(text, str(path))["names"]
-            elif ending == ".json":
-                names = coco_categories(parse_json(text))
-            else:
-                names = listed_classes(text)
-            pairs = enumerate(names) if isinstance(names, list) else names.items()
-            classes = {int(label): str(name) for label, name in pairs}
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
-            classes = {}
+        if described := data_file(path):
+            classes = {
+                n: name for n, name in enumerate(read_data_set(described).names or ()) if name
+            }
+        elif plain_name(path).lower().endswith(".json"):
+            classes = coco_categories(parse_json(read_text(path)))
+        else:
+            classes = dict(enumerate(listed_classes(read_text(path))))
         if not classes:
             raise InputError(
                 "it lists no classes. Give a name on each line, YAML with 'names', or COCO JSON "

@@ -8,11 +8,12 @@ import numpy as np
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, reading
-from detpost.base.text import decode_text, read_text
+from detpost.base.text import read_bytes, read_text
 from detpost.detections.classes import name_key
 from detpost.evaluate.truth.units import metres_per_unit
 from detpost.formats import read_arrays
-from detpost.formats.text.numbers import read_lines
+from detpost.formats.labels.ply import read_ply
+from detpost.formats.text.lines import Lines
 
 _SIZES = (0.002, 10)
 """Metres that an object measures, as a rule."""
@@ -84,12 +85,13 @@ def _from_archive(file: Path) -> dict[str, Array]:
 def _points(file: Path) -> Array:
     with reading(file):
         if file.suffix.lower() == ".ply":
-            return read_vertices(file)
+            return read_ply(read_bytes(file)).vertices
         if file.suffix.lower() != ".xyz":
             raise InputError("a model must be an .npz, .ply or .xyz file.")
-        words, _, numbers = read_lines(read_text(file))
-        columns = {axis: [[*line, "", ""][n] for line in words] for n, axis in enumerate("xyz")}
-        return np.column_stack(list(numbers.floats(columns).values()))
+        lines = Lines.of_text(read_text(file), file.name)
+        for row in np.flatnonzero(lines.widths < 3):
+            raise lines.error(row, "a point has x, y and z.")
+        return lines.numbers({"x": 0, "y": 1, "z": 2})
 
 
 def _labelled(named: dict[str, Array], classes: dict[int, str]) -> dict[int, Array]:
@@ -107,38 +109,3 @@ def _labelled(named: dict[str, Array], classes: dict[int, str]) -> dict[int, Arr
         "To match them by name, pass --classes."
     )
     return {label: named[name] for label, name in enumerate(sorted(named), 1)}
-
-
-_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
-_TYPES |= {"float": "f4", "double": "f8"}
-_TYPES |= {np.dtype(code).name: code for code in _TYPES.values()}
-_BYTE_ORDERS = {"ascii": None, "binary_little_endian": "<", "binary_big_endian": ">"}
-
-
-def read_vertices(path: Path) -> Array:
-    """(N, 3) float64, in the file's unit."""
-    data = path.read_bytes()
-    binary = b"format binary" in data[:1000]
-    header, _, body = (data if binary else decode_text(data).encode()).partition(b"end_header")
-    body = body.removeprefix(b"\r").removeprefix(b"\n")
-    try:
-        lines = [line.split() for line in header.decode(errors="replace").splitlines()]
-        order = _BYTE_ORDERS[next(words[1] for words in lines if words[:1] == ["format"])]
-        start, *others = (row for row, words in enumerate(lines) if words[:1] == ["element"])
-        _, element, size = lines[start]
-        own = lines[start : min(others, default=len(lines))]
-        types = {words[2]: _TYPES[words[1]] for words in own if words[:1] == ["property"]}
-        count = int(size)
-        if element != "vertex" or not 0 < count <= len(body):
-            raise ValueError
-        if order is None:
-            values = np.array(body.split()[: count * len(types)], float).reshape(count, len(types))
-            return values[:, [list(types).index(axis) for axis in "xyz"]]
-        vertices = np.frombuffer(
-            body, [(name, order + code) for name, code in types.items()], count
-        )
-        return np.stack([vertices[axis] for axis in "xyz"], axis=1).astype(float)
-    except (ValueError, LookupError, StopIteration):
-        raise InputError(
-            "it is cut short, or is not a PLY file that begins with vertices of x, y and z."
-        ) from None

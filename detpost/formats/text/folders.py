@@ -8,8 +8,8 @@ from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 from detpost.base.errors import InputError, warn
-from detpost.base.files import partial_name
-from detpost.base.text import encode_text
+from detpost.base.files import FilePath, partial_name
+from detpost.base.text import encode_text, plain_name
 from detpost.formats.catalog import CLASS_LIST, Format, input_files
 
 _CODES = r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2})"
@@ -27,6 +27,11 @@ def from_file_name(name: str) -> str:
     return re.sub(_CODES, lambda match: unquote(match[0]), name) if "%" in name else name
 
 
+def image_id_of(path: FilePath) -> str:
+    """The image that a file of labels or detections is named after."""
+    return from_file_name(os.path.splitext(os.path.basename(plain_name(path)))[0])
+
+
 def write_files(
     format: Format, files: Iterable[tuple[str, str]], folder: str | None, file: BinaryIO | None
 ) -> None:
@@ -34,6 +39,9 @@ def write_files(
     if file is not None:
         names = set()
         for name, text in files:
+            if name == CLASS_LIST:
+                warn(f"the class names are left out. A folder would have them in {CLASS_LIST}.")
+                continue
             if text:
                 names.add(name)
             if len(names) > 1:

@@ -1,7 +1,8 @@
 """YOLO text: a file for each image, with lines of class, box in 0..1, then score and track id."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -9,59 +10,99 @@ from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, reading
 from detpost.base.text import read_text
-from detpost.detections import Detections, concatenate
-from detpost.detections.geometry import from_corners, need_boxes, to_corners, to_quads
-from detpost.formats.catalog import CLASS_LIST, input_files
-from detpost.formats.text import records
+from detpost.detections import Detections
+from detpost.detections.geometry import from_corners, need_boxes, to_quads
+from detpost.formats.catalog import CLASS_LIST, label_files
+from detpost.formats.labels.data_yaml import DataSet, data_set_of
+from detpost.formats.text import named_lines, records
+from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import text_array
-from detpost.formats.text.folders import from_file_name, to_file_name
-from detpost.formats.text.numbers import float32_texts, read_lines, shown
+from detpost.formats.text.field_names import has_geometry, own_name
+from detpost.formats.text.folders import image_id_of, to_file_name
+from detpost.formats.text.lines import LARGEST_UNIT, Lines, line_texts
+from detpost.formats.text.yolo_rows import read_rows
 
-_COORDINATES = {5: 4, 6: 4, 7: 4, 9: 8, 10: 8, 11: 8}  # By the number of words on a line.
-LARGEST_UNIT = 4  # Boxes that were not clipped reach past 1, but not this far.
+__all__ = ["LARGEST_UNIT", "check", "files", "listed_classes", "parse", "read_files", "read_folder"]
 
-
-def parse(text: str, name: str) -> Detections:
-    words, texts, numbers = read_lines(text)
-    width = len(words[0]) if words else 5
-    for row, line in enumerate(words):
-        if len(line) != width or width not in _COORDINATES:
-            wanted = f"{width} numbers, as before" if row else "class, cx, cy, w, h and a score"
-            raise numbers.input_error(row, f"YOLO text has {wanted}; got {shown(texts[row])}.")
-    count, size = len(words), _COORDINATES[width]
-    columns = list(zip(*words, strict=True)) or [()] * width
-    values = list(numbers.floats({f"column {i + 1}": columns[i] for i in range(1, width)}).values())
-    boxes = np.column_stack(values[:size])
-    in_pixels = bool(count) and np.median(np.abs(boxes).max(axis=1)) > LARGEST_UNIT
-    if in_pixels:
-        warn("YOLO boxes are in 0..1, but these look like pixels, and are left so.", name)
-    detections = Detections(
-        boxes=to_corners(boxes, "cxcywh" if size == 4 else "quad"),
-        scores=astype(values[size] if width > size + 1 else np.ones(count), "float32"),
-        labels=numbers.integers("the class", columns[0]),
-        image_index=np.zeros(count, np.int64),
-        source_index=np.arange(count),
-        image_ids=np.array([from_file_name(os.path.splitext(name)[0])]),
-        space="unknown" if in_pixels else "unit",
-    )
-    if width > size + 2:
-        detections.row_extras["track_id"] = numbers.integers("the track id", columns[-1])
-    return records.attach(detections, records.Source("yolo", mark=numbers.mark), texts)
+_USUAL = ("cx", "cy", "w", "h")
+_CENTRED = {"x": "cx", "y": "cy", "width": "w", "height": "h", "x_center": "cx", "y_center": "cy"}
 
 
-def read_folder(folder: FilePath) -> Detections:
-    parts, names = [], None
-    for path in input_files(folder, ".txt"):
-        name = os.path.basename(path)
-        with reading(name):
-            if name.lower() == CLASS_LIST:
-                names = text_array(listed_classes(read_text(path)))
-            else:
-                parts.append(parse(read_text(path), name))
-    if not parts:
+def parse(text: str, name: str, columns: Columns | None = None) -> Detections:
+    return _detections(Lines.of_text(text, name), columns, None, name)
+
+
+def read_folder(folder: FilePath, columns: Columns | None = None) -> Detections:
+    if not (paths := label_files(folder, ".txt")):
         raise InputError("there are no .txt files of detections in it.")
-    detections = concatenate(parts)
-    return detections.replace(class_names=names)
+    return read_files(paths, folder, columns)
+
+
+def read_files(
+    paths: Sequence[FilePath],
+    folder: FilePath | None = None,
+    columns: Columns | None = None,
+    data_set: DataSet | None = None,
+) -> Detections:
+    """The classes are named by `data_set`, else by classes.txt, else by a data.yaml nearby."""
+    home = os.path.dirname(paths[0]) if paths else ""
+    names = data_set.names if data_set else None
+    if names is None and os.path.exists(listed := os.path.join(home, CLASS_LIST)):
+        with reading(CLASS_LIST if folder else listed):
+            names = listed_classes(read_text(listed))
+    data_set = data_set or data_set_of(home)
+    names = names or (data_set.names if data_set else None)
+    detections = _detections(Lines.of_files(paths, folder), columns, data_set, home or ".")
+    if names and detections.class_names is None:
+        detections.class_names = text_array(names)
+        if len(detections) and not 0 <= detections.labels.min() <= detections.labels.max() < len(
+            names
+        ):
+            warn(
+                f"the labels run from {detections.labels.min()} to {detections.labels.max()}, but "
+                f"the list of classes names 0 to {len(names) - 1}. Do they count from 1?",
+                home or ".",
+            )
+    return detections
+
+
+def _detections(
+    lines: Lines, columns: Columns | None, data_set: DataSet | None, source: str
+) -> Detections:
+    if columns := columns or _unusual_header(lines):
+        return named_lines.read(lines, columns)
+    rows = read_rows(lines, data_set.keypoint_shape if data_set else None, data_set is not None)
+    sample = np.abs(rows.boxes[:: len(lines) // 4096 + 1])
+    in_pixels = bool(len(lines)) and np.median(sample.max(axis=1)) > LARGEST_UNIT
+    if in_pixels:
+        rows.warnings.append(
+            "YOLO boxes are in 0..1, but these look like pixels, and are left so. If the columns "
+            "are not class, cx, cy, w, h, name them with --columns."
+        )
+    for warning in rows.warnings:
+        warn(warning, source)
+    detections = Detections(
+        boxes=rows.boxes,
+        scores=astype(rows.scores, "float32"),
+        labels=rows.labels,
+        image_index=lines.file_index,
+        source_index=lines.rows_in_file(),
+        image_ids=text_array([image_id_of(name) for name in lines.names]),
+        space="unknown" if in_pixels else "unit",
+        keypoints=rows.keypoints,
+        row_extras=rows.extras,
+    )
+    return records.attach(detections, records.Source("yolo", mark=lines.mark), lines.texts)
+
+
+def _unusual_header(lines: Lines) -> Columns | None:
+    """The columns of a header that has them in another order than YOLO's."""
+    for titles in sorted(lines.titles):
+        names = tuple(_CENTRED.get(name, name) for name in map(own_name, titles))
+        if len(names) == lines.widths[0] and has_geometry(set(names)):
+            is_usual = names[1:5] == _USUAL or names[1:9:7] == ("x1", "y4")
+            return None if is_usual else Columns(order=names)
+    return None
 
 
 def listed_classes(text: str) -> list[str]:
@@ -81,45 +122,58 @@ def check(detections: Detections) -> None:
 
 
 def _sizes(detections: Detections) -> Array:
-    sizes = (
-        detections.image_extras.get("image_hw")
-        if detections.image_shape is None
-        else detections.image_shape
-    )
-    return (
-        sizes
-        if sizes is not None and sizes.shape[1:] == (2,) and sizes.dtype.kind in "iuf"
-        else None
-    )
+    sizes = detections.image_shape
+    sizes = detections.image_extras.get("image_hw") if sizes is None else sizes
+    is_usable = sizes is not None and sizes.shape[1:] == (2,) and sizes.dtype.kind in "iuf"
+    return sizes if is_usable else None
 
 
 def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
+    """If all scores are 1 they are left out, since YOLO's trainers refuse labels with scores."""
+    parts, labels = iter(parts), []
     for part in parts:
+        labels.append(part)
+        if scored := not _are_labels(part):
+            break
+    if labels[0].class_names is not None:
+        names = enumerate(labels[0].class_names.tolist())
+        yield CLASS_LIST, "".join(f"{' '.join(name.split()) or label}\n" for label, name in names)
+    for part in chain(labels, parts):
         originals = records.original_texts(part)
-        fresh = originals if all(originals) else _lines(part)
+        for name in ("iscrowd", "difficult") if not all(originals) else ():
+            if (part.row_extras.get(name, np.zeros(0)) == 1).any():
+                warn(f"YOLO has no flag {name}, so such objects are written as ordinary ones.")
+        fresh = originals if all(originals) else _lines(part, scored)
         offsets = part.image_offsets().tolist()
         for index, image_id in enumerate(part.image_ids.tolist()):
             rows = slice(offsets[index], offsets[index + 1])
             # A file's lines are all old or all new, since they must have the same columns.
             lines = originals[rows] if all(originals[rows]) else fresh[rows]
-            yield f"{to_file_name(str(image_id))}.txt", "".join(f"{line}\n" for line in lines)
+            if (name := f"{to_file_name(str(image_id))}.txt").lower() == CLASS_LIST:
+                raise InputError(f"the image {image_id} would be taken for the list of classes.")
+            yield name, "\n".join([*lines, ""])
 
 
-def _lines(detections: Detections) -> list[str]:
+def _are_labels(detections: Detections) -> bool:
+    """Whether no score is needed. A track id needs one before it."""
+    return "track_id" not in detections.row_extras and bool((detections.scores == 1).all())
+
+
+def _lines(detections: Detections, scored: bool) -> list[str]:
     check(detections)
     upright = detections.box_format == "xyxy"
     boxes = from_corners(detections.boxes, "cxcywh") if upright else to_quads(detections.boxes)
+    sizes = np.ones((len(boxes), 2))
     if detections.space != "unit":
-        with np.errstate(all="ignore"):
-            boxes = boxes / np.tile(
-                _sizes(detections)[detections.image_index, ::-1], boxes.shape[1] // 2
-            )
-    columns = [
-        detections.labels.tolist(),
-        *boxes.T.tolist(),
-        float32_texts(detections.scores).tolist(),
-    ]
+        sizes = _sizes(detections)[detections.image_index, ::-1]
+    with np.errstate(all="ignore"):
+        columns = [detections.labels, boxes / np.tile(sizes, boxes.shape[1] // 2)]
+        if upright and (points := detections.keypoints) is not None and len(points):
+            points = np.dstack([points[..., :2] / sizes[:, None], points[..., 2:]])
+            columns.append(astype(points, "float32").reshape(len(points), -1))
+    if scored:
+        columns.append(astype(detections.scores, "float32"))
     tracks = detections.row_extras.get("track_id")
     if tracks is not None and tracks.ndim == 1 and tracks.dtype.kind in "iu":
-        columns.append(tracks.tolist())
-    return [" ".join(map(str, row)) for row in zip(*columns, strict=True)]
+        columns.append(tracks.astype(np.int64))
+    return line_texts(columns)

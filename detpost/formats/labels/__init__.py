@@ -1,0 +1,1 @@
+"""The files of labelling tools and data sets, read as results."""
