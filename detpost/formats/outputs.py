@@ -195,7 +195,7 @@ class Writer:
         elif format.name in ("csv", "bop") and source and (not tabs or "\t" in source.layout):
             from detpost.formats.text.table import write_originals
 
-            write_originals(source.layout, parts, file)
+            write_originals(source, parts, file)
         elif tabs:
             format.module.write(parts, file, "\t")
         else:

@@ -76,6 +76,7 @@ def test_the_text_of_one_box(format, text):
         ),
         made_poses(boxes=None, has_rotation=False),
         made_poses(),
+        made_result([1], [2], boxes=np.arange(14.0).reshape(2, 7), row_extras={"yaw": np.ones(2)}),
     ],
 )
 def test_tables_and_lines_keep_everything(tmp_path, name, found):
@@ -87,9 +88,9 @@ def test_tables_and_lines_keep_everything(tmp_path, name, found):
 def test_no_cell_of_our_csv_is_a_formula(tmp_path):
     found = made_result(AWKWARD_IDS, [1] * 9, class_names=np.array(["+a", "-b", "=c"]))
     found.row_extras["=name"] = np.array(AWKWARD_IDS)
-    (tmp_path / "a.csv").write_text("image_id,x1,y1,x2,y2,note\n=1+1,-1,2,3,4,-2+cmd\n")
+    (tmp_path / "a.csv").write_text("image_id,x1,y1,x2,y2,row.note\n=1+1,-1,2,3,4,-2+cmd\n")
     filtered = written(read_detections(tmp_path / "a.csv"), "csv")
-    assert filtered == "image_id,x1,y1,x2,y2,note\n'=1+1,-1,2,3,4,'-2+cmd\n"
+    assert filtered == "image_id,x1,y1,x2,y2,row.note\n'=1+1,-1,2,3,4,'-2+cmd\n"
     for row in csv.reader(io.StringIO(written(found, "csv"))):
         assert not any(cell.startswith(("=", "+", "-", "@", "\t")) for cell in row)
 

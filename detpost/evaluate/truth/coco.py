@@ -7,10 +7,11 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
+from detpost.base.formatting import counted
 from detpost.detections.geometry import to_corners
 from detpost.evaluate.truth.truth import Truth, true_objects
-from detpost.formats.images import coco_images
 from detpost.formats.text.cells import Cells, Column, distinct
+from detpost.formats.text.coco import data_set_images
 from detpost.formats.text.json_table import Objects
 from detpost.ops.input_checks import look_like_corners
 
@@ -26,14 +27,12 @@ def read(document: Any) -> Truth:
     if not document.get("images"):
         ids = {str(each): each for each in distinct(annotations.get("image_id", ()))[0]}
         document = {**document, "images": [{"id": image_id} for image_id in ids.values()]}
-    try:
-        images = coco_images(document)
-    except InputError:  # Scoring needs no sizes, and exporters leave them out or write 0.
-        entries = _records(document, "images")
-        images = coco_images(
-            [{key: e.get(key, "") for key in ("id", "file_name")} for e in entries]
-        )
-    places = {str(image_id): row for row, image_id in enumerate(images.ids.tolist())}
+    images = data_set_images(document)
+    own_ids = [str(entry.get("id")) for entry in _records(document, "images")]
+    # With scenes, `images` has longer ids than the annotations.
+    places = {name: row for row, name in enumerate(own_ids)}
+    places = places if len(places) == len(own_ids) else {}
+    places |= {str(image_id): row for row, image_id in enumerate(images.ids.tolist())}
 
     def field(key: str, convert: Callable[[Any], Any], default: Any = None) -> Array:
         return _values(annotations.get(key), count, f"annotations[{{}}].{key}", convert, default)
@@ -51,6 +50,8 @@ def read(document: Any) -> Truth:
         area=area,
         iscrowd=field("iscrowd", _flag, False),
     )
+    if "ignore" in annotations:
+        _warn_of_ignored(annotations["ignore"], objects.row_extras["iscrowd"])
     objects.image_shape = images.sizes
     if images.file_names:
         objects.image_extras["file_name"] = np.array(images.file_names)
@@ -68,6 +69,16 @@ def read(document: Any) -> Truth:
         if count and not len(objects):
             raise InputError("no annotation has a category_id that 'categories' lists.")
     return Truth(objects, classes)
+
+
+def _warn_of_ignored(cells: Cells, crowd: Array) -> None:
+    values, _, index = distinct(cells)
+    flagged = np.array([str(value).lower() in ("1", "1.0", "true") for value in values])[index]
+    if count := int(np.count_nonzero(flagged & ~crowd)):
+        warn(
+            f"the ground truth has the flag ignore on {counted(count, 'object')}. As in "
+            "pycocotools, it is not used, and they count. To ignore them, set their iscrowd to 1."
+        )
 
 
 def _records(document: dict[str, Any], key: str) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from detpost.formats.image_ids import group_ids
 from detpost.formats.text import records
 from detpost.formats.text.extras import extra_arrays
 from detpost.formats.text.field_names import field_key
-from detpost.formats.text.fields import split_lists
+from detpost.formats.text.named_cells import split_lists
 from detpost.formats.text.numbers import NumberReader, float32_texts
 from detpost.formats.text.table import find_header, read_table
 

@@ -1,10 +1,11 @@
 """`--columns`: the user's own account of what the columns of a table or text file hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.formatting import listing
+from detpost.formats.text.cells import Cells
 from detpost.formats.text.field_names import field_key, own_name
 
 _EXAMPLES = "as in --columns class,score,cx,cy,w,h or --columns image=image_path,score=p"
@@ -55,6 +56,10 @@ class Columns(NamedTuple):
         for name, source in self.sources:
             names[_position(source, titles)] = name
         return names
+
+    def renamed(self, columns: Mapping[str, Cells]) -> dict[str, Cells]:
+        pairs = zip(self.names(list(columns)), columns.values(), strict=True)
+        return {name: cells for name, cells in pairs if name}
 
 
 def _position(source: str, titles: Sequence[str]) -> int:

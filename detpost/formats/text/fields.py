@@ -3,117 +3,106 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from detpost.backend.boxes import BOX_FORMATS as _WIDTHS
 from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
+from detpost.base.formatting import listing
 from detpost.detections import Detections
+from detpost.detections.classes import name_table, number_names
 from detpost.detections.concatenation import empty_result
+from detpost.detections.fields import SPACES
 from detpost.detections.geometry import in_degrees, to_corners
-from detpost.detections.result import BOX_FORMATS, SPACES
-from detpost.formats.image_ids import composed, group_ids
-from detpost.formats.text.cells import Column, distinct, gaps
+from detpost.detections.images import IMAGE_EXTENSIONS, with_scenes
+from detpost.formats.image_ids import group_ids
+from detpost.formats.text.box_fields import WIDTHS, box_warning, take_box
+from detpost.formats.text.cells import Cells, Column, distinct, gaps, only
 from detpost.formats.text.extras import extra_arrays, text_array
 from detpost.formats.text.field_names import (
     ALIASES,
-    ANGLE_COLUMNS,
     BOX_COLUMNS,
+    FRAMES,
+    PATHS,
     POSE_COLUMNS,
+    SEQUENCES,
     SHAPE_COLUMNS,
     field_key,
+    known_key,
 )
-from detpost.formats.text.numbers import Cells, NumberReader, shown
-from detpost.ops.input_checks import (
-    angle_warnings,
-    look_like_corners,
-    look_like_radians,
-    look_like_sizes,
+from detpost.formats.text.named_cells import NamedCells
+from detpost.formats.text.numbers import NumberReader, shown
+
+_VAGUE = (*FRAMES, *PATHS)
+_GAP = re.compile(r"n/?a|none|null|#[a-z/0]+[!?]?", re.IGNORECASE)
+_FAMILIAR = re.compile(
+    r"(row\.|image\.|is_?)\w+|area|difficult|truncated|occluded|ignore|pose|visibility|time(stamp)?"
+    r"|(track(er|ing)?|object|instance|detection|annotation)_?id|(image_?|img_?)?(width|height|depth)"
+    r"|index|unnamed:_0|num_keypoints|segmentation|source|split|v[xyz]|[xyzwh]"
 )
-
-_MAX_NAMED_LABEL = 2**20  # class_names is indexed by label, so labels must be small to have one.
-_OPTIONAL = ("box_format", "class_name", "has_rotation", "image_shape", "source_index", "space")
+"""Fields that are not understood, but are known to be no image, class or score."""
 
 
-class Fields:
+class Fields(NamedCells):
     """The columns of a file. Those that no meaning takes become extras."""
 
     def __init__(
         self, columns: Mapping[str, Cells], numbers: NumberReader, is_json: bool, angle: str | None
     ) -> None:
-        self.columns, self.numbers, self.is_json = dict(columns), numbers, is_json
-        self.count = len(next(iter(columns.values())))
+        super().__init__(columns, numbers, is_json)
         self.angle = angle
         """The caller's unit for angles. `detections` makes it None unless it applies."""
-        self.layout: list[str] = []
-        """Which fields told image, class, score and geometry, and how."""
-        self.names: dict[str, str] = {}
-        for name in columns:
-            if field_key(name) not in self.names or name == field_key(name):
-                self.names[field_key(name)] = name
-
-    @property
-    def nameless(self) -> bool:
-        return not any(key in self.names for key in ALIASES["image_id"])
+        self.nameless = not self.first(*ALIASES["image_id"])
+        self.kept: Array = slice(None)
+        """The rows that are detections, and do not only list an image that has none."""
+        self._lacks = {
+            "image": self.nameless,
+            "class": not self.first(*ALIASES["label"], *ALIASES["class_name"]),
+            "score": not self.first(*ALIASES["score"]),
+        }
 
     def detections(self, file_name: str, *, coco: bool = False) -> Detections:
         """The rows in the order of the file. COCO has no fields of ours beyond its own four."""
-        box_format, box_cells = self._box_cells()
-        pose_cells = {} if coco else self._group("pose", POSE_COLUMNS)
-        if gaps(
-            self.columns.get("image_shape", ())
-        ).any():  # Joined from files with and without it.
-            del self.columns["image_shape"], self.names["image_shape"]
-        shape_cells = {} if coco else self._group("image_shape", SHAPE_COLUMNS)
+        ids, listed_ids = self._take_ids()
+        box_format, box_cells = take_box(self)
+        pose_cells = {} if coco else self.group("pose", POSE_COLUMNS)
+        if gaps(self.peek("image_shape")).any():  # Joined from files with and without it.
+            self.take("image_shape")
+        shape_cells = {} if coco else self.group("image_shape", SHAPE_COLUMNS)
         if not box_cells and not pose_cells:
             raise InputError(
                 f"its records have no box (found the fields {shown(list(self.columns))}). "
-                "Expected box, bbox, or x1, y1, x2, y2."
+                "Expected box, bbox, or x1, y1, x2, y2; --columns gives fields those names."
             )
-        scores = self._take(*ALIASES["score"])
+        scores = self.take(*ALIASES["score"])
         cells = box_cells | pose_cells | shape_cells | ({"score": scores} if scores else {})
         values = self.numbers.floats(cells)
 
         def matrix(names: Mapping[str, Cells]) -> Array:
             return np.column_stack([values[name] for name in names]) if names else None
 
-        boxes = matrix(box_cells)
-        ours = "source_index" in self.names  # Then the names and units are known to be right.
-        if box_cells and not ours and (warning := field_warning(boxes, box_format, self.angle)):
-            warn(warning, file_name)
-        if ours or box_format != "rotated":
-            self.angle = None
-        elif self.angle:
-            boxes = in_degrees(boxes, self.angle)
-
         # In JSON, "7" is text, unless the file has all its numbers in quotes.
         quoted = not self.is_json or all(isinstance(column[0], str) for column in cells.values())
-        ids = self._take(*ALIASES["image_id"])
-        image_ids, image_index = (
-            group_ids(ids, self.numbers, quoted)
-            if ids
-            else (np.array([os.path.splitext(file_name)[0]]), np.zeros(self.count, np.int64))
-        )
-        first_rows = first_rows_of(image_index, len(image_ids))
-        labels, class_names = self._labels(coco, file_name)
+        image_ids, image_index = self._images(ids, quoted, file_name)
+        first_rows = np.searchsorted(np.maximum.accumulate(image_index), np.arange(len(image_ids)))
+        labels, class_names, numbered = self._labels(coco, file_name)
         detections = Detections(
-            boxes=to_corners(boxes, box_format) if box_cells else None,
-            scores=astype(values.get("score", np.ones(self.count)), "float32"),
+            boxes=self._boxes(matrix(box_cells), box_format, file_name) if box_cells else None,
+            scores=astype(values["score"] if scores else np.ones(self.count), "float32"),
             labels=labels,
             image_index=image_index,
             source_index=np.arange(self.count),
             image_ids=image_ids,
             image_shape=matrix(shape_cells)[first_rows] if shape_cells else None,
-            space="image" if coco else self._constant("space", SPACES) or "unknown",
+            space="image" if coco else self.constant("space", SPACES) or "unknown",
             class_names=class_names,
+            numbered=numbered,
             poses=astype(matrix(pose_cells), "float32") if pose_cells else None,
         )
+        self.angle = self.angle if box_format == "rotated" else None
         if pose_cells:
-            detections.has_rotation = self._constant("has_rotation", ("true", "false")) != "false"
-        source_cells = [] if coco else self._take("source_index")
-        if source_cells:
+            detections.has_rotation = self.constant("has_rotation", ("true", "false")) != "false"
+        if source_cells := [] if coco else self.take("source_index"):
             if gaps(source_cells).any():
                 source_cells = [n if cell == "" else cell for n, cell in enumerate(source_cells)]
             detections.source_index = self.numbers.integers("source_index", source_cells)
@@ -122,175 +111,136 @@ class Fields:
                 detections.image_extras[name.removeprefix("image.")] = array[first_rows]
             else:
                 detections.row_extras[name.removeprefix("row.")] = array
-        return detections
+        return _with_empty_images(detections, listed_ids) if listed_ids else detections
 
     def no_detections(self) -> Detections:
         """The result of a header without rows, which still tells the kind of its boxes."""
-        widths = [_WIDTHS[name] for name, keys in BOX_COLUMNS if self.names.keys() >= {*keys}]
+        widths = [WIDTHS[name] for name, keys in BOX_COLUMNS if self.names.keys() >= {*keys}]
         return empty_result().replace(boxes=np.empty((0, widths[0] if widths else 4)))
 
-    def _take(self, *keys: str) -> Cells:
-        for key in keys:
-            if self.names.get(key) in self.columns:
-                self.layout += [] if key in _OPTIONAL else [self.names[key]]
-                return self.columns.pop(self.names[key])
-        return []
-
-    def _group(self, key: str, parts: tuple[str, ...]) -> dict[str, Cells]:
-        """Numbers that come as one list or as a column each."""
-        first = self.columns[self.names[key]][0] if key in self.names else ""
-        # Pascal VOC's pose is a word, which makes it an extra.
-        if len(_listed(first)) > 1:
-            return self._split(key, len(parts))
-        return {part: self._take(part) for part in parts} if self.names.keys() >= {*parts} else {}
-
-    def _split(self, key: str, width: int | None) -> dict[str, Cells]:
-        return split_lists(key, self._take(key), width, self.numbers)
-
-    def _box_cells(self) -> tuple[str, dict[str, Cells]]:
-        stated = self._constant("box_format", tuple(_WIDTHS))
-        self.layout += [stated] if stated in ("xywh", "cxcywh") else []
-        if "box" in self.names:
-            cells = self._split("box", _WIDTHS.get(stated))
-            if len(cells) == 5 and not stated:
-                raise InputError(
-                    'box has 5 numbers. For cx, cy, w, h, angle, add "box_format": "rotated"; '
-                    "for x1, y1, x2, y2, score, give the score a field of its own."
+    def warn_of_unknown(self, detections: Detections, file_name: str) -> None:
+        """If the image, class or score is missing, and a column that is left over could be it."""
+        scopes = () if self.nameless else (*SEQUENCES, "scene_id")
+        unknown = {
+            name: detections.row_extras[name]
+            for name in self.columns
+            if name in detections.row_extras
+            and not _FAMILIAR.fullmatch(field_key(name))
+            and known_key(name) not in (*ALIASES["image_id"], *scopes)
+        }
+        effects = {"image": "are on one image", "class": "are of one class", "score": "score 1"}
+        for role in filter(self._lacks.get, effects):
+            if names := [name for name, array in unknown.items() if _could_be(role, name, array)]:
+                warn(
+                    f"no column is known to hold the {role}, so all rows {effects[role]}. If it is "
+                    f"{'one of ' * (len(names) > 1)}{listing(names)}, pass --columns "
+                    f"{role}={names[0]} (for ground truth, --gt-columns). If not, name that column "
+                    f"row.{names[0]}.",
+                    file_name,
                 )
-            return stated or BOX_FORMATS[len(cells)], cells
-        for box_format, keys in BOX_COLUMNS:
-            if self.names.keys() >= {*keys} and not ("bbox" in self.names and self.is_json):
-                self._check_reading(box_format, keys, stated)
-                return box_format, {key: self._take(key) for key in keys}
-        if "bbox" not in self.names:
-            return "", {}
-        if not stated and "category_id" not in self.names:
-            raise InputError(
-                "without COCO's category_id, bbox may be x, y, w, h or x1, y1, x2, y2. "
-                "Add a field box_format with the value xywh or xyxy."
-            )
-        return stated or "xywh", self._split("bbox", _WIDTHS[stated or "xywh"])
 
-    def _check_reading(self, box_format: str, keys: tuple[str, ...], stated: str) -> None:
-        columns = ", ".join(keys)
-        if stated not in ("", box_format):
-            raise InputError(f"box_format is {stated}, but the fields {columns} mean {box_format}.")
-        if box_format in ("xywh", "cxcywh") and (angles := self.names.keys() & ANGLE_COLUMNS):
-            raise InputError(
-                f"{columns} and {min(angles)} may be a rotated box. If so, name them cx, cy, w, h "
-                f"and angle; if not, name the last row.{min(angles)}."
-            )
+    def _boxes(self, boxes: Array, box_format: str, file_name: str) -> Array:
+        if "source_index" in self.names:  # Then the names and units are known to be right.
+            self.angle = None
+        elif warning := box_warning(boxes, box_format, self.angle):
+            warn(warning, file_name)
+        if box_format == "rotated" and self.angle:
+            return in_degrees(boxes, self.angle)
+        return to_corners(boxes, box_format)
 
-    def _constant(self, key: str, choices: tuple[str, ...]) -> str:
-        """The value of a field that holds for the whole file; "" if no record has it."""
-        value = ""
-        cells, first_rows, _ = distinct(self._take(key))
-        for row, cell in zip(first_rows.tolist(), cells, strict=True):
-            text = str(cell).strip().lower()
-            if text and text != value:
-                if value or text not in choices:
-                    wanted = f"{value}, as before" if value else f"one of {', '.join(choices)}"
-                    raise self.numbers.input_error(
-                        row, f"{key} must be {wanted}; got {shown(cell)}."
-                    )
-                value = text
-        return value
+    def _take_ids(self) -> tuple[Cells, list[str]]:
+        """The ids of the detections; and the image files that are listed with nothing else."""
+        ids = self.take(*ALIASES["image_id"])
+        blank = np.full(self.count, bool(ids and self.columns))
+        for cells in self.columns.values():
+            if not (blank := blank & gaps(cells)).any():
+                return ids, []
+        names = [ids[row] for row in np.flatnonzero(blank).tolist()]
+        if blank.all() or not all(str(name).lower().endswith(IMAGE_EXTENSIONS) for name in names):
+            return ids, []
+        self.kept = ~blank
+        self.keep_rows(self.kept)
+        return only(ids, self.kept), names
 
-    def _labels(self, coco: bool, file_name: str) -> tuple[Array, Array]:
-        key = "category_id" if coco else next((k for k in ALIASES["label"] if k in self.names), "")
-        cells = self._take(key)
+    def _images(self, cells: Cells, quoted: bool, file_name: str) -> tuple[Array, Array]:
+        """A scene is part of the id. So is a frame or a video, if it tells images apart."""
         if not cells:
-            return self._by_name(self._take(*ALIASES["class_name"]))
-        if not key.endswith("_id") and holds_names(key, cells, self.numbers, file_name):
-            return self._by_name(cells)
-        labels = self.numbers.integers(key, cells)
-        key = "" if coco else next((k for k in ALIASES["class_name"] if k in self.names), "")
-        names, _, index = distinct(self.columns.get(self.names.get(key, ""), []))
-        if not any(names) or not all(isinstance(name, str) for name in names):
-            return labels, None
-        pairs = {(i, composed(names[n])) for i, n in _pairs(labels, index) if names[n]}
-        table = dict(pairs)
-        if len(table) != len(pairs) or not all(0 <= label < _MAX_NAMED_LABEL for label in table):
-            return labels, None  # They are not names of labels, and stay an extra.
-        self._take(key)
-        return labels, text_array([table.get(i, "") for i in range(max(table, default=-1) + 1)])
+            return np.array([os.path.splitext(file_name)[0]]), np.zeros(self.count, np.int64)
+        ids, index = group_ids(cells, self.numbers, quoted)
+        is_frame = not any(key in self.names for key in ALIASES["image_id"] if key not in _VAGUE)
+        for key in (*FRAMES, *(PATHS if is_frame else ()), *SEQUENCES, "scene_id"):
+            if not (others := self.peek(key)) or (key != "scene_id" and gaps(others).any()):
+                continue
+            names, places = group_ids(others, self.numbers, quoted)
+            pairs = _pairs(index, places)
+            if key == "scene_id":
+                joins = not all(str(ids[i]).startswith(f"{names[n]}/") for i, n in pairs)
+            else:
+                joins = len(pairs) > len(ids)
+            if joins and key in FRAMES:
+                ids, index = with_scenes(ids[index], names, places)
+            elif joins:
+                ids, index = with_scenes(names[places], ids, index)
+            self.layout += [key] * joins
+        return ids, index
 
-    def _by_name(self, cells: Cells) -> tuple[Array, Array]:
-        if not cells:
-            return np.zeros(self.count, np.int64), None
-        values, first_rows, index = distinct(cells)
-        if "" in values:
-            raise self.numbers.input_error(first_rows[values.index("")], "the class is missing.")
+    def _labels(self, coco: bool, file_name: str) -> tuple[Array, Array, bool]:
+        """Also their names, and whether the numbers are the file's own."""
+        keys = ["category_id"] if coco else [key for key in ALIASES["label"] if self.first(key)]
+        name_key = "" if coco else self.first(*ALIASES["class_name"])
+        worded = [
+            key
+            for key in keys[:2]
+            if not key.endswith("_id") and holds_names(key, self.peek(key), self.numbers, file_name)
+        ]
+        number_key = next((key for key in keys[:2] if key not in worded), "")
+        if worded and (not name_key or worded[0] == keys[0]):
+            name_key = worded[0]
+        if number_key and (number_key == keys[0] or _are_integers(self.peek(number_key))):
+            labels = self.numbers.integers(number_key, self.peek(number_key))
+            names, _, index = distinct(self.peek(name_key))
+            table = None
+            if names and all(isinstance(name, str) for name in names):
+                table = name_table((label, names[n]) for label, n in _pairs(labels, index))
+            # Names that do not fit the numbers stay an extra, unless they are the class itself.
+            if table is not None or number_key == keys[0]:
+                self.take(number_key), self.take(name_key if table is not None else "")
+                return labels, table, True
+        if not name_key:
+            return np.zeros(self.count, np.int64), None, True
+        names, first_rows, index = distinct(self.take(name_key))
+        if "" in names:
+            raise self.numbers.input_error(first_rows[names.index("")], "the class is missing.")
         self.layout.append("classes by name")
-        names, labels = np.unique(
-            text_array([composed(str(cell)) for cell in values]), return_inverse=True
-        )
-        return labels.astype(np.int64)[index], names
+        labels, table = number_names(list(map(str, names)))
+        return labels[index], table, False
 
 
-def first_rows_of(image_index: Array, count: int) -> Array:
-    """Where each image first occurs, if they are numbered in that order."""
-    return np.searchsorted(np.maximum.accumulate(image_index), np.arange(count))
+def _are_integers(cells: Cells) -> bool:
+    return all(re.fullmatch(r"-?[0-9]{1,18}", str(cell)) for cell in distinct(cells)[0])
 
 
-def _pairs(labels: Array, index: Array) -> list[tuple[int, int]]:
-    """The distinct pairs."""
-    used, places = np.unique(labels, return_inverse=True)
-    names, places = np.divmod(np.unique(index * len(used) + places), len(used))
-    return list(zip(used[places].tolist(), names.tolist(), strict=True))
+def _pairs(first: Array, index: Array) -> list[tuple[int, int]]:
+    """The distinct pairs of any integers and of indices."""
+    used, places = np.unique(first, return_inverse=True)
+    seconds, places = np.divmod(np.unique(index * len(used) + places), len(used))
+    return list(zip(used[places].tolist(), seconds.tolist(), strict=True))
 
 
-def split_lists(
-    key: str, cells: Cells, width: int | None, numbers: NumberReader
-) -> dict[str, Cells]:
-    """A column of lists as a column for each element. Without `width`, they are boxes."""
-    matrix = cells.matrix() if isinstance(cells, Column) else None
-    if matrix is not None and matrix.shape[1] in ([width] if width else BOX_FORMATS):
-        return {f"{key}[{i}]": Column.of_floats(column) for i, column in enumerate(matrix.T)}
-    lists = list(map(_listed, cells))
-    width = width or (len(lists[0]) if len(lists[0]) in BOX_FORMATS else 4)
-    for row, values in enumerate(lists):
-        if len(values) != width:
-            problem = f"must be a list of {width} numbers, got {shown(cells[row])}"
-            raise numbers.input_error(
-                row, f"{key} {'is missing' if cells[row] == '' else problem}."
-            )
-    return {f"{key}[{i}]": [values[i] for values in lists] for i in range(width)}
+def _could_be(role: str, name: str, array: Array) -> bool:
+    kind: str = array.dtype.kind
+    if array.ndim > 1 or kind == "b":
+        return False
+    if field_key(name) == "id":  # As a rule it counts the rows or the tracks.
+        return role == "image" and (kind != "i" or len(np.unique(array)) < len(array))
+    if role == "score":
+        return kind == "f" or bool(kind == "i" and 0 <= array.min() < array.max() <= 100)
+    return kind != "f" or not (array[np.isfinite(array)] % 1).any()
 
 
-def _listed(cell: Any) -> list[Any]:
-    """A JSON list, or one that was written into a cell of text: "[1, 2, 3, 4]" or "1 2 3 4"."""
-    if not isinstance(cell, str):
-        return cell if isinstance(cell, list) else [cell]
-    cell = cell.strip("[]() ")
-    return re.split(r"[,;]?\s+|;" if " " in cell else "[,;]", cell) if cell else []
-
-
-_GAP = re.compile(r"n/?a|none|null|#[a-z/0]+[!?]?", re.IGNORECASE)
-
-
-def field_warning(boxes: Array, box_format: str, angle: str | None) -> str:
-    """A sentence with the fix, or "". `boxes` are the numbers as the file has them."""
-    if box_format == "xyxy" and look_like_sizes(boxes):
-        return (
-            "many boxes have x2 < x1 or y2 < y1. If the last two numbers are width and height, "
-            "name the columns x, y, w, h, or give box a field box_format with the value xywh."
-        )
-    if box_format == "xywh" and look_like_corners(boxes):
-        return (
-            "every width exceeds x and every height y, as corners would. If they are corners, "
-            "name the columns x1, y1, x2, y2, or give bbox a field box_format with the value xyxy."
-        )
-    if box_format == "rotated" and angle:
-        return " ".join(angle_warnings("rotated boxes", boxes[:, 4], angle))
-    if box_format == "rotated" and look_like_radians(boxes[:, 4]):
-        return (
-            "all angles are within one turn in radians, and are read as clockwise degrees. If they "
-            "are radians, set angle to cw_radians or ccw_radians. For a command without that "
-            "option, first convert the file: `detpost nms --angle ... --iou-threshold null -o "
-            "FILE.npz`."
-        )
-    return ""
+def _with_empty_images(detections: Detections, names: list[str]) -> Detections:
+    ids = list(dict.fromkeys([*map(str, detections.image_ids.tolist()), *names]))
+    return detections.replace(image_ids=text_array(ids), image_shape=None, image_extras={})
 
 
 def holds_names(key: str, cells: Cells, numbers: NumberReader, file_name: str) -> bool:

@@ -9,6 +9,7 @@ from detpost.base.text import encode_text
 from detpost.detections import Detections
 from detpost.detections.concatenation import empty_result
 from detpost.formats.text import records
+from detpost.formats.text.columns import Columns
 from detpost.formats.text.field_names import COCO_FIELDS
 from detpost.formats.text.fields import Fields
 from detpost.formats.text.json_table import Objects
@@ -18,22 +19,29 @@ from detpost.formats.text.rows import Values, json_lines
 _USUAL_FIELDS = {"image_id", "label", "score"}
 
 
-def parse_objects(objects: Objects, format: str, file_name: str, angle: str | None) -> Detections:
+def parse_objects(
+    objects: Objects, format: str, file_name: str, angle: str | None, columns: Columns | None
+) -> Detections:
     if not len(objects.spans):
         return empty_result()
-    columns = objects.columns or {"": [""] * len(objects.spans)}
-    fields = Fields(columns, NumberReader(objects.where), is_json=True, angle=angle)
+    cells = columns.renamed(objects.columns) if columns else objects.columns
+    cells = cells or {"": [""] * len(objects.spans)}
+    fields = Fields(cells, NumberReader(objects.where), is_json=True, angle=angle)
     is_coco = format == "coco" and fields.names.keys() >= {"bbox", "category_id"}
     is_coco &= not fields.names.keys() & {"box", "box_format"}
     detections = fields.detections(file_name, coco=is_coco)
+    if not (columns and columns.order):
+        fields.warn_of_unknown(detections, file_name)
     if format == "coco" and not is_coco and not fields.angle:
         # No output can use their text. Rotated ones are kept for their unit.
         return detections.ranked()
-    layout = set(fields.layout)
+    layout = {*fields.layout, *([repr(columns)] if columns else [])}
     usual = layout == {*COCO_FIELDS} if is_coco else layout - {"box", "pose"} == _USUAL_FIELDS
     names_used = "" if usual else str(sorted(layout))
     source = records.Source(format, names_used, fields.nameless, angle=fields.angle)
-    return records.attach(detections, source, records.Excerpts(objects.data, objects.spans))
+    return records.attach(
+        detections, source, records.Excerpts(objects.data, objects.spans[fields.kept])
+    )
 
 
 def object_texts(

@@ -10,6 +10,7 @@ from detpost.base.errors import InputError
 from detpost.base.text import without_marks
 from detpost.detections import Detections
 from detpost.formats.text import rows
+from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import extra_fields
 from detpost.formats.text.field_names import RESERVED
 from detpost.formats.text.json_records import object_texts, parse_objects
@@ -22,10 +23,10 @@ def recognise(data: bytes) -> bool:
     return not re.match(rb"\s*\[", data) and not re.search(rb'"annotations"\s*:\s*\[', data)
 
 
-def parse(data: bytes, name: str, angle: str | None) -> Detections:
+def parse(data: bytes, name: str, angle: str | None, columns: Columns | None = None) -> Detections:
     if re.match(rb"\s*\[\s*[]{]", data):
         raise InputError("it is one JSON list, not JSON Lines. Read it in the format coco.")
-    return parse_objects(read_objects(without_marks(data), "lines"), "jsonl", name, angle)
+    return parse_objects(read_objects(without_marks(data), "lines"), "jsonl", name, angle, columns)
 
 
 def write(parts: Iterable[Detections], file: BinaryIO) -> None:

@@ -30,6 +30,8 @@ class Source(NamedTuple):
     """The decimal mark."""
     angle: str | None = None
     """The unit of its angles, if the file left that open and the caller gave it."""
+    has_header: bool = True
+    """False if `layout` is only what a table's columns were taken to be."""
 
     @property
     def is_usual(self) -> bool:
