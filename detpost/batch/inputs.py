@@ -25,6 +25,8 @@ class Source(NamedTuple):
     size: int
     position: int
     """Among all inputs of the run."""
+    origin: str = ""
+    """The folder, pattern or list that named it, or else the folder that it is in."""
 
 
 def expand_inputs(
@@ -36,15 +38,17 @@ def expand_inputs(
     and globs pass over the files `beside`, so that anchors.npz may lie among the inputs.
     """
     others, paths = {os.path.abspath(path) for path in beside}, []
+    origins = []
     for argument in arguments:
         for path in _expand(argument, format):
             if path == argument or not others or os.path.abspath(path) not in others:
                 paths.append(path)
+                origins.append(os.path.dirname(path) if path == argument else argument)
     if not paths:
         raise InputError("there are no inputs, apart from the files of --with and --images.")
     if paths.count(STANDARD_INPUT) > 1:
         raise ConfigError("standard input (-) can be read only once.")
-    return [_source(path, position) for position, path in enumerate(paths)]
+    return list(map(_source, paths, range(len(paths)), origins))
 
 
 def read_common(paths: Iterable[str]) -> dict[str, Array]:
@@ -60,12 +64,12 @@ def read_common(paths: Iterable[str]) -> dict[str, Array]:
     return common
 
 
-def _source(path: str, position: int) -> Source:
+def _source(path: str, position: int, origin: str) -> Source:
     try:
         size = os.path.getsize(path)
     except (OSError, ValueError):
         size = 0
-    return Source(path, str(display_name(path)), stem_of(path), size, position)
+    return Source(path, str(display_name(path)), stem_of(path), size, position, origin)
 
 
 def _expand(argument: str, format: str | None, *, listed: bool = False) -> Iterator[str]:

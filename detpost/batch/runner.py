@@ -11,6 +11,7 @@ from detpost.batch.executors import run_locally
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.outputs import DistinctIds, FolderOutput, Writer
+from detpost.ops.stage import ORIGINS
 
 
 class Execution(NamedTuple):
@@ -46,12 +47,13 @@ class Run:
 
     def write(self, sources: Sequence[Source], writer: Writer) -> None:
         """All results into one writer."""
-        pipeline, gathered = self.run_config.pipeline, []
+        pipeline, gathered, origins = self.run_config.pipeline, [], []
         with closing(self._successes(sources, distinct=not pipeline.gathers)) as outcomes:
             for outcome in outcomes:
                 assert outcome.found is not None
                 if pipeline.gathers:
                     gathered.append(outcome.found)
+                    origins.append(outcome.source.origin)
                     continue
                 try:
                     writer.add(outcome.found)
@@ -59,7 +61,8 @@ class Run:
                     raise InputError(f"{outcome.source.label}: {error}") from None
         if gathered:
             device = "cpu" if self.execution.device == "auto" else self.execution.device
-            detections = pipeline.combine(gathered, device, self.run_config.common)
+            arrays = {**self.run_config.common, ORIGINS: origins}
+            detections = pipeline.combine(gathered, device, arrays)
             self.images, self.detections = detections.image_count, len(detections)
             writer.add(detections)
 

@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from detpost.base.arrays import Array, astype, concatenate, full, is_tensor
+from detpost.base.errors import InputError
+
 Kind = Literal["box", "points", "mask", "pose", "plain"]
 
 ROW_FIELDS: dict[str, Kind] = {
@@ -24,6 +27,23 @@ SPACES = ("image", "network", "unit", "unknown")
 
 RECORD = "__record__"
 """A row extra that ties a row to its line in a text file. Never saved."""
+
+
+def as_keypoints(name: str, points: Array) -> Array:
+    """(M, K, 3) float32, from points with or without scores, on axes of their own or in one row."""
+    shape, count = tuple(points.shape), len(points)
+    widths = [n for n in (2, 3) if (shape[2:] == (n,) if len(shape) != 2 else shape[1] % n == 0)]
+    if shape == (0,):
+        return full((0, 0, 3), 0, "float32", points)
+    if len(widths) != 1 or not (is_tensor(points) or points.dtype.kind in "iuf"):
+        raise InputError(
+            f"'{name}' is to be keypoints, so it must be numbers of shape (N, K, 2), or (N, K, 3) "
+            f"with scores; got {points.dtype} {shape}."
+        )
+    each = shape[1] // widths[0] if len(shape) == 2 else shape[1]
+    points = astype(points, "float32").reshape(count, each, widths[0])
+    ones = full((count, each, 3 - widths[0]), 1, "float32", points)
+    return concatenate([points, ones], axis=2)
 
 
 def follows_rows(name: str) -> bool:

@@ -182,12 +182,7 @@ class ImageMatcher:
         if -1 in listed:
             raise self._unknown(ids, file_names, np.flatnonzero(rows < 0).tolist(), source)
         if len(set(listed)) < len(listed):
-            firsts, numbers = distinct(rows)
-            second = np.flatnonzero(firsts[numbers] != np.arange(len(rows)))[0]
-            raise InputError(
-                f"the ids {ids[firsts[numbers[second]]].item()!r} and {ids[second].item()!r} are "
-                f"both image {self.images.ids[rows[second]].item()!r} of {source}."
-            )
+            _refuse_twice(rows, ids, self.images.ids, source)
         return rows
 
     def stems_of(self, ids: Array) -> list[str]:
@@ -347,6 +342,7 @@ def common_images(sides: Sequence[Images]) -> tuple[Images, list[Array]]:
         own_names = [side.file_names[at] if side.file_names else "" for at in firsts.tolist()]
         known = Images(ids, names if any(names) else None)
         found = ImageMatcher(known).find(own_ids, own_names) if len(ids) else -1 + 0 * firsts
+        _refuse_twice(found, own_ids, ids, "the other side")
         new = np.flatnonzero(found < 0)
         found[new] = len(ids) + np.arange(len(new))
         if len(new):
@@ -436,6 +432,15 @@ def _refuse_ambiguous(rows: list[int], names: Sequence[Any]) -> None:
         raise InputError(
             f"the image id {names[rows.index(_AMBIGUOUS)]!r} is ambiguous: several images have "
             "that name or number. Store image_ids in the input."
+        )
+
+
+def _refuse_twice(rows: Array, ids: Array, known: Array, source: str) -> None:
+    firsts, numbers = distinct(rows)
+    for second in np.flatnonzero((firsts[numbers] != np.arange(len(rows))) & (rows >= 0)):
+        raise InputError(
+            f"the ids {ids[firsts[numbers[second]]].item()!r} and {ids[second].item()!r} are "
+            f"both image {known[rows[second]].item()!r} of {source}."
         )
 
 

@@ -66,6 +66,10 @@ class Ragged:
         return (len(self),)
 
     @property
+    def size(self) -> int:
+        return len(self)
+
+    @property
     def nbytes(self) -> int:
         return int(self.data.nbytes + self.offsets.nbytes)
 

@@ -11,6 +11,9 @@ from detpost.detections import Detections
 
 Arrays: TypeAlias = Mapping[str, Array]
 
+ORIGINS = "__origins__"
+"""Among the arrays of a stage that gathers: the folder, pattern or list that each input is of."""
+
 
 class Stage(Options):
     """The first line of a stage's docstring is its summary in the help and the reference."""

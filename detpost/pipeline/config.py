@@ -18,7 +18,7 @@ from detpost.pipeline.values import Written, config_error, is_null, option_value
 from detpost.pipeline.yaml_tree import parse_yaml
 
 SECTIONS = ("inputs", "extras", "stages")
-ROLES = ("row", "image", "drop")
+ROLES = ("row", "image", "drop", "keypoints", "masks")
 _EXAMPLE = "stages: [nms: {iou_threshold: 0.5}]"
 
 
@@ -91,7 +91,8 @@ class Config:
     def _checked_extras(self) -> dict[str, str]:
         for key, role in self.extras.items():
             if role.lower() not in ROLES:
-                raise config_error(key, f"extras: {key} must be row, image or drop; got '{role}'.")
+                listed = f"{', '.join(ROLES[:-1])} or {ROLES[-1]}"
+                raise config_error(key, f"extras: {key} must be {listed}; got '{role}'.")
         return {str(key): role.lower() for key, role in self.extras.items()}
 
 

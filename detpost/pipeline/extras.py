@@ -6,11 +6,15 @@ import numpy as np
 
 from detpost.base.arrays import Array, as_array, astype, is_tensor, like, namespace, to_numpy
 from detpost.base.errors import InputError
+from detpost.detections import masks
+from detpost.detections.fields import as_keypoints
 from detpost.detections.result import SPACES, Detections
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import DESCRIPTIONS, MODEL_ARRAYS
 
 _IMAGE_ARRAYS = {"image_hw": (2,), "input_hw": (2,), "ratio": ()}
+_FIELD_ROLES = ("keypoints", "masks")
+_LARGE_BYTES = 2**16  # For one row or image: more than an embedding, less than a depth map.
 
 
 def describe(detections: Detections, arrays: Arrays) -> None:
@@ -52,14 +56,53 @@ def carry_extras(
         prefix, _, rest = key.partition(".")
         name, stated = (rest, prefix) if rest and prefix in ("row", "image") else (key, "")
         stated = roles.get(key, stated)
+        stated = "row" if stated in _FIELD_ROLES else stated
         fitting = [stated] if stated else _fitting_roles(tuple(array.shape), rows, count)
         if len(fitting) != 1:
             input_warnings.append(_role_warning(key, tuple(array.shape), fitting, count))
         if fitting[:1] == ["row"]:
-            detections.row_extras.setdefault(name, _picked_rows(name, array, rows, detections))
+            copy = _picked_rows(name, array, rows, detections)
+            detections.row_extras.setdefault(name, copy)
         elif fitting == ["image"]:
-            detections.image_extras.setdefault(name, _with_image_axis(name, array, count))
+            copy = _with_image_axis(name, array, count)
+            detections.image_extras.setdefault(name, copy)
+        else:
+            continue
+        if not stated and copy.nbytes > _LARGE_BYTES * max(len(copy), 1):
+            input_warnings.append(
+                f"no stage reads '{key}' {tuple(array.shape)}, which adds {copy.nbytes >> 10:,} "
+                f"KiB to the result. Pass --set extras.{key}=drop, or ={fitting[0]} to keep it."
+            )
+    apply_roles(detections, roles)
     return input_warnings
+
+
+def apply_roles(detections: Detections, roles: Mapping[str, str]) -> None:
+    """Make fields of the extras of a new result that are declared so, and leave out the dropped."""
+    for key, role in roles.items():
+        name = key.removeprefix("row.").removeprefix("image.")
+        if role == "drop":
+            detections.row_extras.pop(name, None)
+            detections.image_extras.pop(name, None)
+        elif role in _FIELD_ROLES and name in detections.row_extras:
+            if getattr(detections, role) is not None:
+                raise InputError(
+                    f"'{name}' is declared as {role}, and there are some already."
+                )
+            array = detections.row_extras.pop(name)
+            if role == "keypoints":
+                detections.keypoints = like(as_keypoints(name, array), detections.scores)
+            elif len(array):
+                _set_masks(detections, name, array)
+
+
+def _set_masks(detections: Detections, name: str, bitmaps: Array) -> None:
+    detections.masks, frame = masks.from_bitmaps(bitmaps, name), tuple(bitmaps.shape[-2:])
+    if detections.image_shape is None:
+        shape = np.tile(np.array(frame, np.float32), (detections.image_count, 1))
+        detections.image_shape = like(shape, detections.scores)
+    elif (to_numpy(detections.image_shape) != frame).any():
+        raise InputError(f"'{name}' holds masks of {frame}, which is not the image_shape.")
 
 
 def carry_plain(detections: Detections, arrays: Arrays) -> list[str]:
@@ -74,6 +117,8 @@ def carry_plain(detections: Detections, arrays: Arrays) -> list[str]:
 
 
 def _fitting_roles(shape: tuple[int, ...], rows: tuple[int, ...] | None, count: int) -> list[str]:
+    if shape == (0,) and rows is not None and 0 in rows:
+        return ["row"]
     by_image = ["image"] if shape[:1] in ((), (count,)) else []
     if rows is None or shape[: len(rows)] != rows:
         return by_image
@@ -98,6 +143,8 @@ def _picked_rows(
 ) -> Array:
     if rows is None:
         raise InputError(f"'{name}' cannot follow rows: this stage's input has none.")
+    if not len(detections) and tuple(array.shape) == (0,):  # An empty list has lost its shape.
+        return array
     if tuple(array.shape[: len(rows)]) != rows:
         raise InputError(
             f"'{name}' is to follow the rows, so its shape must begin with {rows}; "

@@ -12,7 +12,7 @@ from detpost.detections import Detections, is_result
 from detpost.ops.box_options import GIVEN_ANGLE
 from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
 from detpost.pipeline.config import Config
-from detpost.pipeline.extras import carry_extras, describe
+from detpost.pipeline.extras import apply_roles, carry_extras, describe
 from detpost.pipeline.names import (
     DESCRIPTIONS,
     MODEL_ARRAYS,
@@ -142,6 +142,7 @@ class Pipeline:
         """Add ids and extras to the head's result. Returns likely mix-ups."""
         describe(found, bound.arrays)
         if bound.head is None:
+            apply_roles(found, self.extras)
             return _idle_options(self.stages[0], found, bound.arrays)
         if not bound.spare:
             return []

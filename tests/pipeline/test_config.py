@@ -71,7 +71,7 @@ def test_configs_as_people_save_them(read, content):
         (CLEAN + "  - proposals\n", "line 6: .*must be the first stage"),
         (CLEAN + "  - rescale\n", "line 6: rescale: mode is required"),
         (CLEAN + "inputs: {score: s}\n", "line 6: .*Did you mean 'scores'"),
-        (CLEAN + "extras: {track: column}\n", "line 6: .*row, image or drop"),
+        (CLEAN + "extras: {track: column}\n", "line 6: .*row, image, drop"),
         ("stages: [ssd: {variances: [0,1, 0,1]}]", "line 1: .*decimal comma"),
         ("stages: [proposals: {post_nms_top_n: 1, max_detections: 2}]", "line 1: .*twice"),
         ("stages: [nms: {iou_threshold: 0.5]", "line 1: this is not valid YAML"),

@@ -1,7 +1,8 @@
 """Weighted boxes fusion (Solovyev, Wang and Gabruseva, 2021)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from detpost.base.arrays import Array, like, namespace, stable_argsort, to_numpy
 from detpost.base.errors import warn
 from detpost.base.options import Choice, Flag, ListOf, Number, option
 from detpost.detections import Detections
+from detpost.detections.images import Images, common_images, distinct, image_key, images_of
 from detpost.ops import common_options
 from detpost.ops.box_options import BoxOptions
-from detpost.ops.stage import Arrays, Gather
-from detpost.ops.suppression.gathering import all_rows, distinct, for_each_row
+from detpost.ops.stage import ORIGINS, Arrays, Gather
+from detpost.ops.suppression.gathering import all_rows, for_each_row
 from detpost.ops.suppression.nms import Nms, result_rows
 
 _MOST_COUNTED_MODELS = 64  # A cluster has a bit for each.
@@ -28,8 +30,8 @@ class Fuse(Gather, BoxOptions):
     no image, such as the files of one folder, count as one model unless each has a weight.
     Boxes are ranked by score times weight. Each joins the cluster of its image and label whose
     fused box it overlaps most, if by more than `iou_threshold`, or else starts one. A fused box
-    is the mean of its members, weighted likewise. It has the label, source index and extras of
-    its best member, whose input is the row extra `input_index`.
+    is the mean of its members, weighted likewise. It has the label, source index, keypoints, mask
+    and extras of its best member, whose input is the row extra `input_index`.
     """
 
     name = "fuse"
@@ -60,11 +62,11 @@ class Fuse(Gather, BoxOptions):
     ) -> Detections:
         detections = all_rows(self, results)
         input_of = np.arange(len(results)).repeat([each.image_count for each in results])
-        models, weights = self._models(detections.image_ids, input_of, len(results))
+        models, weights = self._models([each.image_ids for each in results], arrays.get(ORIGINS))
         extras = {**detections.row_extras, "input_index": for_each_row(input_of, detections)}
-        detections = self._matched(detections.replace(row_extras=extras), input_of, len(results))
+        detections = self._matched(detections.replace(row_extras=extras), input_of, models)
         if len(results) > 1 and detections.image_count > 1:
-            detections = detections.take(stable_argsort(detections.image_index))
+            detections = detections.reordered(stable_argsort(detections.image_index))
         model_of = like(models, detections.labels)[detections.row_extras["input_index"]]
 
         with np.errstate(over="ignore"):
@@ -88,17 +90,23 @@ class Fuse(Gather, BoxOptions):
         fused = ranker.detect({**rows, "boxes": boxes, "scores": scores}, device)
         return detections.take(fused.source_index).replace(boxes=fused.boxes, scores=fused.scores)
 
-    def _models(self, ids: Array, input_of: Array, inputs: int) -> tuple[Array, Sequence[float]]:
+    def _models(
+        self, ids: Sequence[Array], origins: Sequence[object] | None
+    ) -> tuple[Array, Sequence[float]]:
         """The model of each input, and the weight of each model."""
+        inputs = len(ids)
         models = np.arange(inputs)
-        if len(self.weights or ()) != inputs and len(np.unique(input_of)) == inputs:
-            seen: set[object] = set()
-            model = 0
-            for at, own in enumerate(np.split(ids, np.searchsorted(input_of, models[1:]))):
-                if not seen.isdisjoint(own.tolist()):
-                    seen, model = set(), model + 1
-                seen.update(own.tolist())
-                models[at] = model
+        if len(self.weights or ()) != inputs > 1 and all(map(len, ids)):
+            keys = [set(map(image_key, each.tolist())) for each in ids]
+            fewest = _grouped(keys, unknown := [None] * inputs)[-1] + 1
+            if not origins or _grouped(keys, origins)[-1] + 1 != len(self.weights or range(fewest)):
+                origins = unknown
+            models, backwards = _grouped(keys, origins), _grouped(keys[::-1], origins[::-1])
+            if len(set(self.weights or ())) > 1 and (models + backwards[::-1] != models[-1]).any():
+                warn(
+                    "fuse: the image ids leave it open where one model's inputs end, so some may "
+                    "get another's weight. Give each model as one folder or quoted pattern."
+                )
         count = int(models.max(initial=0)) + 1
         if self.weights is None and count == 1 < inputs:
             warn(
@@ -113,9 +121,14 @@ class Fuse(Gather, BoxOptions):
             raise self.config_error("scoring", problem)
         return models, self.weights or (1.0,) * count
 
-    def _matched(self, detections: Detections, input_of: Array, inputs: int) -> Detections:
+    def _matched(self, detections: Detections, input_of: Array, models: Array) -> Detections:
         """With each image listed once, as its first input describes it."""
-        firsts, numbers = distinct(detections.image_ids)
+        (ids, names, _), inputs = images_of(detections), len(models)
+        if ids.dtype.kind == "U" or names:
+            ends = np.searchsorted(models[input_of], np.arange(models[-1] + 2)).tolist()
+            sides = [Images(ids[a:b], names and names[a:b]) for a, b in pairwise(ends)]
+            ids = np.concatenate(common_images(sides)[1])
+        firsts, numbers = distinct(ids)
         each_a_model = len(self.weights or ()) == inputs > 1
         if each_a_model and len(firsts) == len(numbers) and detections.image_ids.dtype.kind == "U":
             sizes = np.bincount(input_of, minlength=inputs)
@@ -123,13 +136,16 @@ class Fuse(Gather, BoxOptions):
                 warn("fuse: the inputs share no image id, so images are matched by position.")
                 firsts, numbers = np.arange(sizes[0]), np.tile(np.arange(sizes[0]), inputs)
         shapes = detections.image_shape
-        if shapes is not None and detections.space != "unit":
-            differs = (to_numpy(shapes) != to_numpy(shapes)[firsts[numbers]]).any(axis=1)
+        if shapes is not None and (detections.space != "unit" or detections.masks is not None):
+            own = to_numpy(shapes)
+            known = np.zeros((len(firsts), 2), own.dtype)  # An input without masks may have none.
+            np.maximum.at(known, numbers, own)
+            differs = (own != known[numbers]).any(axis=1) & own.any(axis=1)
+            shapes = like(known[numbers], shapes)
             if differs.any():
                 raise self.input_error(
-                    f"the inputs have image {detections.image_ids[differs][0].item()!r} "
-                    "at different "
-                    "sizes. Bring them to image space first, with the rescale stage."
+                    f"the inputs have image {detections.image_ids[differs][0].item()!r} at "
+                    "different sizes. Bring them to image space first, with the rescale stage."
                 )
         return detections.replace(
             image_index=for_each_row(numbers, detections),
@@ -137,6 +153,16 @@ class Fuse(Gather, BoxOptions):
             image_shape=None if shapes is None else shapes[like(firsts, shapes)],
             image_extras={name: a[like(firsts, a)] for name, a in detections.image_extras.items()},
         )
+
+
+def _grouped(images: Sequence[set[Hashable]], origins: Sequence[object]) -> Array:
+    """The model of each input, if a new one begins with a repeated image or another origin."""
+    begins, seen = np.zeros(len(images), np.int64), set[Hashable]()
+    for at, own in enumerate(images):
+        if at and (origins[at] != origins[at - 1] or not seen.isdisjoint(own)):
+            begins[at], seen = 1, set()
+        seen |= own
+    return np.cumsum(begins)
 
 
 def fuse(

@@ -8,14 +8,16 @@ import numpy as np
 
 from detpost.backend.boxes import box_spec
 from detpost.backend.rescore import Ranked, Rescoring
-from detpost.base.arrays import Array, astype, concatenate, full, to_numpy
+from detpost.base.arrays import Array, astype, concatenate, full, like, to_numpy
 from detpost.base.errors import warn
 from detpost.base.options import Choice, Flag, option
-from detpost.detections import Detections
+from detpost.detections import Detections, masks
+from detpost.detections.images import distinct
+from detpost.detections.moving import moved_fields, warn_of_unmoved
 from detpost.ops import common_options
 from detpost.ops.box_options import BoxOptions
 from detpost.ops.stage import Arrays, Gather
-from detpost.ops.suppression.gathering import all_rows, distinct, for_each_row
+from detpost.ops.suppression.gathering import all_rows, for_each_row
 from detpost.ops.suppression.nms import Nms, result_rows
 
 _TILE_NAME = re.compile(r"(.+)__(\d+(?:\.\d+)?)__(-?\d+)___(-?\d+)(?:\.[A-Za-z]+)?")
@@ -23,12 +25,13 @@ _LARGEST_RATE = 32  # Nobody enlarges an image that much, or cuts tiles that sma
 
 
 class MergeTiles(Gather, BoxOptions):
-    """Move detections from tiles to their whole images, and thin them across the seams.
+    """Move detections from tiles to their whole images, and suppress them across the seams.
 
     Each image of the inputs is a tile. A point goes to (point + offset) / scale, in float64.
     Without `offsets`, ids are read as DOTA's tile names, IMAGE__RATE__LEFT___TOP. Greedy NMS then
     runs on each whole image. With `method: merge`, a kept box grows to cover those that it
-    suppressed. The row extra `tile_index` says which tile a detection came from.
+    suppressed, and its mask becomes the union of theirs. The row extra `tile_index` says which
+    tile a detection came from.
     """
 
     name = "merge_tiles"
@@ -36,6 +39,7 @@ class MergeTiles(Gather, BoxOptions):
         "offsets": "(T, 2) x and y of each tile's top left corner",
         "tile_scales": "(T,) what the image was scaled by before it was cut; else 1",
         "parent_ids": "(T,) the id of each tile's whole image; else all tiles are of image 0",
+        "parent_hw": "(T, 2) height and width of that image; else, for masks, what its tiles span",
     }
 
     method: str = option(
@@ -74,7 +78,15 @@ class MergeTiles(Gather, BoxOptions):
         kernel = Rescoring(
             ranked, spec, device, self.class_agnostic, self.iou_threshold, self.inclusive
         )
-        return merged.replace(boxes=kernel.find_suppressors(is_kept, cover=True)[2][is_kept])
+        suppressors, _, covers = kernel.find_suppressors(is_kept, cover=True)
+        if detections.masks is not None:
+            own, suppressors = to_numpy(is_kept), to_numpy(suppressors)
+            keepers = np.where(own, np.arange(len(own)), suppressors)
+            members, groups = to_numpy(best.source_index)[keepers >= 0], np.cumsum(own) - 1
+            sizes = to_numpy(merged.image_shape)[to_numpy(merged.image_index)]
+            groups = groups[keepers[keepers >= 0]]
+            merged.masks = masks.united(detections.masks[members], groups, sizes)
+        return merged.replace(boxes=covers[is_kept])
 
     def _moved(self, tiles: Detections, arrays: Arrays) -> Detections:
         """On the whole images, in the order of the input."""
@@ -84,8 +96,20 @@ class MergeTiles(Gather, BoxOptions):
             )
         if tiles.space == "network" and (to_numpy(tiles.image_extras.get("ratio", 1)) != 1).any():
             warn("merge_tiles: the tiles were resized for the network. Put rescale before it.")
+        warn_of_unmoved(self.name, tiles)
         offsets, scales, parents = self._placement(tiles, arrays)
         firsts, numbers = distinct(parents)
+        sizes = self._given("parent_hw", tiles, arrays, None, (2,))
+        if sizes is not None:
+            if not ((sizes > 0) & (sizes == sizes[firsts[numbers]])).all():
+                raise self.input_error("parent_hw must be above 0, and alike for an image's tiles.")
+            sizes = sizes[firsts]
+        elif tiles.masks is not None:
+            sizes = np.zeros((len(firsts), 2))
+            reach = (offsets[:, ::-1] + to_numpy(tiles.image_shape)) / scales[:, None]
+            np.maximum.at(sizes, numbers, np.ceil(reach - 0.5))
+        inverse = np.tile(1 / scales[:, None], 2)
+        frames = None if sizes is None else sizes[numbers]
         boxes, shift = astype(tiles.boxes, "float64"), for_each_row(offsets, tiles)
         scale = for_each_row(scales[:, None], tiles)
         with np.errstate(over="ignore"):
@@ -96,47 +120,51 @@ class MergeTiles(Gather, BoxOptions):
                 points = boxes.reshape(len(tiles), boxes.shape[1] // 2, 2) + shift[:, None]
                 boxes = points.reshape(boxes.shape) / scale
         return tiles.replace(
+            **moved_fields(tiles, inverse, offsets * inverse, frames),
             boxes=boxes,
             image_index=for_each_row(numbers, tiles),
             image_ids=parents[firsts],
-            image_shape=None,
+            image_shape=None if sizes is None else like(sizes.astype(np.float32), tiles.scores),
             space="image",
             row_extras={**tiles.row_extras, "tile_index": tiles.image_index},
             image_extras={},
         )
 
+    def _given(
+        self,
+        name: str,
+        tiles: Detections,
+        arrays: Arrays,
+        default: Array,
+        tail: tuple[int, ...] = (),
+        kinds: str = "iuf",
+    ) -> Array:
+        """An input with a row for each tile, or None."""
+        value, shape = arrays.get(name), (tiles.image_count, *tail)
+        value = tiles.image_extras.get(name, default) if value is None else value
+        if value is None:
+            return None
+        array = to_numpy(value)
+        if array.shape not in (shape, tail) or array.dtype.kind not in kinds:
+            holds = "numbers" if "f" in kinds else "whole numbers or text"
+            hint = f"It must hold {holds}, for each tile; it is {array.dtype}."
+            raise self.wrong_shape(name, array, str(shape), hint)
+        return np.broadcast_to(array, shape)
+
     def _placement(self, tiles: Detections, arrays: Arrays) -> tuple[Array, Array, Array]:
         """The offset, scale and whole image's id of each tile, in NumPy arrays."""
-        count = tiles.image_count
-
-        def given(
-            name: str, default: Array, tail: tuple[int, ...] = (), kinds: str = "iuf"
-        ) -> Array:
-            value = arrays.get(name)
-            value = tiles.image_extras.get(name, default) if value is None else value
-            if value is None:
-                return None
-            array = to_numpy(value)
-            if array.shape not in ((count, *tail), tail) or array.dtype.kind not in kinds:
-                holds = "numbers" if "f" in kinds else "whole numbers or text"
-                hint = f"It must hold {holds}, for each tile; it is {array.dtype}."
-                raise self.wrong_shape(name, array, str((count, *tail)), hint)
-            return np.broadcast_to(array, (count, *tail))
-
-        offsets, scales, parents = given("offsets", None, (2,)), 1, 0
+        offsets, scales, parents = self._given("offsets", tiles, arrays, None, (2,)), 1, 0
         if offsets is None:
             offsets, scales, parents = self._from_names(tiles.image_ids)
-        offsets, scales = (
-            astype(offsets, "float64"),
-            astype(given("tile_scales", scales), "float64"),
-        )
+        offsets = astype(offsets, "float64")
+        scales = astype(self._given("tile_scales", tiles, arrays, scales), "float64")
         usable = np.isfinite(offsets).all(axis=1) & np.isfinite(scales) & (scales > 0)
         if not usable.all():
             raise self.input_error(
                 f"tile {tiles.image_ids[~usable][0].item()!r} lacks a finite offset or a scale "
                 "above 0. If one input has offsets or tile_scales, all must."
             )
-        ids = given("parent_ids", parents, kinds="iuUS")
+        ids = self._given("parent_ids", tiles, arrays, parents, kinds="iuUS")
         ids = ids.astype(str if ids.dtype.kind in "US" else np.int64)
         if "" in ids.tolist():
             raise self.input_error(
@@ -169,6 +197,7 @@ def merge_tiles(
     *,
     tile_scales: Array = None,
     parent_ids: Array = None,
+    parent_hw: Array = None,
     device: str | None = None,
     **options: Any,
 ) -> Detections:
@@ -178,5 +207,6 @@ def merge_tiles(
     Whole images are listed in the order of their first tiles, and equal scores rank by tile.
     """
     arrays = {"offsets": offsets, "tile_scales": tile_scales, "parent_ids": parent_ids}
+    arrays["parent_hw"] = parent_hw
     results = tiles if isinstance(tiles, Sequence) else [tiles]
     return MergeTiles(**options).combine(results, arrays, device)

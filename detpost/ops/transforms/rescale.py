@@ -5,6 +5,7 @@ import numpy as np
 from detpost.base.arrays import Array, astype, dtype_name, like, namespace, to_numpy
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, option
 from detpost.detections import Detections
+from detpost.detections.moving import moved_fields, warn_of_unmoved
 from detpost.ops.stage import Arrays, Step
 
 
@@ -15,7 +16,7 @@ class Rescale(Step):
     min(input / photograph) over both axes, and padding: none at the top left for
     `letterbox_top_left`, and half of it, rounded down to whole pixels, for `letterbox_center`.
     A rotated box that is stretched unevenly keeps the direction of its width, and each side its
-    stretched length. Poses are left as they are.
+    stretched length. Keypoints and masks move with their boxes; poses are left as they are.
     """
 
     name = "rescale"
@@ -41,7 +42,7 @@ class Rescale(Step):
         ListOf(Integer(1), 2),
         "Height and width of every photograph. Else the array of that name, or --images.",
     )
-    clip: bool = option(False, Flag(), "Clip upright boxes to the photograph.")
+    clip: bool = option(False, Flag(), "Clip upright boxes, and keypoints, to the photograph.")
 
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
@@ -79,7 +80,9 @@ class Rescale(Step):
         if self.clip:
             xp = namespace(boxes)
             boxes = xp.minimum(xp.where(boxes > 0, boxes, 0.0), for_each_box(photograph, 2))
+        warn_of_unmoved(self.name, detections)
         return detections.replace(
+            **moved_fields(detections, scale[:, ::-1], shift[:, ::-1], photograph, self.clip),
             boxes=astype(boxes, dtype_name(detections.boxes)),
             image_shape=like(photograph.astype(np.float32), detections.scores),
             space="image",
