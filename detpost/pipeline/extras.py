@@ -86,9 +86,7 @@ def apply_roles(detections: Detections, roles: Mapping[str, str]) -> None:
             detections.image_extras.pop(name, None)
         elif role in _FIELD_ROLES and name in detections.row_extras:
             if getattr(detections, role) is not None:
-                raise InputError(
-                    f"'{name}' is declared as {role}, and there are some already."
-                )
+                raise InputError(f"'{name}' is declared as {role}, and there are some already.")
             array = detections.row_extras.pop(name)
             if role == "keypoints":
                 detections.keypoints = like(as_keypoints(name, array), detections.scores)

@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 import pytest
+from commandline import invoke
+from made_results import assert_same, assert_same_bytes, made_result
 
 import detpost
 from detpost import Detections, DetpostWarning, InputError, Pipeline
 from detpost.detections import Ragged, concatenate, masks
-from commandline import invoke
-from made_results import assert_same, assert_same_bytes, made_result
 
 ROLES = {"kps": "keypoints", "seg": "masks"}
 
