@@ -10,7 +10,8 @@ from detpost.batch.results import load_results
 from detpost.cli import truth_options as shared
 from detpost.cli.errors import say
 from detpost.cli.options import PATH, Command, id_pattern_option, input_format_option, strict_option
-from detpost.evaluate.evaluation import Criteria, evaluate
+from detpost.evaluate.criteria import Criteria
+from detpost.evaluate.evaluation import evaluate
 from detpost.evaluate.report import score_report
 from detpost.formats import read_images
 

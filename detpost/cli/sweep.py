@@ -14,7 +14,7 @@ from detpost.cli import options
 from detpost.cli import truth_options as shared
 from detpost.cli.options import PATH
 from detpost.cli.progress import share_bar
-from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.sweep import report
 from detpost.sweep.grid import STAGE, parse_grid
 from detpost.sweep.trials import SweepCriteria, sweep
@@ -94,7 +94,7 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
 
     if flags["output"]:
         _write(flags["output"], report.best_config(done))
-    if flags["thresholds"] and isinstance(done.score, BoxScore):
+    if flags["thresholds"] and isinstance(done.score, PrecisionScore):
         _write(flags["thresholds"], report.thresholds_config(done.score))
     if flags["plot"]:
         from detpost.plot.heat_map import plot_heat_map

@@ -1,13 +1,14 @@
 """Scoring results against ground truth, comparing two results, and sweeping options."""
 
 from detpost.evaluate.difference.compare import Difference, diff
-from detpost.evaluate.evaluation import evaluate
+from detpost.evaluate.evaluation import Evaluator, evaluate
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth, read_classes, read_truth
 from detpost.evaluate.truth.models import read_models
 
 __all__ = [
     "Difference",
+    "Evaluator",
     "Score",
     "Truth",
     "diff",

@@ -1,55 +1,140 @@
-"""From a result and its ground truth to a score."""
+"""From results and their ground truth to a score, all at once or batch by batch."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from detpost.base.arrays import Array
+import numpy as np
+
+from detpost.base.arrays import Array, is_tensor
 from detpost.base.errors import warn
-from detpost.base.options import Choice, Flag, Integer, Number, Options, Text, option
-from detpost.detections import Detections
-from detpost.evaluate.align import align
-from detpost.evaluate.metrics import bop, protocols
-from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.detections import Detections, concatenate
+from detpost.detections.classes import used_labels
+from detpost.evaluate.align import OWN_LABEL, align
+from detpost.evaluate.criteria import Criteria
+from detpost.evaluate.metrics import bop
+from detpost.evaluate.metrics.matching import Comparison, MatchRecords
 from detpost.evaluate.metrics.poses import PoseScore
+from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
 
+# Bringing a batch onto the truth takes a pass over the truth, so small batches wait for more.
+_ROWS_AT_ONCE = 1 << 16
 
-class Criteria(Options):
-    name = "eval"
 
-    metric: str | None = option(
-        None,
-        Choice("coco", "voc", "dota", "proposals", "pose", "bop"),
-        "Default: the one that is usual for the truth's format.",
-    )
-    listed_images_only: bool = option(
-        False, Flag(), "Score only the images that the results list, not all of the truth's."
-    )
-    class_agnostic: bool = option(False, Flag(), "Treat all labels as one class.")
-    max_detections: int | None = option(
-        None,
-        Integer(1),
-        "Detections that count in each image and class. Default: 100 for coco, else all.",
-    )
-    iou_threshold: float = option(
-        0.5, Number(0, 1, above=True), "The IoU that a hit must exceed, for voc and dota."
-    )
-    id_pattern: str | None = option(
-        None, Text(), "A regex that picks the id out of an image's name."
-    )
+class Evaluator:
+    """Scores a result that arrives in batches, in any order, and keeps only its match records.
 
-    def metric_for(self, truth: Truth) -> str:
-        metric = self.metric or truth.metric
-        users = {"iou_threshold": ("voc", "dota"), "max_detections": ("coco", "voc", "dota")}
-        for key, metrics in users.items():
-            if self.given.get(key) is not None and metric not in metrics:
-                raise self.config_error(
-                    key, f"{key} is for the metrics {', '.join(metrics)}, not {metric}."
-                )
-        if self.class_agnostic and metric in ("pose", "bop"):
-            raise self.config_error("class_agnostic", "poses cannot be compared across classes.")
-        return metric
+    An image must be whole in one batch. The score is that of `evaluate` on all batches together,
+    and `options` are the same.
+    """
+
+    def __init__(
+        self, truth: Truth, *, models: Mapping[int, Array] | None = None, **options: Any
+    ) -> None:
+        self.truth, self.criteria, self._models = truth, Criteria(**options), models
+        self.metric = self.criteria.metric_for(truth)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all batches."""
+        self.detection_count = 0
+        self._waiting: list[Detections] = []
+        self._waiting_rows = 0
+        self._matched: list[tuple[Array, MatchRecords]] = []
+        """The truth's ids of some images, and the records on them."""
+        self._samples: list[Detections] = []
+        """The images of the matched batches, with one row for each label."""
+
+    def update(self, detections: Detections) -> None:
+        """Add a batch. Tensors are kept as they are until `compute`, so no GPU is waited for."""
+        if self._waiting_rows >= _ROWS_AT_ONCE and not is_tensor(detections.scores):
+            self._match_waiting()
+        self._waiting.append(detections)
+        self._waiting_rows += len(detections)
+        self.detection_count += len(detections)
+
+    def merge(self, other: "Evaluator") -> None:
+        """Add the batches of an evaluator with the same truth and options."""
+        self._waiting += other._waiting
+        self._waiting_rows += other._waiting_rows
+        self._matched += other._matched
+        self._samples += other._samples
+        self.detection_count += other.detection_count
+
+    def compute(self) -> Score:
+        """The score of all batches so far."""
+        if self.metric == "bop":
+            only, pattern = self.criteria.listed_images_only, self.criteria.id_pattern
+            return bop.score(_joined(self._waiting), self.truth, only, pattern)
+        # With the samples, ids and labels are checked as if the whole result were here.
+        detections, truth = self._aligned(self._samples + self._waiting, False)
+        protocol = self.criteria.protocol(self.metric)
+        if protocol is None:
+            return self._pose_score(detections, truth)
+        comparison = Comparison(detections, truth, protocol)
+        records = self._with_matched(comparison.records(), truth.objects.image_ids)
+        if protocol.cap and records.place.max(initial=0) >= protocol.cap:
+            warn(
+                f"some images have more than {protocol.cap} detections of one class, and only "
+                f"the best {protocol.cap} count. --max-detections moves that cap."
+            )
+        rows = _row_of_each(own := detections.row_extras[OWN_LABEL])
+        own_labels = dict(zip(own[rows].tolist(), detections.labels[rows].tolist(), strict=True))
+        return PrecisionScore(records, comparison, own_labels)
+
+    def _aligned(self, batches: list[Detections], partial: bool) -> tuple[Detections, Truth]:
+        criteria = self.criteria
+        return align(
+            _joined(batches),
+            self.truth,
+            poses=self.metric == "pose",
+            listed_images_only=partial or criteria.listed_images_only,
+            class_agnostic=criteria.class_agnostic or self.metric == "proposals",
+            id_pattern=criteria.id_pattern,
+        )
+
+    def _match_waiting(self) -> None:
+        if protocol := self.criteria.protocol(self.metric):
+            batch = _joined(self._waiting)
+            detections, truth = self._aligned([batch], True)
+            records = Comparison(detections, truth, protocol).records()
+            self._matched.append((truth.objects.image_ids, records))
+            self._samples.append(batch.take(_row_of_each(batch.labels)))
+            self._waiting, self._waiting_rows = [], 0
+
+    def _with_matched(self, records: MatchRecords, image_ids: Array) -> MatchRecords:
+        """The records of the matched batches, in the place of those of their samples."""
+        parts, is_new = [], np.ones(len(image_ids), bool)
+        for ids, part in self._matched:
+            rows: Array = np.searchsorted(image_ids, ids).astype(np.int32)
+            parts.append(part._replace(images=rows[part.images]))
+            is_new[rows] = False
+        if not parts:
+            return records
+        return MatchRecords.concatenate([*parts, records.take(is_new[records.images])])
+
+    def _pose_score(self, detections: Detections, truth: Truth) -> Score:
+        bop.warn_of_other_objects(truth)
+        if not (detections.has_rotation and truth.objects.has_rotation):
+            warn("no rotation was estimated, so only the translation is scored.")
+        elif self._models is None:
+            warn("ADD and ADD-S need the objects' points: pass --models.")
+        return PoseScore(detections, truth, self._models)
+
+
+def _joined(batches: list[Detections]) -> Detections:
+    return batches[0].numpy() if len(batches) == 1 else concatenate([b.numpy() for b in batches])
+
+
+def _row_of_each(labels: Array) -> Array:
+    """For each distinct label, a row that has it."""
+    used = used_labels(labels)
+    if not len(used) or used[0] < 0 or used[-1] > len(labels):
+        return np.unique(labels, return_index=True)[1]
+    rows = np.empty(used[-1] + 1, np.int64)
+    rows[labels] = np.arange(len(labels))
+    return rows[used]
 
 
 def evaluate(
@@ -60,29 +145,6 @@ def evaluate(
     Every image of the truth counts, unless `listed_images_only` is set. An image or label that
     the truth does not have is an InputError. Equal scores are ranked by image id, then by row.
     """
-    criteria = Criteria(**options)
-    metric = criteria.metric_for(truth)
-    if metric == "bop":
-        return bop.score(found, truth, criteria.listed_images_only, criteria.id_pattern)
-    found, truth = align(
-        found,
-        truth,
-        poses=metric == "pose",
-        listed_images_only=criteria.listed_images_only,
-        class_agnostic=criteria.class_agnostic or metric == "proposals",
-        id_pattern=criteria.id_pattern,
-    )
-    if metric == "coco":
-        return BoxScore(found, truth, protocols.coco(criteria.max_detections or 100))
-    if metric == "proposals":
-        return BoxScore(found, truth, protocols.proposals())
-    if metric != "pose":
-        protocol = protocols.pascal(metric, criteria.iou_threshold, criteria.max_detections)
-        return BoxScore(found, truth, protocol)
-
-    bop.warn_of_other_objects(truth)
-    if not (found.has_rotation and truth.objects.has_rotation):
-        warn("no rotation was estimated, so only the translation is scored.")
-    elif models is None:
-        warn("ADD and ADD-S need the objects' points: pass --models.")
-    return PoseScore(found, truth, models)
+    evaluator = Evaluator(truth, models=models, **options)
+    evaluator.update(found)
+    return evaluator.compute()

@@ -4,9 +4,8 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import warn
-from detpost.detections.geometry import areas, to_quads
+from detpost.detections.geometry import to_quads
 from detpost.detections.result import BOX_FORMATS
-from detpost.ops.iou import iou
 
 
 def corners(boxes: Array) -> Array:
@@ -35,17 +34,3 @@ def in_one_format(a: Array, b: Array) -> tuple[Array, Array]:
             "so each of those is replaced by the upright box around it."
         )
     return enclosing(a), enclosing(b)
-
-
-def overlaps(a: Array, b: Array, crowd: Array = None) -> Array:
-    """IoU row by row. Where `crowd` is true, the share of `a` that lies inside `b`."""
-    crowded = crowd is not None and crowd.any()
-    if crowded and a.shape[1] == 4:
-        # Cut to the detection, a crowd's IoU is that share, with no rounding of its own.
-        cut = np.concatenate([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]], axis=1)
-        b = np.where(crowd[:, None], cut, b)
-    shares = iou(a, b, box_format=BOX_FORMATS[a.shape[1]], paired=True)
-    if crowded and a.shape[1] > 4:
-        rows = np.flatnonzero(crowd & (shares > 0))
-        shares[rows] *= (1 + areas(b[rows]) / areas(a[rows])) / (1 + shares[rows])
-    return shares

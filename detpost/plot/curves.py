@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from detpost.base.arrays import Array
 from detpost.evaluate.metrics.bop import FRACTIONS, BopScore
-from detpost.evaluate.metrics.boxes import BoxScore
 from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
-from detpost.evaluate.metrics.protocols import HIT, precision_at
+from detpost.evaluate.metrics.precision import PrecisionScore, precision_at
+from detpost.evaluate.metrics.protocols import HIT
 from detpost.evaluate.metrics.scoring import Score
 from detpost.plot.figures import literal, save_chart
 
@@ -20,7 +20,7 @@ _RECALL = np.linspace(0, 1, 501)
 
 def plot_curves(score: Score, path: str | Path) -> None:
     """Write the chart that suits the metric, in the format that the extension names."""
-    if isinstance(score, BoxScore) and score.metric != "proposals":
+    if isinstance(score, PrecisionScore) and score.metric != "proposals":
         figure = Figure(figsize=(12, 5), layout="constrained")
         _precision_against_recall(score, *figure.subplots(1, 2))
     else:
@@ -29,7 +29,7 @@ def plot_curves(score: Score, path: str | Path) -> None:
             _accuracy_against_error(score, figure.subplots())
         elif isinstance(score, BopScore):
             _recall_against_threshold(score, figure.subplots())
-        elif isinstance(score, BoxScore):
+        elif isinstance(score, PrecisionScore):
             _recall_against_iou(score, figure.subplots())
     for axes in figure.axes:
         axes.set_ylim(0, 1.02)
@@ -39,7 +39,7 @@ def plot_curves(score: Score, path: str | Path) -> None:
     save_chart(figure, path)
 
 
-def _precision_against_recall(score: BoxScore, overall: Axes, by_class: Axes) -> None:
+def _precision_against_recall(score: PrecisionScore, overall: Axes, by_class: Axes) -> None:
     _, outcomes, offsets, positives = score.ranking(score.protocol.figures["AP"])
     present = np.flatnonzero(positives)
     present = present[np.argsort(-positives[present], kind="stable")]
@@ -72,7 +72,7 @@ def _precision_against_recall(score: BoxScore, overall: Axes, by_class: Axes) ->
     )
 
 
-def _recall_against_iou(score: BoxScore, axes: Axes) -> None:
+def _recall_against_iou(score: PrecisionScore, axes: Axes) -> None:
     for name, figure in score.protocol.figures.items():
         if name.startswith("AR"):
             _, outcomes, _, positives = score.ranking(figure)

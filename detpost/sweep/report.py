@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from detpost.base.formatting import table
-from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.report import figure_text
 from detpost.pipeline import Pipeline
 from detpost.sweep.thresholds import best_f1, filter_options
@@ -47,7 +47,7 @@ def sweep_report(sweep: Sweep) -> str:
         f"resamples; the intervals hold together at {100 * sweep.criteria.confidence:g}%."
     ] * (len(sweep.trials) > 1)
     lines.append(status(sweep))
-    if isinstance(sweep.score, BoxScore) and (pooled := best_f1(sweep.score)[1]):
+    if isinstance(sweep.score, PrecisionScore) and (pooled := best_f1(sweep.score)[1]):
         lines.append(
             f"Its best F1 with one score threshold is {pooled.f1:.4f}, at {pooled.threshold:.4g} "
             f"(precision {pooled.precision:.4f}, recall {pooled.recall:.4f})."
@@ -97,7 +97,7 @@ def sweep_summary(sweep: Sweep) -> dict[str, Any]:
         "settings": [entry(trial) for trial in ranked(sweep)],
         "config": sweep.best.setting.pipeline.to_dict(),
     }
-    if isinstance(sweep.score, BoxScore):
+    if isinstance(sweep.score, PrecisionScore):
         summary["filter"] = filter_options(sweep.score)
     return summary
 
@@ -106,7 +106,7 @@ def best_config(sweep: Sweep) -> str:
     return f"# Chosen by detpost sweep.\n# {status(sweep)}\n{sweep.best.setting.pipeline.to_yaml()}"
 
 
-def thresholds_config(score: BoxScore) -> str:
+def thresholds_config(score: PrecisionScore) -> str:
     heading = (
         "# The score thresholds of the best F1. Run this on a result, or add it to a config.\n"
     )

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.evaluate.align import OWN_LABEL
-from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.matching import outcomes
+from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.metrics.protocols import HIT, IGNORED, Figure
 
 
@@ -17,35 +17,33 @@ class OperatingPoint(NamedTuple):
     recall: float
 
 
-def best_f1(score: BoxScore) -> tuple[dict[int, OperatingPoint], OperatingPoint | None]:
+def best_f1(score: PrecisionScore) -> tuple[dict[int, OperatingPoint], OperatingPoint | None]:
     """The best point of each class that has a hit, and of all classes under one threshold.
 
     Hits are judged at the metric's lowest IoU threshold. Equal scores are never split, since no
     threshold could, and of equally good thresholds the highest is taken.
     """
-    rows, outcomes, offsets, positives = score.ranking(Figure("", None, thresholds=slice(0, 1)))
-    scores = score.found.scores[rows]
+    scores, ranked, offsets, positives = score.ranking(Figure("", None, thresholds=slice(0, 1)))
     points = {}
     for c, label in enumerate(score.classes):
         part = slice(offsets[c], offsets[c + 1])
-        if point := _best_point(scores[part], outcomes[0, part], positives[c]):
+        if point := _best_point(scores[part], ranked[0, part], positives[c]):
             points[label] = point
-    order = np.argsort(-score.found.scores, kind="stable")
-    pooled = _best_point(
-        score.found.scores[order], score.matches().outcomes[0, order], positives.sum()
-    )
+    records = score.records
+    order = np.argsort(-records.scores, kind="stable")
+    every = outcomes(records.true_positive, records.ignored)
+    pooled = _best_point(records.scores[order], every[order], positives.sum())
     return points, pooled
 
 
-def filter_options(score: BoxScore) -> dict[str, Any]:
+def filter_options(score: PrecisionScore) -> dict[str, Any]:
     """The options of a `filter` stage that keeps each class at its best F1.
 
     Labels are the result's own, even where it met the truth by name. A class without a hit has no
     best threshold, and gets the one that is best for all classes together.
     """
     points, pooled = best_f1(score)
-    own, first = np.unique(score.found.row_extras[OWN_LABEL], return_index=True)
-    pairs = zip(own.tolist(), score.found.labels[first].tolist(), strict=True)
+    pairs = score.own_labels.items()
     return {
         "score_threshold": pooled and pooled.threshold,
         "class_thresholds": {

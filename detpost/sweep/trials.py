@@ -12,7 +12,8 @@ from detpost.base.options import Integer, Number, Text, option
 from detpost.batch.inputs import Source
 from detpost.batch.job import RunConfig
 from detpost.detections import concatenate
-from detpost.evaluate.evaluation import Criteria, evaluate
+from detpost.evaluate.criteria import Criteria
+from detpost.evaluate.evaluation import evaluate
 from detpost.evaluate.metrics.scoring import Score, mean_of_defined
 from detpost.evaluate.truth import Truth
 from detpost.sweep.grid import Setting, expand, identity

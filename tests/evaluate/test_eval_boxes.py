@@ -8,9 +8,8 @@ from labelled import crowded_scene, detections, instances, truth_of, xywh
 
 import detpost
 from detpost import ConfigError, DetpostWarning, InputError
-from detpost.evaluate import evaluate
+from detpost.evaluate import Evaluator, evaluate, evaluation
 from detpost.evaluate.geometry import corners
-from detpost.evaluate.metrics import matching
 
 TWELVE = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 BOX = [10, 10, 60, 60]
@@ -46,7 +45,7 @@ def test_twelve_figures_and_each_class_equal_pycocotools(seed, tmp_path):
     run = pycocotools(document, found)
     run.summarize()
     summary = evaluate(found, truth_of(document, tmp_path)).to_dict()
-    np.testing.assert_allclose([summary[name] for name in TWELVE], run.stats, atol=1e-12)
+    np.testing.assert_allclose([summary[name] for name in TWELVE], run.stats, rtol=0, atol=1e-12)
     for entry in summary["per_class"]:
         precision = run.eval["precision"][:, :, run.params.catIds.index(entry["label"]), 0, -1]
         assert entry["AP"] == pytest.approx(mean_defined(precision), abs=1e-12)
@@ -85,7 +84,11 @@ def pascal_reference(document, found, label, pad):
             [[x, y, x + w, y + h] for x, y, w, h in (a["bbox"] for a in own)], (-1, 4)
         )
         iou = detpost.iou(found.boxes[row : row + 1] + grow, boxes + grow)[0]
-        best = own[iou.argmax()] if len(own) and iou.max() > 0.5 else None
+        best = (
+            own[iou.argmax()]
+            if len(own) and (iou.max() >= 0.5 if pad else iou.max() > 0.5)
+            else None
+        )
         hits.append(best is not None and best["id"] not in taken)
         taken.add(best and best["id"])
     recall, precision = (
@@ -187,18 +190,56 @@ def test_an_option_of_another_metric_is_refused(tmp_path):
         evaluate(found, truth_of(document, tmp_path), iou_threshold=0.7)
 
 
-def test_the_search_for_pairs_finds_all_of_them(monkeypatch):
-    monkeypatch.setattr(matching, "_PAIRS_AT_ONCE", 50)
-    rng = np.random.default_rng(0)
-    a, b = (np.tile(rng.uniform(-50, 50, (200, 2)), 2) + np.array([0, 0, 30, 20]) for _ in range(2))
-    a[0], a[1, 0], b[0], b[1, 2], b[2] = 1e12, np.nan, [-1e9, 0, 1e9, 9], np.inf, [9, 9, 0, 0]
-    groups_a, groups_b = rng.integers(0, 4, (2, 200))
-    pairs = matching.overlapping_pairs((a, groups_a), (b, groups_b), 1e-12)
-    expected = np.argwhere((detpost.iou(a, b) >= 1e-12) & (groups_a[:, None] == groups_b))
-    assert sorted(zip(pairs.first, pairs.second, strict=True)) == list(map(tuple, expected))
+def test_an_overlap_at_the_threshold_counts_for_voc_only(tmp_path):
+    truth = truth_of(instances([(1, 1, [1, 1, 10, 20], {})], [1], [1]), tmp_path)
+    assert evaluate(detections([(1, 1, 1, [1, 1, 10, 10])]), truth, metric="voc")["recall"] == 1
+    assert evaluate(detections([(1, 1, 1, [1, 1, 10, 10.5])]), truth, metric="dota")["recall"] == 0
 
 
-def test_a_chain_of_displacements_ends_in_the_greedy_matching():
-    takers = np.repeat(np.arange(50), 2)[1:]
-    wanted = np.repeat(np.arange(50), 2)[:-1]
-    assert wanted[matching.assign(takers, wanted)].tolist() == list(range(50))
+def test_results_are_shifted_onto_truth_that_counts_from_one(tmp_path):
+    truth = truth_of(instances([(1, 1, [5, 5, 6, 6], {})], [1], [1]), tmp_path)
+    found, options = detections([(1, 1, 1, [4, 4, 6, 6])]), {"metric": "voc", "iou_threshold": 1}
+    assert evaluate(found, truth, **options)["recall"] == 0
+    assert evaluate(found, truth, one_based_truth=True, **options)["recall"] == 1
+
+
+def test_reaching_the_default_cap_is_a_warning(tmp_path, recwarn):
+    truth = truth_of(instances([(1, 1, BOX, {})], [1], [1]), tmp_path)
+    found = detections([(1, 1, 0.5, BOX)] * 101)
+    evaluate(found.take(slice(100)), truth), evaluate(found, truth, max_detections=100)
+    assert not recwarn
+    with pytest.warns(DetpostWarning, match="more than 100.*--max-detections"):
+        evaluate(found, truth)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_objects_in_an_image_equal_pycocotools(seed, tmp_path):
+    document, found = crowded_scene(seed, 40, 12)
+    document["images"] = document["images"][:2]
+    ids = np.array([image["id"] for image in document["images"]])
+    for annotation in document["annotations"]:
+        annotation["image_id"] = int(ids[annotation["id"] % 2])
+    found = found.replace(image_ids=ids, image_index=found.image_index % 2).ranked()
+    run = pycocotools(document, found)
+    run.summarize()
+    score = evaluate(found, truth_of(document, tmp_path))
+    np.testing.assert_allclose([score[name] for name in TWELVE], run.stats, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "voc"}, {"listed_images_only": True}])
+@pytest.mark.filterwarnings("ignore:the results list")
+def test_batches_in_any_order_and_merged_give_the_same_score(options, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "_ROWS_AT_ONCE", 30)
+    document, found = crowded_scene(7, 30)
+    truth = truth_of(document, tmp_path)
+    one, other = Evaluator(truth, **options), Evaluator(truth, **options)
+    for start in np.random.default_rng(0).permutation(np.arange(0, 28, 2)):
+        (one if start % 3 else other).update(found.images(start, start + 2))
+    one.merge(other)
+    assert one.compute().to_dict() == evaluate(found.images(0, 28), truth, **options).to_dict()
+
+    one.update(found.images(3, 4))
+    with pytest.raises(InputError, match=str(found.image_ids[3])):
+        one.compute()
+    one.reset()
+    assert one.compute().detections.sum() == 0

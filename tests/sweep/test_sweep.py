@@ -11,6 +11,7 @@ import detpost
 from detpost import ConfigError, Pipeline, backend
 from detpost.batch.job import RunConfig
 from detpost.evaluate import Truth, evaluate
+from detpost.evaluate.metrics import matching
 from detpost.sweep.grid import expand, parse_grid
 from detpost.sweep.thresholds import best_f1, filter_options
 from detpost.sweep.trials import draw_weights, margins
@@ -92,7 +93,8 @@ def test_best_f1_is_the_best_of_all_thresholds_and_filter_keeps_it(tmp_path):
 
     def f1(kept, label):
         score = evaluate(kept, truth)
-        outcomes = score.matches().outcomes[0, score.found.labels == label]
+        own = score.records.take(score.records.labels == label)
+        outcomes = matching.outcomes(own.true_positive, own.ignored)
         positives = score.positives[list(score.classes).index(label)]
         return 2 * (outcomes == 1).sum() / ((outcomes != 2).sum() + positives)
 

@@ -9,10 +9,10 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.options import Number, Options, option
 from detpost.detections import Detections
-from detpost.detections.classes import name_key
+from detpost.detections.classes import in_common_classes
+from detpost.detections.images import common_images, images_of, on_images, pick_ids
 from detpost.evaluate.difference.matches import Matcher
 from detpost.evaluate.geometry import in_one_format
-from detpost.formats import ImageMatcher, Images, pick_ids
 
 
 class Tolerances(Options):
@@ -95,7 +95,7 @@ def diff(
     """
     limits = Tolerances(**given)
     a, b, lone_images = on_common_images(a.numpy().ranked(), b.numpy().ranked(), id_pattern)
-    b = with_common_labels(a, b)
+    a, b = in_common_classes([a, b])
     boxed, posed = (all(getattr(x, key) is not None for x in (a, b)) for key in ("boxes", "poses"))
     if not (boxed or posed):
         raise InputError("diff: one result has only boxes and the other only poses.")
@@ -126,29 +126,16 @@ def on_common_images(
 
     Also the ids of the images with detections that only `a` lists, and that only `b` lists.
     """
-    ids_a, ids_b = (
-        x.image_ids if id_pattern is None else pick_ids(x.image_ids, id_pattern) for x in (a, b)
+    sides = [images_of(x) for x in (a, b)]
+    if id_pattern is not None:
+        sides = [side._replace(ids=pick_ids(side.ids, id_pattern)) for side in sides]
+    common, rows = common_images(sides)
+    ids = common.ids
+    # Two files of one image each, named after the files.
+    if all(len(side.ids) == 1 for side in sides) and any(s.ids.dtype.kind != "i" for s in sides):
+        ids, rows = sides[0].ids, [rows[0], rows[0]]
+    lone_a, lone_b = (
+        side.ids[np.intersect1d(x.image_index, np.flatnonzero(~np.isin(own, other)))].tolist()
+        for x, side, own, other in zip((a, b), sides, rows, rows[::-1], strict=True)
     )
-    rows = ImageMatcher(Images(ids_a, list(map(str, ids_a.tolist())))).find(ids_b)
-    if len(ids_a) == len(ids_b) == 1:  # Two files of one image each, named after the files.
-        rows[:] = 0 if ids_a.dtype.kind != "i" or ids_b.dtype.kind != "i" else rows
-    new = rows < 0
-    lone_a = np.setdiff1d(a.image_index, rows)
-    lone_b = np.intersect1d(b.image_index, np.flatnonzero(new))
-    rows[new] = len(ids_a) + np.arange(new.sum())
-    ids = np.array([*ids_a.tolist(), *ids_b[new].tolist()])
-    a = a.replace(image_ids=ids, image_shape=None, image_extras={})
-    b = b.replace(image_ids=ids, image_shape=None, image_extras={}, image_index=rows[b.image_index])
-    return a, b.ranked(), (ids_a[lone_a].tolist(), ids_b[lone_b].tolist())
-
-
-def with_common_labels(a: Detections, b: Detections) -> Detections:
-    """`b` in the labels of `a`, if both have class names and `a` knows all that `b` uses."""
-    if a.class_names is None or b.class_names is None:
-        return b
-    known = {name_key(name): label for label, name in enumerate(a.class_names.tolist()) if name}
-    used, inverse = np.unique(b.labels, return_inverse=True)
-    in_a, in_b = (list(map(name_key, x.replace(labels=used).label_names())) for x in (a, b))
-    if in_a == in_b or not known.keys() >= set(in_b):
-        return b
-    return b.replace(labels=np.array([known[name] for name in in_b], np.int64)[inverse])
+    return on_images(a, ids, rows[0]), on_images(b, ids, rows[1]), (lone_a, lone_b)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detpost.backend.match import PairingRows, pair_closest
 from detpost.base.arrays import Array
 from detpost.detections import Detections
 from detpost.evaluate.difference.systematic import box_cause, label_cause
-from detpost.evaluate.geometry import corners, enclosing
-from detpost.evaluate.metrics.matching import overlapping_pairs, place_in_group
+from detpost.evaluate.geometry import corners
+from detpost.evaluate.metrics.matching import place_in_group
 
 
 @dataclass
@@ -34,28 +35,13 @@ class Matcher:
     def partners(self, labels_a: Array, labels_b: Array) -> tuple[Array, Array]:
         a, b = self.a, self.b
         groups = _classes([a.image_index, labels_a], [b.image_index, labels_b])
-
-        # Equal rows first: that is all of them as a rule, and many copies of one box would
-        # otherwise make a quadratic number of pairs.
-        columns = [
-            [g, x.scores, *boxes.T] for g, x, boxes in zip(groups, (a, b), self.boxes, strict=True)
-        ]
-        if a.poses is not None and b.poses is not None:
-            columns = [[*columns[0], *a.poses.T], [*columns[1], *b.poses.T]]
-        equal = _kth_with_kth(*_classes(*columns))
-        rest = [np.delete(np.arange(len(x)), rows) for x, rows in zip((a, b), equal, strict=True)]
-
-        # The margin lets boxes without area find each other.
-        margin = max(self.tolerance, 1e-9) * np.array([-3, -3, 3, 3])
+        posed = a.poses is not None and b.poses is not None
         one, other = (
-            (_upright(self.boxes[s][rest[s]]) + margin, groups[s][rest[s]]) for s in (0, 1)
+            PairingRows(own, _outlines(boxes), x.scores, x.poses if posed else None)
+            for own, boxes, x in zip(groups, self.boxes, (a, b), strict=True)
         )
-        pairs = overlapping_pairs(one, other, self.match_iou)
-        i, j = rest[0][pairs.first], rest[1][pairs.second]
-        order = np.argsort(sum(self.distances(i, j).values()), kind="stable")
-        near = _closest_first(i[order], j[order])
-        rows_a, rows_b = (np.concatenate(rows) for rows in zip(equal, near, strict=True))
-        return np.sort(rows_a), rows_b[np.argsort(rows_a)]
+        # The margin lets boxes without area find each other.
+        return pair_closest(one, other, self.match_iou, 3 * max(self.tolerance, 1e-9))
 
     def causes(self) -> list[str]:
         """Pairs are found by overlap, whatever the labels, and where boxes have moved too far for
@@ -81,9 +67,8 @@ class Matcher:
         return causes
 
 
-def _upright(boxes: Array) -> Array:
-    """The box around the corners, so that one that ends before it begins has an area too."""
-    return enclosing(corners(boxes).reshape(-1, 8))
+def _outlines(boxes: Array) -> Array:
+    return boxes if boxes.shape[1] == 4 else corners(boxes).reshape(-1, 8)
 
 
 def _classes(a: list[Array], b: list[Array]) -> list[Array]:
@@ -101,17 +86,6 @@ def _kth_with_kth(a: Array, b: Array) -> tuple[Array, Array]:
     keys = (groups * size + place_in_group(groups) for groups in (a, b))
     _, i, j = np.intersect1d(next(keys), next(keys), assume_unique=True, return_indices=True)
     return np.sort(i), j[np.argsort(i)]
-
-
-def _closest_first(i: Array, j: Array) -> tuple[Array, Array]:
-    """Of pairs sorted by distance, those whose two rows are still free at their turn."""
-    partners: dict[int, int] = {}
-    taken = set()
-    for one, other in zip(i.tolist(), j.tolist(), strict=True):
-        if one not in partners and other not in taken:
-            partners[one] = other
-            taken.add(other)
-    return np.array(list(partners), np.int64), np.array(list(partners.values()), np.int64)
 
 
 def _gap(a: Array, b: Array) -> Array:

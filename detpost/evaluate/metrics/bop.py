@@ -67,7 +67,7 @@ class BopScore(Score):
         labels, self._class, self.positives = np.unique(
             objects.labels, return_inverse=True, return_counts=True
         )
-        self.image_count = len(images)
+        self.image_ids, self.image_count = objects.image_ids[images], len(images)
         self.classes = {n: truth.classes.get(n, str(n)) for n in labels.tolist()}
         self.detections = (detections.labels[:, None] == labels).sum(axis=0)
 
@@ -113,6 +113,11 @@ class BopScore(Score):
     def resampled(self, name: str, weights: Array) -> Array:
         found = np.bincount(self._images, self.hits[name].mean(axis=1))
         return ratio(found @ weights, np.bincount(self._images) @ weights)
+
+    def resampled_by_class(self, name: str, weights: Array) -> Array:
+        own = self._class == np.arange(len(self.classes))[:, None]
+        weights = weights[self._images]
+        return ratio((own * self.hits[name].mean(axis=1)) @ weights, own @ weights)
 
 
 def score(

@@ -8,7 +8,7 @@ from detpost.base.arrays import Array
 from detpost.detections import Detections
 from detpost.evaluate.align import align
 from detpost.evaluate.metrics import protocols
-from detpost.evaluate.metrics.boxes import BoxScore
+from detpost.evaluate.metrics.matching import Comparison, outcomes
 from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
 from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED
 from detpost.evaluate.truth import Truth
@@ -47,12 +47,14 @@ def judge(
     if poses:
         score = PoseScore(detections, truth, None)
         near = score.distances["translation"] <= AUC_LIMIT
-        outcomes = np.full(len(detections), FALSE_ALARM)
-        outcomes[score.estimates[near]] = HIT
-        return MatchStatus(detections, truth, outcomes, np.where(near, HIT, MISS))
-    protocol = protocols.pascal(truth.metric, iou_threshold, None)
-    if truth.metric == "coco":
-        protocol = protocols.coco(None)._replace(thresholds=np.array([iou_threshold]))
-    matches = BoxScore(detections, truth, protocol).matches()
-    fates = np.where(matches.counts, np.where(matches.taken[0], HIT, MISS), IGNORED)
-    return MatchStatus(detections, truth, matches.outcomes[0], fates)
+        status = np.full(len(detections), FALSE_ALARM)
+        status[score.estimates[near]] = HIT
+        return MatchStatus(detections, truth, status, np.where(near, HIT, MISS))
+    protocol = protocols.coco().at(iou_threshold)
+    if truth.metric in ("voc", "dota"):
+        protocol = protocols.pascal(truth.metric, iou_threshold, None)
+    comparison = Comparison(detections, truth, protocol)
+    matches = comparison.matches
+    taken = np.isin(np.arange(len(truth.objects)), matches.object)
+    objects = np.where(comparison.true_rows.flags & 1, IGNORED, np.where(taken, HIT, MISS))
+    return MatchStatus(detections, truth, outcomes(matches.true_positive, matches.ignored), objects)

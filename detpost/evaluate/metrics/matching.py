@@ -1,102 +1,103 @@
-"""Which boxes of two sets overlap, and which of them take each other."""
+"""A result and its truth, as the compiled matcher takes them, and the records that it leaves."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from detpost.backend.match import CROWD, REUSABLE, Overlap, Rows, Scene, box_overlap
 from detpost.base.arrays import Array
-from detpost.evaluate.geometry import enclosing, overlaps
-
-_PAIRS_AT_ONCE = 1 << 20
-
-
-class Pairs(NamedTuple):
-    """Rows of a first and a second set of boxes, with the IoU of each pair."""
-
-    first: Array
-    second: Array
-    iou: Array
-
-    def take(self, rows: Array) -> "Pairs":
-        return Pairs(self.first[rows], self.second[rows], self.iou[rows])
+from detpost.detections import Detections
+from detpost.detections.classes import relabelled, used_labels
+from detpost.detections.geometry import areas
+from detpost.evaluate.geometry import in_one_format
+from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED, SIZES, Protocol
+from detpost.evaluate.truth.truth import Truth
 
 
-def run_starts(values: Array) -> Array:
-    """A mask of the elements that differ from the one before."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
-    return starts
+class MatchRecords(NamedTuple):
+    """All that a score needs of its detections, in 36 bytes each. An image's rows are ranked."""
+
+    images: Array
+    labels: Array
+    scores: Array
+    place: Array
+    true_positive: Array
+    ignored: Array
+    """See `detpost.backend.match.Matches` for the last three."""
+
+    def take(self, rows: Array) -> "MatchRecords":
+        return MatchRecords(*(column[rows] for column in self))
+
+    @staticmethod
+    def concatenate(parts: Sequence["MatchRecords"]) -> "MatchRecords":
+        """Ordered by image, which decides between equal scores."""
+        records = MatchRecords(*map(np.concatenate, zip(*parts, strict=True)))
+        if (records.images[1:] < records.images[:-1]).any():
+            return records.take(np.argsort(records.images, kind="stable"))
+        return records
+
+
+def outcomes(true_positive: Array, ignored: Array, lane: int = 0) -> Array:
+    """HIT, FALSE_ALARM or IGNORED for each row of match records."""
+    bit = np.uint64(1 << lane)
+    return np.where(true_positive & bit, HIT, np.where(ignored & bit, IGNORED, FALSE_ALARM))
+
+
+class Comparison:
+    """`detections` are ranked, and have the images and labels of `truth`."""
+
+    def __init__(self, detections: Detections, truth: Truth, protocol: Protocol) -> None:
+        self.detections, self.truth, self.protocol = detections, truth, protocol
+        objects = truth.objects
+        self.overlap, area, true_area = self._boxes()
+        crowd = truth.flag("iscrowd")
+        optional = crowd | truth.flag("difficult")
+        true_flags = self._outside(objects.row_extras.get("area", true_area))
+        true_flags[optional] = 2**protocol.rules.sizes - 1 + REUSABLE
+        true_flags[crowd] |= CROWD
+
+        own = used_labels(detections.labels)
+        used: Array = np.union1d(own, truth.occupied).astype(np.int64)
+        classes = relabelled(detections.labels, own, used.searchsorted(own).tolist())
+        self.rows = Rows(detections.image_index, classes, self._outside(area))
+        self.true_rows = Rows(objects.image_index, used.searchsorted(objects.labels), true_flags)
+        self.matches = Scene(self.rows, self.true_rows, self.overlap).match(protocol.rules)
+
+    def records(self) -> MatchRecords:
+        detections, matches = self.detections, self.matches
+        return MatchRecords(
+            detections.image_index.astype(np.int32),
+            detections.labels,
+            detections.scores,
+            matches.place,
+            matches.true_positive,
+            matches.ignored,
+        )
+
+    def _boxes(self) -> tuple[Overlap, Array, Array]:
+        objects = self.truth.objects
+        boxes, true_boxes = in_one_format(self.detections.boxes, objects.boxes)
+        in_pixels = boxes.shape[1] == 4 and objects.space != "unit"
+        if self.protocol.one_based and in_pixels:
+            boxes = boxes + np.array([1, 1, 0, 0])
+        overlap = box_overlap(boxes, true_boxes, self.protocol.pixel_offset and in_pixels)
+        return overlap, areas(boxes), areas(true_boxes)
+
+    def _outside(self, area: Array) -> Array:
+        """A bit for each size range that an area is outside of. Sizes need pixels."""
+        rules, flags = self.protocol.rules, np.zeros(len(area), np.uint8)
+        if self.truth.objects.space == "unit":
+            flags += 2**rules.sizes - 2
+        elif not rules.best_only:
+            for bit, (low, high) in zip(range(rules.sizes), SIZES.values(), strict=False):
+                flags |= ((area < low) | (area > high)).view(np.uint8) << bit
+        return flags
 
 
 def place_in_group(groups: Array) -> Array:
     """For each element, the number of earlier ones of its group."""
     order = np.argsort(groups, kind="stable")
-    rows = np.arange(len(groups))
-    places = np.empty_like(rows)
-    places[order] = rows - np.maximum.accumulate(rows * run_starts(groups[order]))
+    ordered, places = groups[order], np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
     return places
-
-
-def overlapping_pairs(
-    first: tuple[Array, Array], second: tuple[Array, Array], least: float, crowd: Array = None
-) -> Pairs:
-    """The pairs of one group with an IoU of at least `least`, which is above 0.
-
-    Each set is (boxes, groups), with boxes of one format. Where the mask `crowd` marks a box of
-    the second set, the overlap is the share of the first box that lies inside it.
-    """
-    parts = [Pairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
-    for a, b in _neighbours(enclosing(first[0]), first[1], enclosing(second[0]), second[1]):
-        iou = overlaps(first[0][a], second[0][b], None if crowd is None else crowd[b])
-        parts.append(Pairs(a, b, iou).take(iou >= least))
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _neighbours(
-    a: Array, a_groups: Array, b: Array, b_groups: Array
-) -> Iterator[tuple[Array, Array]]:
-    """Rows of upright boxes that share a group and may intersect, in chunks of bounded size."""
-    rows = np.flatnonzero(np.isfinite(b).all(axis=1))
-    if not len(a) or not len(rows):
-        return
-    low, high = b[rows, 0].min(), b[rows, 2].max()
-
-    def key(groups: Array, x: Array) -> Array:
-        # One axis for all groups: x fills the half unit after its group's number. Rounding keeps
-        # the order, so it can only add neighbours.
-        return groups + (np.clip(x, low, high) - low) / (2 * max(high - low, 1))
-
-    rows = rows[np.argsort(key(b_groups[rows], b[rows, 0]), kind="stable")]
-    reach = np.maximum.accumulate(key(b_groups[rows], b[rows, 2]))
-    starts: Array = np.searchsorted(reach, key(a_groups, a[:, 0]))
-    stops = np.searchsorted(key(b_groups[rows], b[rows, 0]), key(a_groups, a[:, 2]), "right")
-    counts = np.maximum(stops - starts, 0) * np.isfinite(a[:, 0] + a[:, 2])
-    ends = np.cumsum(counts)
-    cuts = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, ends[-1], _PAIRS_AT_ONCE))
-    for chunk in np.split(np.arange(len(a)), cuts):
-        sizes = counts[chunk]
-        i = np.repeat(chunk, sizes)
-        j = rows[np.arange(len(i)) + np.repeat(starts[chunk] + sizes - np.cumsum(sizes), sizes)]
-        near = (a[i, 1] <= b[j, 3]) & (b[j, 1] <= a[i, 3])
-        yield i[near], j[near]
-
-
-def assign(takers: Array, wanted: Array, shared: Array = None) -> Array:
-    """Greedy matching: in ascending order, each taker gets the first thing it wants that is free.
-
-    The two arrays list wishes, sorted by taker and then by preference. A wish marked in `shared`
-    is for something that is never used up. Returns the positions of the granted wishes.
-
-    All takers ask at once, and a thing turns away everyone after the earliest who has asked for
-    it. That is deferred acceptance, which ends in the greedy matching, usually within 5 rounds.
-    """
-    wishes = np.arange(len(takers))
-    holder = np.full(wanted.max(initial=0) + 1, takers.max(initial=0))
-    while True:
-        asked = wishes[run_starts(takers[wishes])]
-        claims = asked if shared is None else asked[~shared[asked]]
-        np.minimum.at(holder, wanted[claims], takers[claims])
-        if (holder[wanted[claims]] == takers[claims]).all():
-            return asked
-        wishes = wishes[takers[wishes] <= holder[wanted[wishes]]]

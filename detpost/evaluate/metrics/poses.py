@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from detpost.backend import pose_errors
+from detpost.backend.match import Rows, Rules, Scene, listed_overlap
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.detections import Detections
 from detpost.detections.geometry import rotation_matrices
+from detpost.evaluate.metrics.matching import place_in_group
 from detpost.evaluate.metrics.scoring import Score, ratio
 from detpost.evaluate.truth.truth import Truth
 
@@ -40,11 +42,10 @@ class PosePairs(NamedTuple):
 
     rows: Array
     objects: Array
-    turns: Array
-    """The estimate's place among those n."""
     rivals: Array
     """n."""
-    object_count: int
+    groups: tuple[Array, Array]
+    """A number for the image and class of each estimate, and of each object."""
 
     @staticmethod
     def of(detections: Detections, objects: Detections) -> "PosePairs":
@@ -53,37 +54,28 @@ class PosePairs(NamedTuple):
             np.append(detections.labels, objects.labels), return_inverse=True
         )
         groups = np.append(detections.image_index, objects.image_index) * len(labels) + classes
-        own, true = np.split(groups, [len(detections)])
-        order, turns = np.argsort(true, kind="stable"), _places(own)
+        own, true = np.split(np.unique(groups, return_inverse=True)[1], [len(detections)])
+        order, turns = np.argsort(true, kind="stable"), place_in_group(own)
         starts: Array = np.searchsorted(true[order], own)
         sizes = np.searchsorted(true[order], own, "right") - starts
         rows = np.repeat(np.arange(len(own)), np.where(turns < sizes, sizes, 0))
-        return PosePairs(
-            rows, order[starts[rows] + _places(rows)], turns[rows], sizes[rows], len(true)
-        )
+        return PosePairs(rows, order[starts[rows] + place_in_group(rows)], sizes[rows], (own, true))
 
     def match(self, errors: Array, thresholds: Array) -> Array:
         """(objects, thresholds): the pair that takes the object, or -1.
 
         Estimates in turn take the free object with the least error under the threshold.
         """
-        taken = np.full((self.object_count, len(thresholds)), -1)
-        order = np.lexsort((errors, self.rows, self.turns))
-        # The estimates whose turn it is are all of different groups, so they choose at once.
-        for turn in np.split(order, np.flatnonzero(np.diff(self.turns[order])) + 1):
-            free = (errors[turn, None] < thresholds) & (taken[self.objects[turn]] < 0)
-            columns, places = np.nonzero(free.T)
-            pairs = turn[places]
-            first = np.diff(self.rows[pairs] * len(thresholds) + columns, prepend=-1) != 0
-            taken[self.objects[pairs[first]], columns[first]] = pairs[first]
+        own, true = self.groups
+        nearness = listed_overlap(len(own), self.rows, self.objects, -errors)
+        scene = Scene(Rows(0 * own, own), Rows(0 * true, true), nearness)
+        pairs = self.rows * len(true) + self.objects  # ascending
+        taken = np.full((len(true), len(thresholds)), -1)
+        for column, threshold in zip(taken.T, thresholds, strict=True):
+            objects = scene.match(Rules([-threshold], strict=True)).object
+            rows = np.flatnonzero(objects >= 0)
+            column[objects[rows]] = np.searchsorted(pairs, rows * len(true) + objects[rows])
         return taken
-
-
-def _places(groups: Array) -> Array:
-    """For each element, the number of earlier ones of its group."""
-    order, places = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
-    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return places
 
 
 def pose_matrices(poses: Array) -> Array:
@@ -106,6 +98,7 @@ class PoseScore(Score):
     ) -> None:
         objects = truth.objects
         self._images, self.image_count = objects.image_index, objects.image_count
+        self.image_ids = objects.image_ids
         labels, self._class, self.positives = np.unique(
             objects.labels, return_inverse=True, return_counts=True
         )
@@ -155,6 +148,11 @@ class PoseScore(Score):
 
     def resampled(self, name: str, weights: Array) -> Array:
         return self._summary(name, weights[self._images])
+
+    def resampled_by_class(self, name: str, weights: Array) -> Array:
+        weights = weights[self._images]
+        own = (self._class[:, None] == c for c in range(len(self.classes)))
+        return np.array([self._summary(name, weights * rows) for rows in own])
 
 
 def _area_under_accuracy(distances: Array, weights: Array) -> Array:

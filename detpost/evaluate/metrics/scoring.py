@@ -24,6 +24,7 @@ class Score:
     """Those where less is better."""
     classes: dict[int, str]
     """The labels that have true objects, ascending, with their names."""
+    image_ids: Array
     image_count: int
     positives: Array
     """(C,) true objects of each class that count."""
@@ -40,6 +41,10 @@ class Score:
 
     def resampled(self, name: str, weights: Array) -> Array:
         """(R,) the figure on R data sets. In the rth, image b occurs `weights[b, r]` times."""
+        raise NotImplementedError
+
+    def resampled_by_class(self, name: str, weights: Array) -> Array:
+        """(C, R) the same for each class, or NaN."""
         raise NotImplementedError
 
     def figure_name(self, name: str) -> str:
@@ -78,12 +83,3 @@ def ratio(total: Array, count: Array) -> Array:
 def mean_of_defined(values: Array) -> Array:
     """The mean along the first axis, leaving out NaN."""
     return ratio(np.nansum(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0))
-
-
-def weighted_totals(
-    values: Array, groups: Array, images: Array, count: int, weights: Array
-) -> Array:
-    """(count, R) sums of `values` for each group, with each image counted `weights` times."""
-    image_count = len(weights)
-    totals = np.bincount(groups * image_count + images, values, count * image_count)
-    return totals.reshape(count, image_count).astype(np.float32) @ weights
