@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from detpost.base import limits
@@ -16,16 +16,20 @@ def parse_yaml(text: str, source: str, *, lines: bool = True) -> Any:
     """The one document in `text`, or None. Origins are `source` and, if asked for, the line."""
     import yaml
 
-    builder = _Builder(yaml.parse(text, yaml.BaseLoader), source, lines)
+    class Loader(yaml.BaseLoader):
+        DEFAULT_SCALAR_TAG = ""  # so that `!!str 5` differs from `5`
+
+    tree = _Tree(source, lines)
     try:
-        return builder.document()
+        root = yaml.compose(text, Loader)
+        return None if root is None else tree.build(root, 1)[0]
     except yaml.MarkedYAMLError as error:
         begun = error.context_mark and error.context and error.context_mark.line + 1
         context = f" ({error.context}, from line {begun})" if begun and lines else ""
         problem = f"this is not valid YAML: {error.problem}{context}."
         hint = " Indent with spaces." if "\\t" in str(error.problem) else ""
         hint += " It holds no-break spaces; replace them with plain ones." * ("\xa0" in text)
-        raise config_error(builder.place(error.problem_mark), problem + hint) from None
+        raise config_error(tree.place(error.problem_mark), problem + hint) from None
     except yaml.YAMLError:
         raise ConfigError(f"{source}: this is not YAML; it holds control characters.") from None
     except RecursionError:
@@ -41,64 +45,48 @@ def parse_value(text: str, origin: str) -> Any:
     return Written(text.strip(), origin)
 
 
-class _Builder:
-    def __init__(self, events: Iterator[Any], source: str, lines: bool) -> None:
-        self.events, self.source, self.lines = events, source, lines
-        self.values = 0  # An alias counts as all that it stands for.
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
+class _Tree:
+    """Turns PyYAML's nodes into values. An alias is its anchor's node, and is built once."""
 
-    def place(self, mark: Any, text: str = "", **details: Any) -> Written:
+    def __init__(self, source: str, lines: bool) -> None:
+        self.source, self.lines = source, lines
+        self.built: dict[Any, tuple[Any, int, int] | None] = {}
+
+    def place(self, mark: Any) -> Written:
         origin = f"{self.source}, line {mark.line + 1}" if self.lines and mark else self.source
-        return Written(text, origin, **details)
+        return Written("", origin)
 
-    def document(self) -> Any:
-        tree, seen = None, False
-        for event in self.events:
-            if _kind(event) == "DocumentStart":
-                if seen:
-                    problem = "a second YAML document begins here. A config is one document."
-                    raise config_error(self.place(event.start_mark), problem)
-                tree, seen = self.node(next(self.events), 1)[0], True
-        return tree
+    def build(self, node: Any, depth: int) -> tuple[Any, int, int]:
+        """The node's value, and its values and levels with all aliases written out."""
+        place = self.place(node.start_mark)
+        if node not in self.built:
+            self.built[node] = None
+            self.built[node] = self.convert(node, place, depth)
+        if (built := self.built[node]) is None:
+            raise config_error(place, "an alias stands inside the value that it refers to.")
+        _, size, height = built
+        what = f"{place.origin}: it nests {{}} levels deep"
+        limits.NESTING.check(depth + height - 1, what, ConfigError)
+        what = f"{place.origin}: with its aliases written out, it has at least {{}} values"
+        limits.YAML_NODES.check(size, what, ConfigError)
+        return built
 
-    def node(self, event: Any, depth: int) -> tuple[Any, int]:
-        """The value that begins with this event, and how many levels it has."""
-        place, before = self.place(event.start_mark), self.values
-        if _kind(event) == "Alias":
-            if event.anchor not in self.anchors:
-                raise config_error(place, f"*{event.anchor} refers to no finished &{event.anchor}.")
-            value, size, height = self.anchors[event.anchor]
-            self.count(place, size, depth + height - 1)
-            return value, height
-        self.count(place, 1, depth)
-        tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
+    def convert(self, node: Any, place: Written, depth: int) -> tuple[Any, int, int]:
+        tag = node.tag.removeprefix("tag:yaml.org,2002:")
         if tag and tag not in _PLAIN_TAGS:
             raise config_error(place, f"a config holds plain values only. Remove the tag '{tag}'.")
-        if _kind(event) == "Scalar":
-            quoted = bool(event.style) or tag == "str"
-            span = None if quoted else (event.start_mark.index, event.end_mark.index)
-            value, height = Written(event.value, place.origin, quoted, span), 1
-        else:
-            children = []
-            while not _kind(child := next(self.events)).endswith("End"):
-                children.append(self.node(child, depth + 1))
-            value = [item for item, _ in children]
-            height = 1 + max((levels for _, levels in children), default=0)
-            if _kind(event) == "MappingStart":
-                value = _mapping(value, place)
-        if event.anchor:
-            self.anchors[event.anchor] = (value, self.values - before, height)
-        return value, height
-
-    def count(self, place: Written, size: int, depth: int) -> None:
-        self.values += size
-        limits.NESTING.check(depth, f"{place.origin}: it nests {{}} levels deep", ConfigError)
-        what = f"{place.origin}: with its aliases written out, it has at least {{}} values"
-        limits.YAML_NODES.check(self.values, what, ConfigError)
-
-
-def _kind(event: Any) -> str:
-    return type(event).__name__.removesuffix("Event")
+        if node.id == "scalar":
+            quoted = bool(node.style) or tag == "str"
+            span = None if quoted else (node.start_mark.index, node.end_mark.index)
+            return Written(node.value, place.origin, quoted, span), 1, 1
+        nodes = chain.from_iterable(node.value) if node.id == "mapping" else node.value
+        children = [self.build(child, depth + 1) for child in nodes]
+        items = [item for item, _, _ in children]
+        return (
+            _mapping(items, place) if node.id == "mapping" else items,
+            1 + sum(size for _, size, _ in children),
+            1 + max((height for _, _, height in children), default=0),
+        )
 
 
 def _mapping(flat: list[Any], place: Written) -> dict[Written, Any]:

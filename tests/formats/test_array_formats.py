@@ -63,12 +63,13 @@ def test_safetensors_with_bfloat16_and_unaligned_data(tmp_path):
     [
         (struct.pack("<Q", 2**60) + b"{}", "cut short"),
         (safetensors({"a": entry("F32", [2], 0, 8)}, bytes(7)), "cut short"),
-        (safetensors({"a": entry("U8", [2], 0, 2), "b": entry("U8", [2], 0, 2)}, b"12"), "fill"),
-        (safetensors({"a": entry("F32", [2**40], 0, 4)}, bytes(4)), "needs"),
+        (safetensors({"a": entry("U8", [2], 0, 2), "b": entry("U8", [2], 0, 2)}, b"12"), "offset"),
+        (safetensors({"a": entry("F32", [2**40], 0, 4)}, bytes(4)), "damaged"),
         (safetensors({"a": entry("F8_E4M3", [1], 0, 1)}, b"1"), "F8_E4M3"),
-        (safetensors({"a": entry("U8", ["1"], 0, 1)}, b"1"), "entry in the header"),
+        (safetensors({"a": entry("U8", ["1"], 0, 1)}, b"1"), "header"),
+        (safetensors({"a": entry("U8", [1] * 99, 0, 1)}, b"1"), "array 'a'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_safetensors(tmp_path, data, message):
     (tmp_path / "a.safetensors").write_bytes(data)
@@ -104,3 +105,25 @@ def test_bad_pt_files_are_refused_and_never_run(tmp_path):
     with pytest.raises(InputError, match="torch cannot read it"):
         read_arrays(tmp_path / "a.pt")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_newer_pickle_protocol_is_not_called_damage(tmp_path, protocol, zipped):
+    torch = pytest.importorskip("torch")
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
+    torch.save(torch.ones(2), tmp_path / "a.pt", **options)
+    with pytest.raises(InputError, match=f"pickle protocol {protocol}.*without pickle_protocol"):
+        read_arrays(tmp_path / "a.pt")
+
+
+@pytest.mark.parametrize("version", ["1.13.1", "2.5.1+cu121", "2.9.1", "2.10.0a0+git1234"])
+def test_pt_files_are_not_opened_by_a_flawed_torch(tmp_path, monkeypatch, version):
+    torch = pytest.importorskip("torch")
+    torch.save(torch.ones(2), tmp_path / "a.pt")
+    monkeypatch.setattr(torch, "__version__", "2.10.0+cpu")
+    assert lists(read_arrays(tmp_path / "a.pt")) == {"arr_0": [1, 1]}
+    monkeypatch.setattr(torch, "__version__", version)
+    monkeypatch.delattr(torch, "load")
+    with pytest.raises(InputError, match=r"Install torch 2\.10 or later"):
+        read_arrays(tmp_path / "a.pt")

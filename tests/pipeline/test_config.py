@@ -67,7 +67,7 @@ def test_configs_as_people_save_them(read, content):
         (CLEAN.replace("1000", "1,000"), "line 5: the comma in 1,000 is ambiguous"),
         (CLEAN.replace("      ", "    "), "line 3: 'iou_threshold' stands beside the stage"),
         (CLEAN.replace("      ", "\t"), "line 3: .*Indent with spaces"),
-        (CLEAN + "---\n" + CLEAN, "line 6: a second YAML document"),
+        (CLEAN + "---\n" + CLEAN, "line 6: .*another document"),
         (CLEAN + "  - proposals\n", "line 6: .*must be the first stage"),
         (CLEAN + "  - rescale\n", "line 6: rescale: mode is required"),
         (CLEAN + "inputs: {score: s}\n", "line 6: .*Did you mean 'scores'"),
@@ -76,7 +76,7 @@ def test_configs_as_people_save_them(read, content):
         ("stages: [proposals: {post_nms_top_n: 1, max_detections: 2}]", "line 1: .*twice"),
         ("stages: [nms: {iou_threshold: 0.5]", "line 1: this is not valid YAML"),
         ("stages: !!python/name:os.getcwd ''", "line 1: .*plain values only"),
-        ("stages: &a [*a]", "line 1: .*refers to no finished"),
+        ("stages: &a [*a]", "line 1: .*alias stands inside"),
         ("stages: [nms: 0.5]", "line 1: nms: its options must be a mapping"),
         ("stages: {nms: {}}", "line 1: 'stages' must be a list"),
         ("", "a config is a mapping"),
@@ -105,11 +105,19 @@ def test_aliases_that_multiply_are_refused(read):
 
 @pytest.mark.parametrize(
     "content",
-    ["[" * 5000, "\n".join(["a0: &a0 [x]", *(f"a{n + 1}: &a{n + 1} [*a{n}]" for n in range(99))])],
+    [
+        "[" * 100 + "]" * 100,
+        "\n".join(["a0: &a0 [x]", *(f"a{n + 1}: &a{n + 1} [*a{n}]" for n in range(99))]),
+    ],
 )
 def test_deep_nesting_is_refused(read, content):
     with pytest.raises(ConfigError, match="DETPOST_MAX_NESTING"):
         read(content)
+
+
+def test_nesting_past_pythons_stack_is_refused(read):
+    with pytest.raises(ConfigError, match="nested more deeply"):
+        read("[" * 5000)
 
 
 @pytest.mark.parametrize("limit", ["CONFIG_BYTES", "NESTING", "YAML_NODES"])

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,8 @@ from detpost.base.errors import InputError
 from detpost.formats.catalog import ONLY_ARRAY
 
 _PLAIN = (bool, int, float, str)
+_OLDEST_TORCH = "2.10"
+"""Before 2.10, a crafted file can run code despite weights_only: CVE-2025-32434, CVE-2026-24747."""
 
 
 def read(file: BinaryIO) -> dict[str, Array]:
@@ -23,6 +26,12 @@ def read(file: BinaryIO) -> dict[str, Array]:
         import torch
     except ImportError:
         raise InputError("reading .pt files needs torch: pip install 'detpost[torch]'.") from None
+    if torch.torch_version.TorchVersion(torch.__version__) < _OLDEST_TORCH:
+        raise InputError(
+            f"with torch {torch.__version__}, a crafted .pt file can run code even under "
+            f"weights_only (CVE-2026-24747). Install torch {_OLDEST_TORCH} or later, or save the "
+            "arrays as .npz or .safetensors."
+        )
 
     try:
         if zipfile.is_zipfile(file):
@@ -30,12 +39,17 @@ def read(file: BinaryIO) -> dict[str, Array]:
                 size = sum(member.file_size for member in archive.infolist())
             limits.check_inflation(size, file.seek(0, os.SEEK_END))
         file.seek(0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(record=True) as remarks:
+            warnings.simplefilter("always")
             content = torch.load(file, map_location="cpu", weights_only=True)
     except (InputError, MemoryError):
         raise
     except pickle.UnpicklingError:
+        if protocol := re.search(r"pickle protocol ([45])", " ".join(map(str, remarks))):
+            raise InputError(
+                f"it was saved with pickle protocol {protocol[1]}, which torch cannot load safely. "
+                "Call torch.save without pickle_protocol."
+            ) from None
         raise InputError(
             "it is damaged, or holds Python objects other than tensors, which are never loaded. "
             "Save a dict of output tensors, not a model or NumPy arrays."

@@ -1,19 +1,15 @@
-"""safetensors: the length of a JSON header, the header, then little-endian values.
-
-Read here because the package of that name cannot give NumPy a bfloat16.
-"""
+"""safetensors files. The package gives each tensor's bytes, since NumPy has no bfloat16."""
 
 from typing import Any, BinaryIO
 
 import numpy as np
+from safetensors import SafetensorError, deserialize
 
 from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.npz.npy import check_size
-from detpost.base.text import decode_text, parse_json
-from detpost.formats.arrays.npy import read_whole
-from detpost.formats.text.numbers import shown
+from detpost.base.text import read_bytes
 
 _TYPES = {
     "BOOL": "?",
@@ -24,50 +20,29 @@ _TYPES = {
 
 
 def read(file: BinaryIO) -> dict[str, Array]:
-    """bfloat16 is widened to float32, which is exact."""
-    whole = read_whole(file)
-    start = 8 + int.from_bytes(whole[:8].tobytes(), "little")
-    if start > len(whole) or whole[8:9].tobytes() != b"{":
-        raise InputError("it is not a .safetensors file, or is cut short.")
-    limits.TEXT_BYTES.check(start, "its header has {} bytes")
-    header = parse_json(decode_text(whole[8:start].tobytes()))
-    header.pop("__metadata__", None)
-    limits.ARRAY_COUNT.check(len(header), "it has {} arrays")
-    spans = sorted((_span(name, entry), name) for name, entry in header.items())
-    bounds = [0, *(bound for span, _ in spans for bound in span), len(whole) - start]
-    if bounds[::2] != bounds[1::2] or bounds != sorted(bounds):
-        raise InputError("its tensors do not fill it exactly: it is damaged or cut short.")
+    """The arrays in the order of their names. bfloat16 is widened to float32, which is exact."""
+    try:
+        tensors = dict(deserialize(read_bytes(file, limits.ARRAY_BYTES)))
+    except SafetensorError as error:
+        reason = str(error).removeprefix("Error while deserializing: ")[:120]
+        raise InputError(f"it is damaged, cut short or no .safetensors file ({reason}).") from None
+    limits.ARRAY_COUNT.check(len(tensors), "it has {} arrays")
     arrays = {}
-    for (begin, end), name in spans:
+    for name in sorted(tensors):
         try:
-            arrays[name] = _array(header[name], whole[start + begin : start + end])
+            arrays[name] = _array(tensors[name])
         except InputError as error:
             raise InputError(f"array {name!r}: {error}") from None
     return arrays
 
 
-def _span(name: str, entry: Any) -> list[int]:
-    if not (
-        isinstance(entry, dict)
-        and _is_integers(entry.get("shape"))
-        and _is_integers(entry.get("data_offsets"))
-        and len(entry["data_offsets"]) == 2
-    ):
-        raise InputError(f"array {name!r}: its entry in the header is damaged.")
-    return list(entry["data_offsets"])
-
-
-def _is_integers(value: Any) -> bool:
-    return isinstance(value, list) and all(type(item) is int for item in value)
-
-
-def _array(entry: dict[str, Any], data: Array) -> Array:
-    kind = str(entry.get("dtype"))
+def _array(tensor: dict[str, Any]) -> Array:
+    kind, shape = tensor["dtype"], tuple(tensor["shape"])
     if kind not in _TYPES:
-        raise InputError(f"its type {shown(kind)} cannot be read. Save it as float16 or float32.")
-    dtype, shape = np.dtype(_TYPES[kind]), tuple(entry["shape"])
-    check_size(shape, dtype.itemsize, len(data))
-    array = data.view(dtype)
+        raise InputError(f"its type {kind} cannot be read. Save it as float16 or float32.")
+    dtype = np.dtype(_TYPES[kind])
+    check_size(shape, dtype.itemsize, len(tensor["data"]))
+    array = np.frombuffer(tensor["data"], dtype)
     if kind == "BF16":
         array = np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
-    return (array if array.flags.aligned else array.copy()).reshape(shape)
+    return array.reshape(shape)
