@@ -1,7 +1,9 @@
 """What this machine offers: SIMD levels, CPU threads and GPUs."""
 
+import math
 import os
 import re
+from contextlib import suppress
 from functools import cache
 
 from detpost.backend.extension import native
@@ -29,9 +31,26 @@ def set_simd_level(level: str) -> None:
     native.set_simd_level(levels.index(level))
 
 
+def cpu_quota(cgroup: str = "/sys/fs/cgroup") -> int | None:
+    """The cores' worth of time that a container grants, rounded up. None if it sets no limit.
+
+    The standard library does not know it, and joblib, which does, is slow to import.
+    """
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1
+        with suppress(OSError, ValueError):  # No limit is "max" in v2, and -1 in v1.
+            words = []
+            for name in names:
+                with open(f"{cgroup}/{name}") as file:  # noqa: PTH123 (pathlib is slow to import)
+                    words += file.read().split()
+            quota, period = map(int, words)
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
+
+
 @cache
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota() or cores or 1)
 
 
 def get_threads() -> int:
@@ -39,7 +58,7 @@ def get_threads() -> int:
 
 
 def set_threads(count: int | None) -> None:
-    """Bound the CPU threads of each call. None, the default, allows one for each core."""
+    """Bound the CPU threads of each call. None, the default, allows one for each usable core."""
     global _threads
     if count is not None and (not isinstance(count, int) or not 1 <= count < 2**31):
         raise ConfigError(f"threads must be a whole number of at least 1, or None; got {count!r}.")
