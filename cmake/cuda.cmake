@@ -25,12 +25,8 @@ elseif(NOT DETPOST_CUDA)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi -L RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
-  if(no_gpu)
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)  # newer GPUs compile the PTX of the last
-  else()
-    set(CMAKE_CUDA_ARCHITECTURES native)
-  endif()
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)  # newer GPUs compile the PTX of the last
+  set(for_local_gpus TRUE)
 endif()
 
 set(CMAKE_CUDA_STANDARD 17)
@@ -41,3 +37,12 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.0)
   message(FATAL_ERROR "detpost needs CUDA 12 or later and found ${CMAKE_CUDA_COMPILER_VERSION}. "
     "Set DETPOST_CUDA=pypi to fetch a compiler, or DETPOST_CUDA=off to build for the CPU only.")
 endif()
+
+if(for_local_gpus)
+  include(${CMAKE_CURRENT_LIST_DIR}/local_gpus.cmake)
+  local_architectures("${CMAKE_CUDA_COMPILER}" local)
+  if(local)
+    set(CMAKE_CUDA_ARCHITECTURES ${local})
+  endif()
+endif()
+message(STATUS "detpost: building for the GPU architectures ${CMAKE_CUDA_ARCHITECTURES}")
