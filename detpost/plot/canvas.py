@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,8 @@ class Canvas:
         self._zoom = np.array(self._ink.size) / extent
         self._unit = fine * float(np.clip(max(photograph.size) / 900, 1, 2))
         self._font = ImageFont.load_default(round(12 * self._unit))
-        self._tags: list[tuple[float, float, float, float]] = []
+        self._written = np.zeros(self._ink.size, bool)  # indexed by x, y
+        self._text_width = cache(self._font.getlength)
 
     def _pixels(self, points: Array) -> list[tuple[float, float]]:
         # Pillow takes time in proportion to a line's length, even outside the picture.
@@ -73,8 +75,7 @@ class Canvas:
         left = max(min(x - self._unit, self._ink.width - width), 0)
         for wanted in (top - height, top, bottom - height, bottom):
             y = max(min(wanted, self._ink.height - height), 0)
-            right, under = left + width, y + height
-            if not any(left < c and a < right and y < d and b < under for a, b, c, d in self._tags):
+            if not self._area(left, y, width, height).any():
                 self._write(left, y, text, colour)
                 return
 
@@ -87,12 +88,16 @@ class Canvas:
             left += width
 
     def _tag_size(self, text: str) -> tuple[float, float]:
-        return self._font.getlength(" ".join(text.split())) + 6 * self._unit, 15 * self._unit
+        return self._text_width(" ".join(text.split())) + 6 * self._unit, 15 * self._unit
+
+    def _area(self, left: float, top: float, width: float, height: float) -> Array:
+        """Whether each pixel of a rectangle has a tag on it."""
+        return self._written[round(left) : round(left + width), round(top) : round(top + height)]
 
     def _write(self, left: float, top: float, text: str, colour: Colour) -> None:
         width, height = self._tag_size(text)
-        self._tags.append((left, top, left + width, top + height))
-        self._pen.rectangle(self._tags[-1], colour)
+        self._area(left, top, width, height)[:] = True
+        self._pen.rectangle((left, top, left + width, top + height), colour)
         middle = (left + width / 2, top + height / 2)
         self._pen.text(middle, " ".join(text.split()), "black", self._font, anchor="mm")
 
