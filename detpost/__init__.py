@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from detpost.dumping import dump
     from detpost.ops.heads.box_head import box_head
     from detpost.ops.heads.detr import detr
+    from detpost.ops.heads.end_to_end import end_to_end
     from detpost.ops.heads.fcos import fcos
     from detpost.ops.heads.proposals import proposals
     from detpost.ops.heads.retinanet import retinanet
@@ -54,6 +55,7 @@ _HOMES = {
     "fcos": "ops.heads.fcos",
     "box_head": "ops.heads.box_head",
     "detr": "ops.heads.detr",
+    "end_to_end": "ops.heads.end_to_end",
     "filter": "ops.transforms.filter",
 }
 
@@ -71,6 +73,7 @@ __all__ = [
     "compat",
     "detr",
     "dump",
+    "end_to_end",
     "explain",
     "fcos",
     "filter",

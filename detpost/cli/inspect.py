@@ -61,7 +61,8 @@ def command(
     shown = [source for group in groups for source in (group if every else group[:1])]
     for position, source in enumerate(shown[:1] if output == "-" else shown):
         arrays, is_truth = _read(source.path)
-        found = None if is_truth else recognise(arrays, common)
+        rejected: list[str] = []
+        found = None if is_truth else recognise(arrays, common, rejected=rejected)
         if output != "-":
             facts = {name: _facts(array) for name, array in arrays.items()}
             if as_json:
@@ -69,7 +70,7 @@ def command(
             else:
                 click.echo("\n" * (position > 0) + printable(source.label))
                 _print_arrays(facts)
-                _print_recognition(found, is_truth)
+                _print_recognition(found, is_truth, rejected)
         if output is not None and position == 0:
             _write(found, source.label, output)
     if hidden := sum(map(len, groups)) - len(shown):
@@ -128,10 +129,12 @@ def _print_arrays(facts: dict[str, Any]) -> None:
     print_table(names[:width], [list(map(str, row[:width])) for row in rows])
 
 
-def _print_recognition(found: Recognition | None, is_truth: bool) -> None:
+def _print_recognition(found: Recognition | None, is_truth: bool, rejected: list[str]) -> None:
     if found is None:
-        kind = "ground truth, for `detpost eval --gt`" if is_truth else "no head that detpost knows"
-        click.echo(f"\nThis looks like {kind}.")
+        truth = "This looks like ground truth, for `detpost eval --gt`."
+        click.echo(f"\n{truth if is_truth else 'The head is unknown: no guess fits these arrays.'}")
+        for reason in rejected:
+            click.echo(textwrap.fill(printable(reason), 100, subsequent_indent="  "))
         return
     click.echo(f"\nThis looks like {found.summary}, for the stage {found.stage}.")
     for guess in found.guesses:

@@ -17,6 +17,7 @@ _NAME_HINTS = {
     "deltas": "delta|reg|loc|box",
     "scores": "score|cls|class|conf|prob|logit|object",
     "labels": "label|class|categor",
+    "num_dets": "(num|valid)_?(det|box)|(det|box).*(num|count)|^(count|num)s?$",
     "proposals": "proposal|roi",
 }
 

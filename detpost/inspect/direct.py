@@ -125,6 +125,8 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
     logs = (sizes < 0).mean() > 0.01 or (np.median(centres) < 2 and np.median(sizes) > 1)
     if not scores and (table[:, 4] < 0).mean() < 0.5:
         return None
+    if (table[:, :2] < 0).mean() > 0.1 and not (logs and scores):
+        return None  # offsets from anchors, of some other head
 
     match = Match("yolo", "a YOLO export", {"pred": name})
     others = len(is_score) - scores if scores else 0
@@ -138,7 +140,7 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
     elif others == 1 or (not others and channels_first and last_is_dense):
         match.guess("variant is obb: the last channel looks like an angle.", variant="obb")
         others = 0
-    elif channels_first or table.shape[1] == 84:
+    elif channels_first or _lacks_objectness(table[:, 4 : 4 + scores], table.shape[1]):
         match.guess("variant is v8: the classes follow the box directly.", variant="v8")
     else:
         match.guess("variant is v5: an objectness comes before the classes.", variant="v5")
@@ -154,3 +156,11 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
         match.guess("the boxes look like fractions of the input. rescale needs them in pixels.")
     match.guess_activation(table[:, 4:5], "sigmoid")
     return match
+
+
+def _lacks_objectness(scores: Array, channels: int) -> bool:
+    """An objectness is high together with a class. Without one, a row has one high score or none."""
+    if channels in (5, 84) or scores.shape[1] == 1:
+        return True
+    high = scores > 0.25
+    return bool(0 < high.any(axis=1).mean() < 0.5 and not (high[:, 0] & high[:, 1:].any(1)).any())

@@ -1,15 +1,16 @@
 """Which head an input's arrays look like, and a config for them that owns up to its guesses."""
 
+import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import yaml
 
 from detpost.base.errors import DetpostError
+from detpost.base.formatting import listing
 from detpost.detections import is_result
-from detpost.inspect import anchored as anchored
-from detpost.inspect import direct as direct
+from detpost.inspect import anchored, direct, finished
 from detpost.inspect.clues import Match
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import ALIASES, DESCRIPTIONS, stage_names
@@ -18,6 +19,8 @@ from detpost.pipeline.pipeline import Pipeline
 # From the heads that need most to fit, to those that need least.
 _RECOGNISERS = (
     direct.hough,
+    finished.counted_rows,
+    finished.whole_rows,
     anchored.ssd,
     anchored.box_head,
     direct.detr,
@@ -69,34 +72,82 @@ def config_text(config: Mapping[str, Any], notes: Sequence[str]) -> str:
 
 
 def recognise(
-    arrays: Arrays, common: Arrays | None = None, rescale: str | None = None
+    arrays: Arrays,
+    common: Arrays | None = None,
+    rescale: str | None = None,
+    rejected: list[str] | None = None,
 ) -> Recognition | None:
-    """None if the NumPy arrays look like no head. `rescale` is that stage's mode, if known."""
+    """None if the NumPy arrays fit no head. `rescale` is that stage's mode, if known.
+
+    `rejected` gets a sentence for each head that they looked like, and that failed its trial.
+    """
     known = {**(common or {}), **arrays}
-    match = _match(known)
-    if match is None:
-        return None
-    config: dict[str, Any] = {"stages": [{match.stage: match.options}]}
-    detections = problem = None
-    try:
-        if not is_result(known):
-            config = _config(match, arrays, known, rescale)
-        detections = len(Pipeline.from_dict(config)(known, device="cpu"))
-    except DetpostError as error:
-        problem = str(error)
-    return Recognition(match.stage, match.summary, config, match.guesses, detections, problem)
+    for match in _matches(known):
+        config: dict[str, Any] = {"stages": [{match.stage: match.options}]}
+        detections = problem = None
+        if (misfit := _unread_outputs(match, arrays)) is None:
+            try:
+                if not is_result(known):
+                    config = _config(match, arrays, known, rescale)
+                detections = len(Pipeline.from_dict(config)(known, device="cpu"))
+            except DetpostError as error:
+                problem, misfit = str(error), _refusal(match, known)
+        if misfit is None:
+            stage, summary = match.stage, match.summary
+            return Recognition(stage, summary, config, match.guesses, detections, problem)
+        if rejected is not None:
+            rejected.append(f"As {match.summary}: {misfit}")
+    return None
 
 
-def _match(known: Arrays) -> Match | None:
+def _matches(known: Arrays) -> Iterator[Match]:
     if is_result(known):
-        return Match("filter", "a finished result", {}, {"score_threshold": None})
+        yield Match("filter", "a finished result", {}, {"score_threshold": None})
+        return
     numbers = {
         name: array
         for name, array in known.items()
         if array.dtype.kind in "iuf" and array.size and name not in _DESCRIBING
     }
-    matches = (recogniser(numbers, known) for recogniser in _RECOGNISERS)
-    return next((match for match in matches if match is not None), None)
+    yield from filter(None, (recogniser(numbers, known) for recogniser in _RECOGNISERS))
+
+
+def _unread_outputs(match: Match, arrays: Arrays) -> str | None:
+    """A head is not the one if it leaves out arrays shaped like those that it reads.
+
+    They would be further levels, or further parts of each row. Decoded rows may carry anything,
+    and arrays under the stage's own names need no such proof.
+    """
+    if all(ALIASES.get(name, name) == role for role, name in match.inputs.items()):
+        return None
+    read = [arrays[name].shape for name in match.inputs.values() if name in arrays]
+
+    def is_alike(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
+        if shape[:-1] == other[:-1]:
+            return match.stage not in ("nms", "end_to_end")
+        return len(shape) == len(other) and (shape[-1] == other[-1] or shape[1] == other[1])
+
+    unread = [
+        name
+        for name, array in arrays.items()
+        if name not in (*match.inputs.values(), *_DESCRIBING, "variances", "depth_map")
+        if array.ndim > 2 and array.size > 64 and any(is_alike(array.shape, s) for s in read)
+    ]
+    return f"that would leave {listing(unread, 4)} unread." if unread else None
+
+
+def _refusal(match: Match, known: Arrays) -> str | None:
+    """Why the head itself fails. None if it runs, or only lacks an array that can be supplied."""
+    if is_result(known):
+        return None
+    try:
+        bound = Pipeline([{match.stage: match.options}], inputs=match.inputs).bind(known)
+        present = {re.sub(r"_\d+$", "", name) for name in bound.arrays}
+        if bound.head is not None and present.issuperset(bound.head.required):
+            bound.head.detect(bound.arrays, "cpu")
+    except DetpostError as error:
+        return str(error)
+    return None
 
 
 def _config(match: Match, arrays: Arrays, known: Arrays, rescale: str | None) -> dict[str, Any]:

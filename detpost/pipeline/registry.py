@@ -15,6 +15,7 @@ STAGES = {
     "fcos": "detpost.ops.heads.fcos:Fcos",
     "box_head": "detpost.ops.heads.box_head:BoxHead",
     "detr": "detpost.ops.heads.detr:Detr",
+    "end_to_end": "detpost.ops.heads.end_to_end:EndToEnd",
     "hough": "detpost.ops.poses.hough:Hough",
     "filter": "detpost.ops.transforms.filter:Filter",
     "rescale": "detpost.ops.transforms.rescale:Rescale",

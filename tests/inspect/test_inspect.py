@@ -65,6 +65,7 @@ def made_inputs():
         return dict(zip([*names, "image_shape"], arrays_for(name), strict=True))
 
     corners, score = boxes(rng, 1, 300), uniform(rng, 1, 300, 1)
+    labels, one_hot = (score * 9).round(), np.eye(30, 7)[rng.integers(30, size=(1, 300))] * score
     offsets = uniform(rng, 1, 336, 2)  # a 128-pixel YOLOX on large objects: no log is negative
     radians = rotated(rng, 50) / [1, 1, 1, 1, 60]
     sizes = np.c_[uniform(rng, 50, 2) * 99, uniform(rng, 50, 2) * 9]
@@ -76,7 +77,10 @@ def made_inputs():
         (transposed(xywh, rare), "yolo", {"variant": "v8"}),
         (transposed(xywh, rare, normal(rng, 1, 300, 32)), "yolo", {"class_count": 10}),
         (transposed(xywh, rare, score * 3 - 0.7), "yolo", {"variant": "obb"}),
-        (table(corners, score, (score * 9).round()), "nms", {"box_format": "xyxy"}),
+        (table(xywh, one_hot), "yolo", {"variant": "v8", "channels_first": False}),
+        (table(xywh, one_hot[..., :1]), "yolo", {"variant": "v8", "channels_first": False}),
+        ({"dets": np.c_[corners[0], score[0], labels[0]]}, "nms", {"box_format": "xyxy"}),
+        (table(corners, score, labels), "end_to_end", {}),
         ({"boxes": corners, "conf": rare}, "nms", {"box_format": "xyxy"}),
         ({"bbox": sizes, "score": uniform(rng, 50)}, "nms", {"box_format": "xywh"}),
         ({"boxes": radians, "scores": uniform(rng, 50)}, "nms", {"angle": "cw_radians"}),
@@ -93,6 +97,49 @@ def test_each_family_is_recognised(arrays, stage, options):
     found = recognise(arrays)
     assert (found.stage, found.problem) == (stage, None) and found.detections
     assert options.items() <= found.config["stages"][0][stage].items()
+
+
+ROWS = {"box": [[5, 6, 50, 70], [90, 20, 140, 60]], "score": [[0.9], [0.4]], "label": [[3], [0]]}
+
+
+@pytest.mark.parametrize(
+    ("order", "padding", "axes"),
+    [
+        ("box score label", 0, 3),
+        ("box score label", 0, 2),
+        ("label score box", -1, 3),
+        ("image box label score", None, 2),
+        ("image label score box", -1, 4),
+    ],
+)
+def test_finished_rows_are_read_in_their_order_without_padding(order, padding, axes):
+    rows = np.hstack([{**ROWS, "image": [[0], [0]]}[part] for part in order.split()])
+    if padding is not None:
+        rows = np.pad(rows, [(0, 98), (0, 0)], constant_values=padding)
+    arrays = {"output": np.array(rows, np.float32, ndmin=axes)}
+    found = detpost.Pipeline.from_dict(recognise(arrays).config)(arrays)
+    assert (found.boxes.tolist(), found.labels.tolist()) == (ROWS["box"], [3, 0])
+
+
+@pytest.mark.parametrize("names", [["num_dets", "det_boxes", "det_classes", "det_scores"], "abcd"])
+def test_rows_past_their_count_are_left_out(names):
+    parts = [np.float32([ROWS[part]] * 2) for part in ("box", "label", "score")]
+    values = np.int32([[2], [1]]), parts[0], parts[1][..., 0], parts[2][..., 0]
+    arrays = dict(zip(names, values, strict=True))
+    found = detpost.Pipeline.from_dict(recognise(arrays).config)(arrays)
+    assert (found.image_index.tolist(), found.labels.tolist()) == ([0, 0, 1], [3, 0, 3])
+
+
+def test_a_head_that_does_not_fit_is_not_named(tmp_path):
+    rng = np.random.default_rng(0)
+    levels = {f"cls{n}": uniform(rng, 1, n, 20) for n in (400, 100)}
+    levels |= {f"dis{n}": normal(rng, 1, n, 28) for n in (400, 100)}
+    offsets = {"a": normal(rng, 1, 896, 16) * 9, "b": normal(rng, 1, 896, 1) - 9}
+    cells = {"out": np.concatenate([normal(rng, 1, 500, 4) / 9, uniform(rng, 1, 500, 6)], -1)}
+    assert [recognise(arrays) for arrays in (levels, offsets, cells)] == [None] * 3
+    np.savez(tmp_path / "a.npz", **cells)
+    printed = invoke("inspect", tmp_path / "a.npz").stdout
+    assert "unknown" in printed and "500 rows" in printed
 
 
 def test_a_letterbox_is_not_guessed_from_nothing(sample_data):
@@ -123,7 +170,7 @@ def test_arrays_are_listed_with_their_finite_range(tmp_path):
     np.savez(tmp_path / "odd.npz", **arrays)
     lines = [line.split() for line in invoke("inspect", tmp_path / "odd.npz").stdout.splitlines()]
     assert lines[2] == ["a\\x1b[2J", "(1,", "4)", "float16", "-2", "3.5", "2"]
-    assert lines[3] == ["b", "(1,)", "text", "0"] and "no" in lines[-1]
+    assert lines[3] == ["b", "(1,)", "text", "0"] and "unknown:" in lines[-1]
     done = invoke("inspect", tmp_path / "odd.npz", "-o", tmp_path / "c.yaml", status=1)
     assert "no config" in done.stderr and not (tmp_path / "c.yaml").exists()
 
