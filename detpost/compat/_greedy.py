@@ -3,9 +3,21 @@
 from typing import Any
 
 from detpost.base.arrays import Array
+from detpost.base.errors import InputError
 from detpost.ops.suppression.nms import nms
+
+
+class OperatorError(InputError, RuntimeError):
+    """Bad input, for callers who catch the RuntimeError that a torch operator raises."""
 
 
 def kept(boxes: Array, scores: Array, labels: Array, iou_threshold: float, **options: Any) -> Array:
     """They take any threshold above 1, and a NumPy scalar or a tensor in place of a number."""
-    return nms(boxes, scores, min(float(iou_threshold), 1.0), labels=labels, **options)
+    boxes, scores = (
+        each.dequantize() if getattr(each, "is_quantized", False) else each
+        for each in (boxes, scores)
+    )
+    try:
+        return nms(boxes, scores, min(float(iou_threshold), 1.0), labels=labels, **options)
+    except InputError as error:
+        raise OperatorError(*error.args) from None

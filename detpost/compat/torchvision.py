@@ -30,6 +30,8 @@ def nms(boxes: Array, scores: Array, iou_threshold: float) -> Array:
 
 def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: float) -> Array:
     """As `nms`, but only boxes with the same value in `idxs` suppress each other."""
+    if 0 in getattr(boxes, "shape", ()):  # torchvision then looks at no other argument
+        return full((0,), 0, "int64", boxes)
     return kept(boxes, scores, idxs, iou_threshold, box_format="xyxy")
 
 
