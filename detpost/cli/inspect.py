@@ -3,6 +3,7 @@
 import json
 import os
 import textwrap
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ import numpy as np
 from detpost.base.arrays import Array
 from detpost.base.errors import DetpostError, InputError
 from detpost.base.files import atomic_output
-from detpost.base.text import encode_text
+from detpost.base.text import encode_text, plain_name
 from detpost.batch.inputs import expand_inputs, read_common
 from detpost.batch.outputs import protect_inputs
 from detpost.cli.errors import printable, say
@@ -78,21 +79,21 @@ def command(
 
 
 def _read(path: str) -> tuple[dict[str, Array], bool]:
-    """The arrays, and whether they are ground truth."""
+    """The arrays, and whether they are ground truth: labels that `eval` reads, without scores."""
+    failure = None
     try:
         arrays = read_arrays(path)
     except InputError as error:
-        if not (os.path.isdir(path) or path.lower().endswith((".txt", ".json", ".xml"))):
-            raise
+        arrays, failure = {"scores": np.ones(0)}, error
+    is_text = os.path.isdir(path) or plain_name(path).lower().endswith((".txt", ".json", ".xml"))
+    if is_text and np.all(arrays.get("scores", 0) == 1):
         from detpost.evaluate import read_truth
 
-        try:
+        with suppress(DetpostError):
             return read_truth(path).objects.to_arrays(), True
-        except DetpostError:
-            raise error from None
-    # A COCO data set lists its images, and its annotations have no scores.
-    data_set = path.lower().endswith(".json") and "image_shape" in arrays
-    return arrays, data_set and bool(np.all(arrays.get("scores") == 1))
+    if failure is not None:
+        raise failure
+    return arrays, False
 
 
 def _facts(array: Array) -> dict[str, Any]:

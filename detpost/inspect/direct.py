@@ -159,7 +159,7 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
 
 
 def _lacks_objectness(scores: Array, channels: int) -> bool:
-    """An objectness is high together with a class. Without one, a row has one high score or none."""
+    """An objectness is high along with a class. Without one, a row has at most one high score."""
     if channels in (5, 84) or scores.shape[1] == 1:
         return True
     high = scores > 0.25

@@ -120,7 +120,8 @@ def _unread_outputs(match: Match, arrays: Arrays) -> str | None:
     """
     if all(ALIASES.get(name, name) == role for role, name in match.inputs.items()):
         return None
-    read = [arrays[name].shape for name in match.inputs.values() if name in arrays]
+    large = {name: array.shape for name, array in arrays.items() if array.size > 64}
+    read = [large[name] for name in match.inputs.values() if name in large]
 
     def is_alike(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
         if shape[:-1] == other[:-1]:
@@ -129,9 +130,9 @@ def _unread_outputs(match: Match, arrays: Arrays) -> str | None:
 
     unread = [
         name
-        for name, array in arrays.items()
+        for name, shape in large.items()
         if name not in (*match.inputs.values(), *_DESCRIBING, "variances", "depth_map")
-        if array.ndim > 2 and array.size > 64 and any(is_alike(array.shape, s) for s in read)
+        if len(shape) > 2 and any(is_alike(shape, other) for other in read)
     ]
     return f"that would leave {listing(unread, 4)} unread." if unread else None
 

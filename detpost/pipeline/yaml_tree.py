@@ -17,7 +17,7 @@ def parse_yaml(text: str, source: str, *, lines: bool = True) -> Any:
     import yaml
 
     class Loader(yaml.BaseLoader):
-        DEFAULT_SCALAR_TAG = ""  # so that `!!str 5` differs from `5`
+        DEFAULT_SCALAR_TAG = ""  # type: ignore[misc]  # so that `!!str 5` differs from `5`
 
     tree = _Tree(source, lines)
     try:

@@ -21,8 +21,9 @@ _TYPES = {
 
 def read(file: BinaryIO) -> dict[str, Array]:
     """The arrays in the order of their names. bfloat16 is widened to float32, which is exact."""
+    data = read_bytes(file, limits.ARRAY_BYTES)
     try:
-        tensors = dict(deserialize(read_bytes(file, limits.ARRAY_BYTES)))
+        tensors = dict(deserialize(data))  # type: ignore[no-untyped-call]
     except SafetensorError as error:
         reason = str(error).removeprefix("Error while deserializing: ")[:120]
         raise InputError(f"it is damaged, cut short or no .safetensors file ({reason}).") from None
