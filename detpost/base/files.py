@@ -1,6 +1,7 @@
 """Opening files: inputs whose faults name the file, and outputs that appear whole or not at all."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -40,9 +41,10 @@ def writing(name: FilePath) -> Iterator[None]:
 def atomic_output(path: FilePath) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` once the block has ended without an error.
 
-    Missing folders are made. A link is followed, an earlier file's permissions are kept, and a
-    device or a named pipe is written to directly. On Linux the file has no name until it is
-    complete, so even SIGKILL leaves nothing behind; elsewhere that can leave a hidden `.partial`.
+    Missing folders are made, and a link is followed. An earlier file's permissions are kept, and
+    one that is read-only is refused. A device, a named pipe or an open descriptor (/dev/stdout) is
+    written to directly. On Linux the file has no name until it is complete, so even SIGKILL leaves
+    nothing behind; elsewhere that can leave a hidden `.partial`.
     """
     with writing(path):
         target, mode = os.fspath(path), None
@@ -51,10 +53,14 @@ def atomic_output(path: FilePath) -> Iterator[BinaryIO]:
                 target = os.path.realpath(path)
                 own_mode = os.stat(path).st_mode
             mode = own_mode
-        if mode is not None and not stat.S_ISREG(mode):
-            with open(path, "wb") as device:
-                yield device
-            return
+        if mode is not None:
+            descriptor = _descriptor_named(os.fspath(path))
+            if descriptor is not None or not stat.S_ISREG(mode):
+                with open(path if descriptor is None else os.dup(descriptor), "wb") as device:
+                    yield device
+                return
+            if not (mode & 0o222 and os.access(target, os.W_OK)):
+                raise PermissionError("it is read-only")
 
         folder = os.path.dirname(target) or "."
         if mode is None and not os.path.isdir(folder):
@@ -79,6 +85,26 @@ def atomic_output(path: FilePath) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 os.unlink(partial)
             raise
+
+
+def can_seek(file: BinaryIO) -> bool:
+    """Whether the file is at its start, and what is written after a seek lands there."""
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        if fcntl.fcntl(file, fcntl.F_GETFL) & os.O_APPEND:  # As after the shell's >>.
+            return False
+    return file.seekable() and not file.tell() and "a" not in str(getattr(file, "mode", ""))
+
+
+def _descriptor_named(path: str) -> int | None:
+    """Opening /dev/stdout anew would empty a file that the shell is appending to."""
+    while not (match := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]+)", path)):
+        if not os.path.islink(path):
+            return None
+        folder = os.path.dirname(os.path.abspath(path))
+        path = os.path.normpath(os.path.join(os.path.realpath(folder), os.readlink(path)))
+    return int(match[1])
 
 
 def partial_name(folder: FilePath) -> str:

@@ -1,13 +1,13 @@
 """From the INPUT arguments of a command to the inputs that they mean, in a fixed order."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from detpost.base.arrays import Array
-from detpost.base.errors import ConfigError, InputError
+from detpost.base.errors import ConfigError, InputError, warn
 from detpost.base.files import reading
-from detpost.batch.resume import in_run_order
+from detpost.batch.resume import flaws_of_parts, latest_run, stamp
 from detpost.formats import folder_format, read_arrays
 from detpost.formats.catalog import ONLY_ARRAY, input_files, named_format
 from detpost.formats.image_ids import stem_of
@@ -27,15 +27,21 @@ class Source(NamedTuple):
     """Among all inputs of the run."""
     origin: str = ""
     """The folder, pattern or list that named it, or else the folder that it is in."""
+    stamp: str = ""
+    """Of the file before it was read."""
 
 
 def expand_inputs(
-    arguments: Iterable[str], format: str | None = None, beside: Iterable[str] = ()
+    arguments: Sequence[str],
+    format: str | None = None,
+    beside: Iterable[str] = (),
+    strict: bool = False,
 ) -> list[Source]:
     """Arguments keep their order; the files of a folder or glob are sorted by name.
 
     A named file that is missing is listed all the same, and fails when its turn comes. Folders
     and globs pass over the files `beside`, so that anchors.npz may lie among the inputs.
+    Results that are not one complete run of one config get a warning, or if `strict` an error.
     """
     others, paths = {os.path.abspath(path) for path in beside}, []
     origins = []
@@ -48,6 +54,10 @@ def expand_inputs(
         raise InputError("there are no inputs, apart from the files of --with and --images.")
     if paths.count(STANDARD_INPUT) > 1:
         raise ConfigError("standard input (-) can be read only once.")
+    for flaw in _flaws(paths, set(arguments)):
+        if strict:
+            raise InputError(flaw)
+        warn(flaw)
     return list(map(_source, paths, range(len(paths)), origins))
 
 
@@ -66,10 +76,22 @@ def read_common(paths: Iterable[str]) -> dict[str, Array]:
 
 def _source(path: str, position: int, origin: str) -> Source:
     try:
-        size = os.path.getsize(path)
+        status = os.stat(path)
+        size, stamped = status.st_size, stamp(status)
     except (OSError, ValueError):
-        size = 0
-    return Source(path, str(display_name(path)), stem_of(path), size, position, origin)
+        size, stamped = 0, ""
+    return Source(path, str(display_name(path)), stem_of(path), size, position, origin, stamped)
+
+
+def _flaws(paths: list[str], named: set[str]) -> Iterator[str]:
+    """Of each folder that is merged, as a whole or in part. One file that is named is no merge."""
+    folders: dict[str, dict[str, None]] = {}
+    for path in paths:
+        folder, _, name = path.rpartition(os.sep)
+        folders.setdefault(folder, {})[name] = None
+    for folder, names in folders.items():
+        if len(names) > 1 or os.path.join(folder, *names) not in named:
+            yield from flaws_of_parts(folder, names)
 
 
 def _expand(argument: str, format: str | None, *, listed: bool = False) -> Iterator[str]:
@@ -82,7 +104,7 @@ def _expand(argument: str, format: str | None, *, listed: bool = False) -> Itera
     elif argument.startswith("@") and not listed:
         for line in _list_file(argument[1:]):
             yield from _expand(line, format, listed=True)
-    elif any(mark in argument for mark in "*?["):
+    elif _is_pattern(argument):
         from glob import glob
 
         matches = sorted(glob(os.path.expanduser(argument), recursive=True))
@@ -96,6 +118,8 @@ def _expand(argument: str, format: str | None, *, listed: bool = False) -> Itera
 
 def _list_file(path: str) -> list[str]:
     """One path or glob on each line: relative to the working folder, or else to the list."""
+    from glob import escape, iglob
+
     from detpost.base.text import read_text
 
     with reading(path):
@@ -103,13 +127,21 @@ def _list_file(path: str) -> list[str]:
         lines = [line for line in lines if line and (line[0] != "#" or os.path.exists(line))]
         if not lines:
             raise InputError("the list names no inputs.")
-    paths = []
+    folder, paths = os.path.dirname(path), []
     for line in lines:
         if len(line) > 2 and line[0] == line[-1] == '"' and not os.path.exists(line):
             line = line[1:-1]
-        beside = os.path.join(os.path.dirname(path), line)
-        paths.append(beside if not os.path.exists(line) and os.path.exists(beside) else line)
+        readings = [line, os.path.join(folder, line)]
+        found = next(filter(os.path.lexists, readings), None)
+        if found is None and _is_pattern(line):
+            patterns = [os.path.expanduser(line), os.path.join(escape(folder), line)]
+            found = next((p for p in patterns if next(iglob(p, recursive=True), None)), None)
+        paths.append(found or line)
     return paths
+
+
+def _is_pattern(argument: str) -> bool:
+    return any(mark in argument for mark in "*?[")
 
 
 def _folder(folder: str, format: str | None) -> list[str]:
@@ -129,4 +161,5 @@ def _folder(folder: str, format: str | None) -> list[str]:
             f"{folder}: there are no inputs directly in this folder. For those further down, "
             f"pass a pattern such as '{os.path.join(folder, '**', '*.npz')}'."
         )
-    return in_run_order(folder, paths)
+    places = {name: place for place, name in enumerate(latest_run(folder))}
+    return sorted(paths, key=lambda path: places.get(path.rpartition(os.sep)[2], len(places)))

@@ -4,13 +4,14 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import IO, Any, Protocol
 
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.files import atomic_output, writing
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig, config_digest
-from detpost.batch.resume import Manifest
+from detpost.batch.resume import Entry, Manifest, fingerprint, fingerprint_of, note_run
 from detpost.detections import Detections
 from detpost.formats import Format, output_format
 from detpost.formats.catalog import DOTA_FILE
@@ -25,19 +26,26 @@ def protect_inputs(
     outputs: Iterable[str], inputs: Iterable[str | os.PathLike[str]], flag: str = "-o"
 ) -> None:
     """Refuse an output that is one of the inputs, under whatever name or link."""
-    existing = {identity: path for path in outputs if (identity := _identity(path))}
+    existing = {
+        identity: "on standard output" if path == STANDARD_INPUT else path
+        for path in outputs
+        if (identity := _identity(path, sys.stdout))
+    }
     for path in inputs if existing else ():
         inside = [entry.path for entry in os.scandir(path)] if os.path.isdir(path) else []
         for each in (path, *inside):
-            if output := existing.get(_identity(each) or (0, 0)):
+            if output := existing.get(_identity(each, sys.stdin) or (0, 0)):
                 raise ConfigError(
                     f"the output {output} would replace the input {each}. Give {flag} another name."
                 )
 
 
-def _identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+def _identity(path: str | os.PathLike[str], stream: IO[str]) -> tuple[int, int] | None:
+    """`stream` is what "-" stands for."""
     try:
-        status = os.stat(sys.stdin.fileno() if path == STANDARD_INPUT else path)
+        if ".." in os.fspath(path):  # It may lead through a folder that is yet to be made.
+            path = os.path.realpath(path)
+        status = os.stat(stream.fileno() if path == STANDARD_INPUT else path)
     except (OSError, ValueError, AttributeError):
         return None
     # A terminal or /dev/null may be both read and written.
@@ -71,7 +79,7 @@ def result_paths(folder: str, sources: Sequence[Source], format: Format) -> list
     """Where each input's result goes. Refuses two inputs of one name."""
     first: dict[str, Source] = {}
     for source in sources:
-        if (other := first.setdefault(source.stem, source)) is not source:
+        if (other := first.setdefault(_result_name(source, format), source)) is not source:
             raise InputError(
                 f"{other.label} and {source.label} would both be written to "
                 f"{_result_path(folder, source, format)}. Rename one, or give each its own folder."
@@ -80,7 +88,11 @@ def result_paths(folder: str, sources: Sequence[Source], format: Format) -> list
 
 
 def _result_path(folder: str, source: Source, format: Format) -> str:
-    return os.path.join(folder, source.stem + format.extensions[0])
+    return os.path.join(folder, _result_name(source, format))
+
+
+def _result_name(source: Source, format: Format) -> str:
+    return source.stem.replace("/", "_") + format.extensions[0]  # BOP's SCENE/FRAME.
 
 
 class FolderOutput:
@@ -90,7 +102,9 @@ class FolderOutput:
         with writing(folder):
             os.makedirs(folder, exist_ok=True)
         self._folder, self.format = folder, output_format(None, run_config.output_format)
-        self._manifest = Manifest(folder, config_digest(run_config), shard)
+        self._manifest, self._config = Manifest(folder, shard), config_digest(run_config)
+        self.ids = DistinctIds()
+        """For the run to check its results with. It knows the images of the skipped inputs."""
 
     def __enter__(self) -> "FolderOutput":
         return self
@@ -98,14 +112,30 @@ class FolderOutput:
     def __exit__(self, *error: Any) -> None:
         self._manifest.close()
 
-    def path(self, source: Source) -> str:
-        return _result_path(self._folder, source, self.format)
+    def begin(self, sources: Sequence[Source]) -> None:
+        """Note the inputs of the whole run, of all shards, for a merge to go by."""
+        names = [_result_name(source, self.format) for source in sources]
+        note_run(self._folder, names, [source.path for source in sources])
 
     def has(self, source: Source) -> bool:
-        """Whether the result is there, complete, and made from the same input by the same job."""
-        return self._manifest.has(source.stem, source.path, self.path(source))
+        """Whether the result is there, complete, and made from the same input by the same job.
+
+        Ask once for each input.
+        """
+        entries = self._manifest.of_result(_result_name(source, self.format))
+        entries = [entry for entry in entries if entry.config == self._config]
+        current = entries and fingerprint(source.path)
+        for entry in entries:
+            if current and entry.source == current:
+                with suppress(InputError):  # A repeated id is computed again, and fails then.
+                    self.ids.add(entry.image_ids, source)
+                    return True
+        return False
 
     def write(self, outcome: Outcome) -> None:
-        with atomic_output(self.path(outcome.source)) as file:
-            file.write(outcome.content)
-        self._manifest.add(outcome.source.stem, outcome.fingerprint, outcome.content)
+        source, content = outcome.source, outcome.content
+        name = _result_name(source, self.format)
+        with atomic_output(os.path.join(self._folder, name)) as file:
+            file.write(content)
+        made = outcome.fingerprint, source.stamp, fingerprint_of(content), outcome.image_ids
+        self._manifest.add(Entry(name, self._config, *made))

@@ -1,6 +1,6 @@
 """Reading finished results, for the commands that run no stage on them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from detpost.base.errors import InputError
 from detpost.base.files import reading
@@ -30,11 +30,11 @@ def read_result(
 
 
 def load_results(
-    arguments: Iterable[str], format: str | None, strict: bool, fate: str = scan.LEFT_OUT
+    arguments: Sequence[str], format: str | None, strict: bool, fate: str = scan.LEFT_OUT
 ) -> Detections:
     """One result from files, folders, globs and lists."""
     ids, parts = DistinctIds(), []
-    for source in expand_inputs(arguments, format):
+    for source in expand_inputs(arguments, format, strict=strict):
         detections, arrays = read_result(source, format, strict, fate)
         if "image_ids" not in arrays:
             detections.image_ids = ids_from_stem(source.stem, detections.image_count)

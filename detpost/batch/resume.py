@@ -1,26 +1,26 @@
-"""What an output folder remembers of its run: which results are done, and their order.
+"""What an output folder remembers in hidden files: its latest run, and how each result was made.
 
-`--resume` goes by the manifest, a hidden list. A line is
- one digest of the job, the input's name and content, and the output's content. It is
-added after the output is in place, so a line that is missing or torn only costs a recomputation.
+A line is added to the manifest after its result is in place, so one that is missing or torn only
+costs a recomputation.
 """
 
+import json
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from hashlib import blake2b
 from io import BytesIO
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from detpost.base.errors import warn
+from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output, writing
+from detpost.base.formatting import counted
 
-if TYPE_CHECKING:
-    pass
-
-_PREFIX = ".detpost-done"
+_MANIFEST, _RUN = ".detpost-done", ".detpost-done-order"
 _TAIL = 4096
 _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
 
@@ -51,6 +51,10 @@ def fingerprint(path: str) -> str:
         return ""
 
 
+def fingerprint_of(content: bytes) -> str:
+    return _content_digest(BytesIO(content))
+
+
 def _content_digest(file: BinaryIO) -> str:
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - _TAIL))
@@ -63,66 +67,129 @@ def _content_digest(file: BinaryIO) -> str:
     return digest(*(digest(block) for block in iter(lambda: file.read(1 << 20), b"")))
 
 
+def stamp(status: os.stat_result) -> str:
+    """While this stays the same, a merge spares itself the file's `fingerprint`."""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+class Entry(NamedTuple):
+    """How a result was made. `source` and `content` are the fingerprints of input and result."""
+
+    name: str
+    config: str
+    source: str
+    stamp: str
+    content: str
+    image_ids: list[str]
+
+
 class Manifest:
     """Each shard appends to a file of its own, since appending is not atomic on NFS."""
 
-    def __init__(self, folder: str, run_config: str, shard: tuple[int, int] | None) -> None:
-        self._job = run_config
-        self._path = Path(folder, _PREFIX + (f"-{shard[0]}-of-{shard[1]}" if shard else ""))
+    def __init__(self, folder: str, shard: tuple[int, int] | None = None) -> None:
+        self._path = Path(folder, _MANIFEST + (f"-{shard[0]}-of-{shard[1]}" if shard else ""))
         self._descriptor: int | None = None
-        self._done: set[bytes] = set()
-        for path in Path(folder).glob(_PREFIX + "*"):
-            self._done.update(path.read_bytes().split())
 
-    def has(self, name: str, source: str, output: str) -> bool:
-        if not self._done or not os.path.exists(output):
-            return False
-        return self._line(name, fingerprint(source), fingerprint(output)) in self._done
+    @cached_property
+    def entries(self) -> dict[str, list[Entry]]:
+        """Those of all shards, by the name of the result."""
+        entries: dict[str, list[Entry]] = {}
+        for path in set(self._path.parent.glob(_MANIFEST + "*")) - {self._path.with_name(_RUN)}:
+            for line in path.read_bytes().split(b"\n"):
+                with suppress(ValueError, TypeError):
+                    entry = Entry(*json.loads(line))
+                    entries.setdefault(entry.name, []).append(entry)
+        return entries
 
-    def add(self, name: str, source_fingerprint: str, content: bytes) -> None:
-        line = self._line(name, source_fingerprint, _content_digest(BytesIO(content)))
-        if source_fingerprint and line not in self._done:
+    def of_result(self, name: str) -> list[Entry]:
+        """The entries that describe this file as it is now."""
+        entries = self.entries.get(name, [])
+        content = entries and fingerprint(os.path.join(self._path.parent, name))
+        return [entry for entry in entries if entry.content == content]
+
+    def add(self, entry: Entry) -> None:
+        if entry not in self.entries.get(entry.name, ()):
             with writing(self._path):
                 if self._descriptor is None:
                     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
                     self._descriptor = os.open(self._path, flags, 0o666)
-                os.write(self._descriptor, b"\n" + line)
+                os.write(self._descriptor, b"\n" + json.dumps(entry).encode())
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
 
-    def _line(self, name: str, source: str, output: str) -> bytes:
-        return digest(self._job, name, source, output).encode()
 
-
-_FILE = ".detpost-done-order"
-
-
-def note_order(folder: str, results: Sequence[str], sharded: bool) -> None:
-    """`results` are the paths of the whole run. Every shard writes the same list."""
-    names = [Path(path).name for path in results]
-    if sharded or names != sorted(names):
-        with atomic_output(Path(folder, _FILE)) as file:
-            file.write(b"\0".join(map(os.fsencode, names)))
-    else:
-        with suppress(FileNotFoundError):
-            Path(folder, _FILE).unlink()
-
-
-def in_run_order(folder: str, paths: list[str]) -> list[str]:
-    """A folder's files in the noted order, if all are of that run. Warns of those it lacks."""
-    try:
-        names = os.fsdecode(Path(folder, _FILE).read_bytes()).split("\0")
-    except FileNotFoundError:
-        return paths
-    present = {Path(path).name: path for path in paths}
-    if not present.keys() <= set(names):
-        return paths
-    if missing := [name for name in names if name not in present]:
-        message = (
-            f"{folder} lacks {len(missing):,} of its run's {len(names):,} results, such as "
-            f"{missing[0]}. A shard may have failed, or may still be running."
+def check_job_array(index: int, count: int) -> None:
+    """Refuse the id and count of a SLURM task as a shard, if the array's ids have gaps."""
+    names = ("ID", "COUNT", "MIN", "MAX")
+    own, tasks, first, last = (os.environ.get(f"SLURM_ARRAY_TASK_{name}", "") for name in names)
+    is_own = (own, tasks) == (str(index), str(count))
+    if is_own and (first, last) not in [("", ""), ("0", str(count - 1)), ("1", tasks)]:
+        raise ConfigError(
+            f"--shard {index}/{count}: this SLURM array has {count} tasks with ids from "
+            f"{first} to {last}, which would not cover the inputs. To repeat some shards, write "
+            "the first run's number of shards in place of $SLURM_ARRAY_TASK_COUNT."
         )
-        warn(message)
-    return [present[name] for name in dict.fromkeys(names) if name in present]
+
+
+def note_run(folder: str, names: Sequence[str], inputs: Sequence[str]) -> None:
+    """The names of a whole run's results, and its inputs. Every shard writes the same lists."""
+    here = os.getcwd()
+    with atomic_output(Path(folder, _RUN)) as file:
+        file.write(os.fsencode("\0".join([*names, "", *(os.path.join(here, p) for p in inputs)])))
+
+
+def latest_run(folder: str) -> dict[str, str]:
+    """The name of each result in the run's order, with the path of its input or ""."""
+    try:
+        names, _, inputs = os.fsdecode(Path(folder, _RUN).read_bytes()).partition("\0\0")
+    except OSError:
+        return {}
+    return dict(zip_longest(names.split("\0"), inputs.split("\0"), fillvalue=""))
+
+
+def flaws_of_parts(folder: str, names: Collection[str]) -> Iterator[str]:
+    """A sentence for each way in which these files are not one complete run of one config."""
+    run = latest_run(folder)
+    if run.keys().isdisjoint(names):
+        return
+    shown = folder or "."
+    absent = (name for name in run if name not in names)
+    if missing := [name for name in absent if not os.path.exists(os.path.join(folder, name))]:
+        yield (
+            f"{shown} lacks {len(missing):,} of its run's {len(run):,} results, such as "
+            f"{missing[0]}. An input or a shard may have failed, or may still be running."
+        )
+    if others := [name for name in names if name not in run]:
+        yield f"{shown} has {_some(others)} that its latest run did not write."
+
+    manifest, configs, stale = Manifest(folder), dict[str, set[str]](), []
+    for name in filter(run.__contains__, names):
+        entries = manifest.entries.get(name, [])
+        if entries := manifest.of_result(name) if len(entries) > 1 else entries:
+            configs[name] = {entry.config for entry in entries}
+            if _has_changed(run[name], entries):
+                stale.append(name)
+    again = "Run all shards again with --resume, which computes only what it must."
+    if configs and not set.intersection(*configs.values()):
+        first, own = next(iter(configs.items()))
+        other = next((name for name in configs if own.isdisjoint(configs[name])), "others")
+        yield f"{shown} has results of different configs, such as {first} and {other}. {again}"
+    if stale:
+        yield f"{shown} has {_some(stale)} whose input has changed since. {again}"
+
+
+def _has_changed(source: str, entries: Sequence[Entry]) -> bool:
+    """An input that is gone, or is on another machine, has not changed."""
+    try:
+        status = os.stat(source)
+    except OSError:
+        return False
+    if stat.S_ISREG(status.st_mode) and stamp(status) in [entry.stamp for entry in entries]:
+        return False
+    return fingerprint(source) not in ["", *(entry.source for entry in entries)]
+
+
+def _some(names: Sequence[str]) -> str:
+    return f"{counted(len(names), 'file')}, such as {names[0]},"

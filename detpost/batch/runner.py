@@ -48,7 +48,9 @@ class Run:
     def write(self, sources: Sequence[Source], writer: Writer) -> None:
         """All results into one writer."""
         pipeline, gathered, origins = self.run_config.pipeline, [], []
-        with closing(self._successes(sources, distinct=not pipeline.gathers)) as outcomes:
+        with closing(
+            self._successes(sources, None if pipeline.gathers else DistinctIds())
+        ) as outcomes:
             for outcome in outcomes:
                 assert outcome.found is not None
                 if pipeline.gathers:
@@ -68,17 +70,17 @@ class Run:
 
     def write_each(self, sources: Sequence[Source], folder: FolderOutput) -> None:
         """One result for each input. The job must have an `output_format`."""
-        with closing(self._successes(sources, distinct=True)) as outcomes:
+        with closing(self._successes(sources, folder.ids)) as outcomes:
             for outcome in outcomes:
                 folder.write(outcome)
 
     def _successes(
-        self, sources: Sequence[Source], distinct: bool
+        self, sources: Sequence[Source], ids: DistinctIds | None
     ) -> Generator[Outcome, None, None]:
-        ids, keep_going = DistinctIds(), self.execution.keep_going
+        keep_going = self.execution.keep_going
         with closing(self.execution.outcomes(self.run_config, sources)) as outcomes:
             for outcome in with_warnings(outcomes):
-                if distinct and not outcome.error:
+                if ids and not outcome.error:
                     with outcome.catching():
                         ids.add(outcome.image_ids, outcome.source)
                 # A mistake in the config would fail every other input too.

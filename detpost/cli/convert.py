@@ -60,7 +60,7 @@ def command(**flags: Any) -> None:
     output = None if flags["output"] == "-" else flags["output"]
     one_each = writes_one_each(flags, output)
     beside = list(filter(None, (flags["images"], flags["classes"])))
-    sources = expand_inputs(flags["inputs"], flags["input_format"], beside)
+    sources = expand_inputs(flags["inputs"], flags["input_format"], beside, flags["strict"])
     format = output_format(output, flags["format"] or ("npz" if one_each else None))
     if format.name == "coco" and not flags["format"] and _is_label_set(sources[0].path, flags):
         flags["format"] = "coco-labels"

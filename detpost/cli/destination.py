@@ -40,9 +40,8 @@ def files_read(flags: Mapping[str, Any], sources: Sequence[Source], beside: list
 
 def protect_from_one(output: str | None, read: list[str]) -> None:
     """`protect_inputs` for a single result, which may be a folder of text files."""
-    if output is not None:
-        inside = input_files(output, ".txt") if os.path.isdir(output) else []
-        protect_inputs([output, *inside], read)
+    inside = input_files(output, ".txt") if output and os.path.isdir(output) else []
+    protect_inputs([output or "-", *inside], read)
 
 
 def open_output(output: str | None, flags: Mapping[str, Any]) -> AbstractContextManager[Writer]:

@@ -61,6 +61,9 @@ def _parse_shard(ctx: click.Context, param: click.Parameter, text: str | None) -
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
     if not match or not max(1, int(match[1])) <= int(match[2]):
         raise click.BadParameter(f"must be I/N, with I from 0 to N-1 or from 1 to N; got '{text}'.")
+    from detpost.batch.resume import check_job_array
+
+    check_job_array(int(match[1]), int(match[2]))
     return int(match[1]) % int(match[2]), int(match[2])
 
 
@@ -168,7 +171,7 @@ def protect_config(path: str, force: bool) -> None:
 
 
 strict_option = click.option(
-    "--strict", is_flag=True, help="Fail on NaN scores and non-finite coordinates."
+    "--strict", is_flag=True, help="Fail on NaN or infinite values, and on mixed parts."
 )
 
 reading_options = together(

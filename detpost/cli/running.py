@@ -14,7 +14,6 @@ from detpost.base.files import atomic_output
 from detpost.batch.inputs import Source, expand_inputs
 from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.outputs import FolderOutput, protect_inputs, result_paths
-from detpost.batch.resume import note_order
 from detpost.batch.runner import Execution, Run
 from detpost.cli import options
 from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
@@ -39,7 +38,7 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
         device_number(flags["device"])
     run_config = options.load_run_config(pipeline, flags)
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"]])]
-    sources = expand_inputs(flags["inputs"], flags["input_format"], beside)
+    sources = expand_inputs(flags["inputs"], flags["input_format"], beside, flags["strict"])
     read = files_read(flags, sources, beside)
     execution = Execution(
         flags["device"], flags["threads"], flags["scheduler"], flags["keep_going"]
@@ -56,7 +55,7 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
         paths = result_paths(output, sources, chosen)
         protect_inputs(paths, read)
         with FolderOutput(output, run_config, flags["shard"]) as folder:
-            note_order(output, paths, flags["shard"] is not None)
+            folder.begin(sources)
             sources, skipped = _still_to_do(sources, folder, flags)
             with (
                 Progress(len(sources), flags["quiet"]) as progress,

@@ -77,7 +77,7 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
     if flags["thresholds"] and SweepCriteria(**criteria).metric_for(truth) in ("pose", "bop"):
         raise ConfigError("--thresholds needs a metric for boxes.")
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"], flags["gt"]])]
-    sources = expand_inputs(inputs, flags["input_format"], beside)
+    sources = expand_inputs(inputs, flags["input_format"], beside, flags["strict"])
     models = shared.load_models(flags, truth)
     criteria.pop("id_pattern", None)  # The job has applied it.
     with share_bar(flags["quiet"]) as advance:

@@ -9,6 +9,7 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
+from detpost.base.files import can_seek
 from detpost.base.npz.npy import is_plain
 from detpost.base.npz.writer import npz_bytes, write_npz
 from detpost.detections.columns import NEVER_RAGGED, Layout
@@ -67,7 +68,7 @@ def write_parts(
 
     Of `common`, the arrays that follow neither rows nor images are written, such as `space`.
     """
-    if not file.seekable() or file.tell() or "a" in getattr(file, "mode", ""):
+    if not can_seek(file):
         import shutil
         import tempfile
 

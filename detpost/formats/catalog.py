@@ -234,7 +234,7 @@ def input_files(folder: FilePath, extension: str = "") -> list[str]:
             for entry in entries
             if is_input_name(entry.name)
             and _name(entry.name).endswith(extension)
-            and entry.is_file()
+            and (entry.is_file() or not os.path.exists(entry))  # A dangling link fails when read.
         )
 
 
