@@ -12,7 +12,7 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 import detpost
-from benchmarks import inputs, simulated, workloads
+from benchmarks import bop, inputs, simulated, workloads
 from benchmarks.commands import DETPOST, JOBS, Job, cost, make_files, on_devices, prepare
 from benchmarks.operators import check_one_answer, on_threads
 from benchmarks.timing import print_head, print_row, side_by_side
@@ -121,6 +121,7 @@ ROWS = {
     "start-up": start_up,
     "auto-files": auto_on_files,
     "auto-boxes": auto_on_boxes,
+    "bop": bop.recalls,
 }
 
 

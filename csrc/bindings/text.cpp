@@ -62,6 +62,10 @@ void bind_text(nb::module_& module) {
     const std::string_view text = view(data);
     return read_table([&] { return read_csv(text, start, char(separator), width); });
   });
+  module.def("read_words", [](nb::bytes data) {
+    Words words = read_words(view(data));
+    return nb::make_tuple(hand_over(words.spans), hand_over(words.numbers));
+  });
   module.def("number_cells", [](nb::bytes data, uintptr_t kinds, uintptr_t values, uintptr_t spans,
                                 int64_t rows, uintptr_t numbers) {
     const std::vector<int64_t> first_rows =

@@ -69,6 +69,12 @@ def _table(
     )
 
 
+def read_words(data: bytes) -> tuple[Array, Array]:
+    """The (N, 2) span of each word, and its value, which is NaN unless it is a plain number."""
+    spans, numbers = native.text.read_words(data)
+    return spans.view(np.int64).reshape(-1, 2), numbers.view(np.float64)
+
+
 def number_cells(data: bytes, column: RawColumn) -> tuple[Array, Array]:
     """The row where each distinct cell first occurs, and which of those each cell is."""
     numbers = np.empty(len(column.kinds), np.int64)

@@ -200,7 +200,7 @@ def head_of(path: FilePath) -> str:
 
 
 def _name(path: FilePath) -> str:
-    return os.path.basename(plain_name(path)).lower()
+    return plain_name(path).rpartition(os.sep)[2].lower()
 
 
 def is_input_name(path: FilePath) -> bool:
@@ -292,8 +292,8 @@ def folder_format(folder: FilePath) -> str | None:
     names = list(map(_name, paths))
     if format := _format_by_names(names):
         return format
-    paths = [path for path in paths if is_label_file(path)]
-    endings = {os.path.splitext(_name(path))[1] for path in paths}
+    paths = list(filter(is_label_file, paths))
+    endings = {"." + _name(path).rpartition(".")[2] for path in paths}
     if endings == {".txt"}:
         return lines_format(paths)
     if endings == {".json"} and formats_of(paths[0])[0].many_files:

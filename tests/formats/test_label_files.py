@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import os
+import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from made_truth import FILES, SHIP, voc
 from PIL import Image
 
 from detpost import DetpostWarning, InputError
+from detpost.backend import text as native
 from detpost.evaluate import read_classes, read_truth
 from detpost.formats import read_detections
 
@@ -281,3 +285,15 @@ def test_grouped_polygons_are_one_object_and_other_shapes_are_named():
         detections = read(labelme(*parts, ("mast", "line", [[0, 0], [1, 1]])), "set/a.json")
     assert detections.boxes.tolist() == [[0, 5, 60, 20]]
     assert "left out: 1 line" in str(caught[-1].message)
+
+
+def test_the_compiled_words_are_pythons():
+    rng = random.Random(0)
+    pieces = [*"0123456789..--eE+x,_  \n\t", "inf", "nan", "1e999", "é", "9" * 25]
+    for _ in range(int(os.environ.get("DETPOST_FUZZ_ROUNDS", "2000"))):
+        text = "".join(rng.choices(pieces, k=rng.randrange(24)))
+        spans, values = native.read_words(text.encode())
+        assert native.excerpts(text.encode(), spans) == text.split()
+        for word, value in zip(text.split(), values, strict=True):
+            if not np.isnan(value) or re.fullmatch(r"-?\d+\.?\d*", word):
+                assert value == float(word)

@@ -102,19 +102,20 @@ std::vector<Block> in_blocks(const std::vector<Point>& points, bool spread = fal
   return blocks;
 }
 
-// The mean of the roots of `squares(points)`.
+template <class Values>
+double sum(const Values& values) {
+  return std::accumulate(std::begin(values), std::end(values), 0.0);
+}
+
+// The root of `squares(points)` for each point of a block, and 0 for the repeated ones.
 template <class Squares>
-double mean_root(const std::vector<Block>& blocks, Squares&& squares) {
-  double sums[kBlock] = {};
-  for (const Block& block : blocks) {
-    float values[kBlock];
-    for (int lane = 0; lane < kBlock; lane += kLanes) store(squares(block.at(lane)), values + lane);
-    if (block.count < kBlock) std::fill(values + block.count, values + kBlock, 0.f);
+std::array<float, kBlock> roots(const Block& block, const Squares& squares) {
+  std::array<float, kBlock> values;
+  for (int lane = 0; lane < kBlock; lane += kLanes) store(squares(block.at(lane)), &values[lane]);
+  if (block.count < kBlock) std::fill(values.begin() + block.count, values.end(), 0.f);
 #pragma omp simd
-    for (int lane = 0; lane < kBlock; ++lane) sums[lane] += __builtin_sqrtf(values[lane]);
-  }
-  const int64_t count = (blocks.size() - 1) * kBlock + blocks.back().count;
-  return std::accumulate(sums, sums + kBlock, 0.0) / count;
+  for (int lane = 0; lane < kBlock; ++lane) values[lane] = __builtin_sqrtf(values[lane]);
+  return values;
 }
 
 // The largest of `squares(points)` in the first `count` blocks, or any that reaches `enough`.
@@ -241,27 +242,22 @@ class Tree {
   std::vector<Node> nodes_;
 };
 
-// The centres of full blocks stand in for their points. The distance to the nearest point changes
-// no faster than the query moves, so their mean is within `slack` of that of all points.
+// A block's centre can stand in for its points. The distance to the nearest point changes no faster
+// than the query moves, so the block's sum is then off by at most its `slack`.
 struct Centres {
   std::vector<Block> blocks;
-  double slack = 0;
+  std::vector<double> slack;
 
-  explicit Centres(const std::vector<Point>& points) {
-    std::vector<Point> centres(points.size() / kBlock);
-    if (centres.empty()) return;
-    for (size_t i = 0; i < centres.size() * kBlock; ++i) {
-      for (int k = 0; k < 3; ++k) centres[i / kBlock][k] += points[i][k] / kBlock;
+  explicit Centres(const std::vector<Block>& leaves) {
+    std::vector<Point> centres;
+    for (const Block& leaf : leaves) {
+      Point& c = centres.emplace_back();
+      for (int k = 0; k < 3; ++k) c[k] = sum(leaf.values[k]) / kBlock;
+      auto squares = [&](const Vectors& p) {
+        return Vectors{p.x - c[0], p.y - c[1], p.z - c[2]}.squared();
+      };
+      slack.push_back(sum(roots(leaf, squares)));
     }
-    auto distance = [](const Point& a, const Point& b) {
-      return std::hypot(double(a[0]) - b[0], double(a[1]) - b[1], double(a[2]) - b[2]);
-    };
-    for (size_t i = 0; i < points.size(); ++i) {
-      if (i / kBlock < centres.size()) slack += distance(points[i], centres[i / kBlock]);
-      for (size_t c = 0; i / kBlock == centres.size() && c < centres.size(); ++c)
-        slack += distance(points[i], centres[c]) / centres.size();  // what is left, by them all
-    }
-    slack /= points.size();
     blocks = in_blocks(centres);
   }
 };
@@ -289,7 +285,14 @@ void for_each_pair(const PosePairs& pairs, int threads, double nanoseconds_a_poi
 void mean_distances(const PosePairs& pairs, int threads, double* errors) {
   const std::vector<Block> blocks = in_blocks(points_of(pairs));
   for_each_pair(pairs, threads, 0.5, errors, [&](const Matrix& a, const Matrix& b, int64_t) {
-    return mean_root(blocks, InSpace(a, b));
+    const InSpace squares(a, b);
+    double sums[kBlock] = {};
+    for (const Block& block : blocks) {
+      const auto distances = roots(block, squares);
+#pragma omp simd
+      for (int lane = 0; lane < kBlock; ++lane) sums[lane] += distances[lane];
+    }
+    return sum(sums) / pairs.point_count;
   });
 }
 
@@ -305,18 +308,27 @@ void largest_distances(const PosePairs& pairs, const double* symmetries, int64_t
 void nearest_distances(const PosePairs& pairs, const double* limits, int threads, double* errors) {
   const Tree model(points_of(pairs));
   const std::vector<Block> blocks = in_blocks(model.points());
-  const Centres centres(model.points());
+  const Centres centres(blocks);
   for_each_pair(pairs, threads, 20, errors, [&](const Matrix& a, const Matrix& b, int64_t pair) {
     const Matrix pose =
         product(inverse(a), b);  // seen from the estimate, one tree serves all pairs
     const Transform place(pose);
     auto squares = [&](const Vectors& points) { return model.nearest_squared(place(points)); };
-    if (!std::isnan(limits[pair]) && !centres.blocks.empty()) {
-      const double rough = mean_root(centres.blocks, squares);
-      const double doubt = centres.slack * stretch(pose) + 1e-5 * rough;
-      if (std::abs(rough - limits[pair]) > doubt) return rough;
+    const double limit = limits[pair] * pairs.point_count, growth = stretch(pose);
+    std::vector<double> rough(blocks.size());
+    for (size_t first = 0; first < blocks.size() && !std::isnan(limit); first += kBlock) {
+      const auto distances = roots(centres.blocks[first / kBlock], squares);
+      for (size_t i = first; i < std::min(first + kBlock, blocks.size()); ++i)
+        rough[i] = double(distances[i - first]) * blocks[i].count;
     }
-    return mean_root(blocks, squares);
+    // Block by block, the exact sum replaces the rough one, until the side of the limit is sure.
+    double total = sum(rough), slack = sum(centres.slack);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (std::abs(total - limit) > slack * growth + 1e-5 * total) break;
+      total += sum(roots(blocks[i], squares)) - rough[i];
+      slack -= centres.slack[i];
+    }
+    return total / pairs.point_count;
   });
 }
 

@@ -92,6 +92,14 @@ Table read_json(std::string_view text, Layout layout, Limits limits, int threads
 // are left out, and so are cells past the first `width`.
 Table read_csv(std::string_view text, size_t start, char separator, size_t width);
 
+struct Words {
+  Buffer<Span> spans;
+  Buffer<double> numbers;  // NaN for a word that is no plain number
+};
+
+// Spaces and control characters part the words.
+Words read_words(std::string_view text);
+
 // Numbers the distinct cells of a column in their order of appearance. Returns their first rows.
 std::vector<int64_t> number_cells(std::string_view text, const Kind* kinds, const int64_t* values,
                                   const Span* spans, int64_t rows, int64_t* numbers);

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,7 @@ SCENE, ROTATION = "scene_file", "rotation_matrix"
 Those matrices are often not quite rotations, which a quaternion cannot express.
 """
 
+_FIELDS = ("obj_id", np.int64, ()), ("cam_R_m2c", float, (3, 3)), ("cam_t_m2c", float, (3,))
 _SPLITS = ("test", "test_primesense", "val", "val_primesense")
 _EVALUATED = ("", "_photoneo", "_xyz", "_3dlong", "_rgb", "_gray1")
 """The sensors on which BOP scores its data sets that have several."""
@@ -30,7 +32,7 @@ _EVALUATED = ("", "_photoneo", "_xyz", "_3dlong", "_rgb", "_gray1")
 def read(file: BinaryIO) -> Detections:
     path = getattr(file, "name", None)
     prefix = scene_prefix(path, alone=True) if isinstance(path, str) else ""
-    return _in_metres(_objects([_frames(parse_json(read_text(file)), prefix)]))
+    return _in_metres(_objects([_scene(parse_json(read_text(file)), prefix)]))
 
 
 def read_folder(folder: FilePath) -> Detections:
@@ -45,8 +47,8 @@ def read_scenes(paths: Sequence[FilePath]) -> Detections:
     for path in paths:
         with reading(path):
             prefix = scene_prefix(path, alone=len(paths) == 1)
-            scenes.append(_frames(parse_json(read_text(path)), prefix))
-    files = np.repeat(list(map(os.path.abspath, paths)), list(map(len, scenes)))
+            scenes.append(_scene(parse_json(read_text(path)), prefix))
+    files = np.repeat(list(map(os.path.abspath, paths)), [len(scene.counts) for scene in scenes])
     return _objects(scenes).replace(image_extras={SCENE: files})
 
 
@@ -89,44 +91,48 @@ def _of_one_sensor(paths: dict[str, Path]) -> Path:
     return paths[usable[0]]
 
 
-_Frames = dict[Any, list[tuple[Any, Array, Array]]]
-"""The label, rotation and translation of each image's objects."""
+class _Scene(NamedTuple):
+    image_ids: list[Any]
+    counts: list[int]
+    labels: Array
+    rotations: Array
+    translations: Array
 
 
-def _frames(document: Any, prefix: str) -> _Frames:
-    frames: _Frames = {}
-    frame = "?"
+def _scene(document: Any, prefix: str) -> _Scene:
     try:
-        for frame, objects in document.items():
-            frames[f"{prefix}{int(frame)}" if prefix else np.int64(frame).item()] = [
-                (
-                    np.int64(item["obj_id"]).item(),
-                    np.array(item["cam_R_m2c"], float).reshape(3, 3),
-                    np.array(item["cam_t_m2c"], float).reshape(3),
-                )
-                for item in objects
-            ]
+        frames = {np.int64(frame).item(): objects for frame, objects in document.items()}
+        objects = [item for listed in frames.values() for item in listed]
+        labels, rotations, translations = (
+            np.array([item[key] for item in objects], dtype).reshape(len(objects), *shape)
+            for key, dtype, shape in _FIELDS
+        )
+        ids = [f"{prefix}{frame}" if prefix else frame for frame in frames]
+        return _Scene(ids, list(map(len, frames.values())), labels, rotations, translations)
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-        raise InputError(
-            f"frame '{frame}' must be a number with a list of objects, each with "
-            "obj_id, cam_R_m2c (9 numbers) and cam_t_m2c (3 numbers)."
-        ) from None
-    return frames
+        frames = document if isinstance(document, dict) else {}
+    for frame, listed in frames.items() if len(frames) > 1 else ():
+        _scene({frame: listed}, prefix)  # To name the frame at fault.
+    which = f"frame {next(iter(frames))!r}" if len(frames) == 1 else "every frame"
+    raise InputError(
+        f"{which} must be a number with a list of objects, each with obj_id, cam_R_m2c (9 numbers) "
+        "and cam_t_m2c (3 numbers)."
+    )
 
 
-def _objects(scenes: Sequence[_Frames]) -> Detections:
-    frames = [objects for scene in scenes for objects in scene.values()]
-    rows = [row for objects in frames for row in objects]
-    matrices = np.reshape([row[1] for row in rows], (-1, 3, 3))
+def _objects(scenes: Sequence[_Scene]) -> Detections:
+    ids, counts, *arrays = zip(*scenes, strict=True)
+    labels, matrices, translations = map(np.concatenate, arrays)
+    sizes = np.array(list(chain(*counts)), np.int64)
     with np.errstate(all="ignore"):
-        poses = np.hstack([quaternions_of(matrices), np.reshape([row[2] for row in rows], (-1, 3))])
+        poses = np.hstack([quaternions_of(matrices), translations])
     return Detections(
         boxes=None,
-        scores=np.ones(len(rows), np.float32),
-        labels=np.array([row[0] for row in rows], np.int64),
-        image_index=np.repeat(np.arange(len(frames)), list(map(len, frames))),
-        source_index=np.array([n for objects in frames for n in range(len(objects))], np.int64),
-        image_ids=np.array([image for scene in scenes for image in scene] or np.zeros(0, np.int64)),
+        scores=np.ones(len(labels), np.float32),
+        labels=labels,
+        image_index=np.arange(len(sizes)).repeat(sizes),
+        source_index=np.arange(len(labels)) - (np.cumsum(sizes) - sizes).repeat(sizes),
+        image_ids=np.array(list(chain(*ids)) or np.zeros(0, np.int64)),
         space="image",
         poses=poses,
         has_rotation=True,

@@ -50,15 +50,16 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
         raise lines.error(row, "a coordinate is NaN or infinite.")
 
     # A class may have spaces in its name. Detectors put the score in the difficulty's place.
-    endings = lines.after(8)
+    phrases, index = lines.phrases(8, -1)
+    endings = [phrase.split() for phrase in phrases]
     lasts = [words.pop() if len(words) > 1 and _is_number(words[-1]) else "0" for words in endings]
-    values = np.array([word.replace(",", ".") for word in lasts], float)
+    values = np.array([word.replace(",", ".") for word in lasts], float)[index]
     scored = not np.isin(values, (0, 1, 2)).all() and not all(map(str.isdigit, lasts))
     labels, class_names = number_names([from_file_name(" ".join(words)) for words in endings])
     detections = Detections(
         boxes=boxes,
         scores=astype(values if scored else np.ones(len(lines)), "float32"),
-        labels=labels,
+        labels=labels[index],
         image_index=lines.file_index,
         source_index=lines.rows_in_file(),
         image_ids=text_array([image_id_of(name) for name in lines.names]),

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from detpost.backend.text import TEXT, read_words
 from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError
 from detpost.base.text import encode_text
@@ -13,6 +14,7 @@ from detpost.detections import Detections
 from detpost.detections.geometry import quaternions_of, rotation_matrices
 from detpost.formats.image_ids import group_ids
 from detpost.formats.text import records
+from detpost.formats.text.cells import Cells, Column
 from detpost.formats.text.extras import extra_arrays
 from detpost.formats.text.field_names import field_key
 from detpost.formats.text.named_cells import split_lists
@@ -42,9 +44,7 @@ def parse(text: str, name: str) -> Detections:
     numbers, count = table.numbers, len(table.texts.spans)
     names = {field_key(name): name for name in table.columns}
     cells = {key: table.columns.pop(names[key]) for key in _NEEDED}
-    lists = split_lists("R", cells["r"], 9, numbers) | split_lists("t", cells["t"], 3, numbers)
-    # A spreadsheet gives the score its own decimal mark, and leaves the lists as they were.
-    values = np.column_stack(list(NumberReader(numbers.where).floats(lists).values()))
+    values = np.hstack([_matrix("R", cells["r"], 9, numbers), _matrix("t", cells["t"], 3, numbers)])
     scores = numbers.floats({"score": cells["score"]})["score"]
     scenes, frames, labels = (numbers.integers(key, cells[key]) for key in _NEEDED[:3])
     ids = [f"{scene}/{frame}" for scene, frame in zip(scenes, frames, strict=True)]
@@ -71,6 +71,17 @@ def parse(text: str, name: str) -> Detections:
     return records.attach(
         detections, records.Source("bop", table.header, mark=numbers.mark), table.texts
     )
+
+
+def _matrix(key: str, cells: Cells, width: int, numbers: NumberReader) -> Array:
+    """(N, width) from cells of numbers with spaces between them."""
+    if isinstance(cells, Column) and cells.kinds == {TEXT}:
+        values = read_words(" | ".join([*cells.texts(np.arange(len(cells))), ""]).encode())[1]
+        if np.array_equal(np.isnan(values), np.tile(np.arange(width + 1) == width, len(cells))):
+            return values.reshape(-1, width + 1)[:, :width]
+    # A spreadsheet gives the score its own decimal mark, and leaves the lists as they were.
+    lists = split_lists(key, cells, width, numbers)
+    return np.column_stack(list(NumberReader(numbers.where).floats(lists).values()))
 
 
 def check(detections: Detections) -> None:

@@ -3,16 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from detpost.backend import text as native
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.files import FilePath, reading
-from detpost.base.text import plain_name, read_text
+from detpost.base.text import as_utf8, encode_text, plain_name, read_bytes, without_marks
 from detpost.formats.text.numbers import NumberReader, shown, split_words
+from detpost.formats.text.records import Excerpts
 from detpost.formats.text.rows import Numbers, Texts, Values, table_rows
 
 LARGEST_UNIT = 4
@@ -24,58 +25,57 @@ _DOTA_TITLE = re.compile(
     r"""\s*['"]?(imagesource|gsd|acquisition dates?)['"]?\s*:""", re.IGNORECASE
 )
 _COMMENT = re.compile(r"(^|\s)#+(\s.*)?$")
-_UNUSUAL = ',;|"#\ufeff'
+_UNUSUAL = b',;|"#'
 
 
 class Lines:
     """The lines that hold data: not those that are blank, comments, or a title above the data.
 
-    NumPy parses the numbers of all files at once. Only a file that it refuses is read cell by
-    cell, for its decimal commas or for the line and cause of its fault.
+    The words and numbers of all files are parsed at once. Only a file with other separators is
+    rewritten first, and only one with other numbers is read cell by cell, for its decimal commas
+    or for the line and cause of its fault.
     """
 
-    def __init__(self, files: Iterable[tuple[str, str, str]]) -> None:
-        """A file is its name, what errors call it ("" if the caller says that), and its text."""
+    def __init__(self, files: Iterable[tuple[str, str, bytes]]) -> None:
+        """A file is its name, what errors call it ("" if the caller says that), and its UTF-8."""
         self.names: list[str] = []
         self.titles: set[tuple[str, ...]] = set()
         """The words of each file's last line above its data, which may be a header."""
         self.mark = "."
         """"," once a file has turned out to have decimal commas."""
         self._labels: list[str] = []
-        texts: list[str] = []
-        spaced: list[str] = []
-        counts = []
-        for name, label, text in files:
-            lines = text.removesuffix("\n").split("\n")
+        originals, spaced = [], []
+        for name, label, data in files:
             self.names.append(name)
             self._labels.append(label)
-            spaced += (
-                self._data(lines) if any(c in text for c in _UNUSUAL) else self._untitled(lines)
-            )
-            texts += [line.lstrip("\ufeff") for line in lines] if "\ufeff" in text else lines
-            counts.append(len(lines))
-        widths = np.fromiter(map(len, map(str.split, spaced)), np.int64, len(spaced))
+            originals.append(without_marks(data))
+            spaced.append(self._spaced(originals[-1]))
+        self._data, whole = (b"\n".join([*each, b""]) for each in (spaced, originals))
+        self._spans, self._values = native.read_words(self._data)
+        lines = _line_spans(self._data)
+        starts = np.searchsorted(np.ascontiguousarray(self._spans[:, 0]), lines[:, 0])
+        widths = np.diff(starts, append=len(self._spans))
         rows = np.flatnonzero(widths)
-        self.widths = widths[rows]
+        self.widths, self._starts = widths[rows], starts[rows]
         """The number of words on each line."""
-        self.file_index = np.repeat(np.arange(len(counts)), counts)[rows]
-        self.texts = _picked(texts, rows)
+        firsts = np.searchsorted(lines[:, 0], np.cumsum([0, *(len(each) + 1 for each in spaced)]))
+        self.file_index = np.repeat(np.arange(len(spaced)), np.diff(firsts))[rows]
+        self.texts = Excerpts(whole, (lines if whole == self._data else _line_spans(whole))[rows])
         """Each line as it stands in its file."""
-        self._spaced = _picked(spaced, rows)
-        self._line_numbers = rows + 1 - np.cumsum([0, *counts])[self.file_index]
+        self._line_numbers = rows + 1 - firsts[self.file_index]
 
     @staticmethod
     def of_text(text: str, name: str) -> "Lines":
-        return Lines([(name, "", text)])
+        return Lines([(name, "", encode_text(text))])
 
     @staticmethod
     def of_files(paths: Iterable[FilePath], folder: FilePath | None = None) -> "Lines":
         """Errors name a file by its path, or by its name if the caller names the `folder`."""
 
-        def read(path: FilePath) -> tuple[str, str, str]:
+        def read(path: FilePath) -> tuple[str, str, bytes]:
             label = os.path.basename(path) if folder else os.fspath(path)
             with reading(label):
-                return os.path.basename(plain_name(path)), label, read_text(path)
+                return os.path.basename(plain_name(path)), label, as_utf8(read_bytes(path))
 
         return Lines(map(read, paths))
 
@@ -88,26 +88,38 @@ class Lines:
         return np.arange(len(self)) - firsts[self.file_index]
 
     def words(self, row: Any) -> list[str]:
-        return self._spaced[row].split()
+        start = self._starts[row]
+        return native.excerpts(self._data, self._spans[start : start + self.widths[row]])
 
-    def before(self, count: int) -> list[str]:
-        """The words of each line but for its last `count`, as one text."""
-        if (self.widths == count + 1).all():
-            return [line.split(None, 1)[0] for line in self._spaced]
-        return [" ".join(line.split()[:-count]) for line in self._spaced]
+    def cells(self, column: int, rows: Array = slice(None)) -> list[str]:
+        """A word of each line. Here and below, a column may count from the end."""
+        return native.excerpts(self._data, self._spans[self._words_at(column, rows)])
 
-    def after(self, count: int) -> list[list[str]]:
-        """The words of each line but for its first `count`."""
-        return [line.split()[count:] for line in self._spaced]
+    def phrases(self, first: int, last: int) -> tuple[list[str], Array]:
+        """The distinct texts from one column up to and with another, and which each line has."""
+        ends = [self._spans[self._words_at(column), n] for n, column in enumerate((first, last))]
+        spans, kinds = np.column_stack(ends), np.full(len(self), native.TEXT, np.uint8)
+        rows, index = native.number_cells(
+            self._data, native.RawColumn(kinds, self.widths, spans, None)
+        )
+        return [" ".join(text.split()) for text in native.excerpts(self._data, spans[rows])], index
 
     def numbers(self, columns: Mapping[str, int], rows: Array = None) -> Array:
-        """(rows, columns) float64. A column has a name for errors, and may count from the end."""
+        """(rows, columns) float64. A column has a name, for errors."""
         rows = np.arange(len(self)) if rows is None else rows
-        values = _parse(_picked(self._spaced, rows), columns)
-        if values is not None and not _may_have_thousands(values, columns):
+        if len(rows) == len(self) > 0 and not np.ptp(self.widths):
+            values = self._values.reshape(len(self), -1).take(list(columns.values()), axis=1)
+        else:
+            values = np.column_stack(
+                [self._values[self._words_at(n, rows)] for n in columns.values()]
+            )
+        if _are_plain(values, columns):
             return values
-        by_file = np.split(rows, np.flatnonzero(np.diff(self.file_index[rows])) + 1)
-        return np.concatenate([self._file_numbers(columns, own) for own in by_file])
+        cuts = np.flatnonzero(np.diff(self.file_index[rows])) + 1
+        for own, part in zip(np.split(rows, cuts), np.split(values, cuts), strict=True):
+            if not _are_plain(part, columns):
+                part[:] = self._careful_numbers(columns, own)
+        return values
 
     def whole(self, name: str, values: Array, column: int) -> Array:
         """A column of `numbers` as int64."""
@@ -115,7 +127,7 @@ class Lines:
         integers = np.where(exact, values, 0).astype(np.int64)
         rows = np.flatnonzero(~exact)
         reader = NumberReader(lambda at: self.place(rows[at]))
-        integers[rows] = reader.integers(name, [self.words(row)[column] for row in rows])
+        integers[rows] = reader.integers(name, self.cells(column, rows))
         return integers
 
     def place(self, row: Any) -> str:
@@ -127,30 +139,26 @@ class Lines:
 
     def layout_error(self, row: Any, wanted: str) -> InputError:
         """For a line that is not of its format, with the way to read it if it is of another."""
-        return self.error(row, f"{wanted}; got {shown(self.texts[row])}.{_advice(self.words(row))}")
+        (text,) = native.excerpts(self.texts.data, self.texts.spans[[row]])
+        return self.error(row, f"{wanted}; got {shown(text)}.{_advice(self.words(row))}")
 
-    def _file_numbers(self, columns: Mapping[str, int], rows: Array) -> Array:
-        values = _parse(_picked(self._spaced, rows), columns)
-        if values is not None and not _may_have_thousands(values, columns):
-            return values
-        words = list(map(self.words, rows))
+    def _words_at(self, column: int, rows: Array = slice(None)) -> Array:
+        return self._starts[rows] + (column if column >= 0 else self.widths[rows] + column)
+
+    def _careful_numbers(self, columns: Mapping[str, int], rows: Array) -> Array:
         reader = NumberReader(lambda at: self.place(rows[at]))
-        cells = {name: [line[index] for line in words] for name, index in columns.items()}
+        cells = {name: self.cells(column, rows) for name, column in columns.items()}
         values = np.column_stack(list(reader.floats(cells).values()))
         self.mark = "," if reader.mark == "," else self.mark
         return values
 
-    def _data(self, lines: list[str]) -> list[str]:
-        """Each line's words with spaces between them; "" for one without data."""
-        spaced = []
-        for line in lines:
-            line = _COMMENT.sub("", line.lstrip("\ufeff"))
-            words = [word for word in split_words(line) if word.strip(",;|")]
-            # Only the name of an image or a class may begin with #.
-            is_marked = bool(words) and words[0].startswith("#")
-            is_comment = is_marked and (is_number(words[0][1:]) or not is_data(words))
-            spaced.append("" if is_comment else " ".join(words))
-        return self._untitled(spaced)
+    def _spaced(self, data: bytes) -> bytes:
+        """As many lines, with white space between their words, and empty unless they are data."""
+        is_usual = data.isascii() and not any(mark in data for mark in _UNUSUAL)
+        if is_usual and data[:1].isdigit():
+            return data
+        lines = data.decode(errors="replace").split("\n")
+        return "\n".join(self._untitled(lines if is_usual else list(map(_data_of, lines)))).encode()
 
     def _untitled(self, lines: list[str]) -> list[str]:
         if _NUMBER_FIRST.match(lines[0]):
@@ -162,6 +170,13 @@ class Lines:
         if titles:
             self.titles.add(tuple(titles[-1].split()))
         return [""] * first + lines[first:]
+
+
+def _data_of(line: str) -> str:
+    words = [word for word in split_words(_COMMENT.sub("", line)) if word.strip(",;|")]
+    is_marked = bool(words) and words[0].startswith("#")
+    # Only the name of an image or a class may begin with #.
+    return "" if is_marked and (is_number(words[0][1:]) or not is_data(words)) else " ".join(words)
 
 
 def is_data(words: Sequence[str]) -> bool:
@@ -204,26 +219,22 @@ def format_of_lines(head: str, labels: bool = False) -> str | None:
     )
 
 
-def _picked(texts: list[str], rows: Array) -> list[str]:
-    return texts if len(rows) == len(texts) else list(map(texts.__getitem__, rows.tolist()))
+def _line_spans(data: bytes) -> Array:
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    return np.column_stack([np.append(0, ends + 1)[:-1], ends])
 
 
-def _parse(lines: list[str], columns: Mapping[str, int]) -> Array:
-    """None unless every cell is a plain number."""
-    if not lines:
-        return np.empty((0, len(columns)))
-    with suppress(ValueError):
-        return np.loadtxt(lines, comments=None, usecols=list(columns.values()), ndmin=2)
-    return None
-
-
-def _may_have_thousands(values: Array, columns: Mapping[str, int]) -> bool:
-    """Whether the only fractions are such as 1.200, beside whole numbers such as 950."""
-    if not values.max(initial=0) >= 100:
-        return False
-    values = np.abs(values[:, [name != "score" for name in columns]])
-    fractions = values[values != np.rint(values)]
-    return bool(len(fractions) and ((fractions > 1) & (fractions < 100)).all())
+def _are_plain(values: Array, columns: Mapping[str, int]) -> bool:
+    """Not if the only fractions are such as 1.200, beside whole numbers such as 950."""
+    largest = values.max(initial=0)
+    if not largest >= 100:
+        return not np.isnan(largest)
+    for part in (values[:64], values):  # As a rule, the first lines settle it.
+        sizes = np.abs(part[:, [name != "score" for name in columns]])
+        fractions = sizes[sizes != np.rint(sizes)]
+        if not ((fractions > 1) & (fractions < 100)).all():
+            return True
+    return not len(fractions)
 
 
 def _advice(words: list[str]) -> str:

@@ -32,8 +32,7 @@ def read(lines: Lines, columns: Columns, classes: Sequence[str] = ()) -> Detecti
     names = columns.names(list(titles))
     if not has_geometry(set(names)):
         raise InputError("--columns must name a box, such as x1,y1,x2,y2 or cx,cy,w,h.")
-    by_column = zip(names, zip(*lines.after(0), strict=True), strict=True)
-    cells: dict[str, Cells] = {name: column for name, column in by_column if name}
+    cells: dict[str, Cells] = {name: lines.cells(n) for n, name in enumerate(names) if name}
     if classes and not cells.keys() & {"label", "class_name"}:
         cells["label"] = [classes[index] for index in lines.file_index.tolist()]
     fields = Fields(cells, NumberReader(lines.place), is_json=False, angle=None)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.formats.text.cells import Cells, Column
 
-__all__ = ["Cells", "NumberReader", "float32_texts", "read_lines", "shown", "split_words"]
+__all__ = ["Cells", "NumberReader", "float32_texts", "shown", "split_words"]
 
 _NUMERIC_TYPES = {int, float, str, type(None)}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
@@ -173,37 +173,6 @@ def float32_texts(array: Array) -> Array:
     """The shortest decimals that read back as these float32 values."""
     with np.errstate(invalid="ignore"):  # NumPy 1.24 warns of a NaN here.
         return np.asarray(array, np.float32).astype(str)
-
-
-_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?|nan|[+-]?inf")
-
-
-class Lines(NamedTuple):
-    words: list[list[str]]
-    texts: list[str]
-    numbers: NumberReader
-
-
-def read_lines(text: str) -> Lines:
-    """Leaves out blank lines, comments, and a title or header: lines above the first data."""
-    rows: list[tuple[int, list[str], str]] = []
-    title = None
-    for number, line in enumerate(text.split("\n"), 1):
-        line = line.lstrip("\ufeff")
-        split = split_words(line)
-        if not split:
-            continue
-        is_data = sum(_NUMBER.fullmatch(word) is not None for word in split[-4:]) >= 3
-        if not is_data and line.lstrip().startswith("#"):
-            continue
-        if is_data or rows:
-            rows.append((number, split, line))
-        else:
-            title = title or (number, split, line)
-    if title and not rows:  # More likely another kind of file: let the caller refuse the line.
-        rows = [title]
-    numbers = NumberReader(lambda row: f"line {rows[row][0]}")
-    return Lines([row[1] for row in rows], [row[2] for row in rows], numbers)
 
 
 def split_words(line: str) -> list[str]:
