@@ -1,6 +1,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings/bindings.h"
+#include "cpu/text/masks.h"
 #include "cpu/text/rows.h"
 #include "cpu/text/table.h"
 
@@ -83,6 +84,22 @@ void bind_text(nb::module_& module) {
       texts.append(nb::steal(decoded));
     }
     return texts;
+  });
+  module.def("read_masks", [](nb::bytes data, uintptr_t spans, int64_t rows, uintptr_t frames,
+                              uintptr_t summaries, size_t most_runs, int threads) {
+    const std::string_view text = view(data);
+    Masks masks;
+    {
+      const nb::gil_scoped_release released;
+      masks = read_masks(text, at<Span>(spans), rows, at<Frame>(frames), at<MaskSummary>(summaries),
+                         most_runs, threads);
+    }
+    return nb::make_tuple(hand_over(masks.runs), masks.row, bytes_of(masks.problem));
+  });
+  module.def("write_masks", [](uintptr_t runs, uintptr_t offsets, uintptr_t frames, int64_t rows) {
+    const cpu::Buffer<char> out =
+        write_masks(at<uint32_t>(runs), at<int64_t>(offsets), at<Frame>(frames), rows);
+    return nb::bytes(out.data(), out.size());
   });
   module.def("write_rows", [](nb::list parts, nb::bytes ending, int64_t rows) {
     std::vector<Field> fields;

@@ -89,6 +89,31 @@ def excerpts(data: bytes, spans: Array) -> list[str]:
     return native.text.excerpts(data, native.address_of(spans), len(spans))
 
 
+def read_masks(
+    data: bytes, spans: Array, sizes: Array, most_runs: int
+) -> tuple[Array, Array, int, str]:
+    """The runs of all masks; (M, 6) the runs, area and corners of each; a row and its problem.
+
+    `sizes` is contiguous (M, 2) int64. Where it is 0, it gets the size that the mask states.
+    """
+    spans, summaries = np.ascontiguousarray(spans, np.int64), np.zeros((len(spans), 6), np.int64)
+    starts, frames, out = map(native.address_of, (spans, sizes, summaries))
+    runs, row, problem = native.text.read_masks(
+        data, starts, len(spans), frames, out, min(most_runs, _LARGEST), get_threads()
+    )
+    return runs.view(np.uint32), summaries, row, problem.decode()
+
+
+def write_masks(runs: Array, offsets: Array, sizes: Array) -> list[str]:
+    """COCO's JSON object for each mask; "" for a row without runs."""
+    kept = (
+        np.ascontiguousarray(runs, np.uint32),
+        *(np.ascontiguousarray(array, np.int64) for array in (offsets, sizes)),
+    )
+    values, starts, frames = map(native.address_of, kept)
+    return native.text.write_masks(values, starts, frames, len(sizes)).decode().split("\n")[:-1]
+
+
 class Field(NamedTuple):
     """One value of each row of text."""
 

@@ -67,3 +67,8 @@ def check_inflation(size: int, stored_size: int) -> None:
     if size > INFLATION_ALLOWANCE:
         what = f"it would inflate to {size:,} bytes, {{}} times its size"
         INFLATION.check(size // max(stored_size, 1), what)
+
+
+def most_inflated(stored_size: int) -> int:
+    """Past this many bytes, `check_inflation` refuses an input of `stored_size` bytes."""
+    return max(INFLATION_ALLOWANCE, (INFLATION.value + 1) * stored_size)

@@ -28,12 +28,6 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-template <class T>
-void append(Buffer<T>& buffer, const Buffer<T>& more) {
-  std::copy_n(more.data(), more.size(), buffer.room(more.size()));
-  buffer.grow(more.size());
-}
-
 class Reader {
  public:
   Table table;

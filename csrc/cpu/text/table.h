@@ -33,6 +33,12 @@ inline int64_t bits_of(double value) {
   return bits;
 }
 
+template <class T>
+void append(Buffer<T>& buffer, const Buffer<T>& more) {
+  std::copy_n(more.data(), more.size(), buffer.room(more.size()));
+  buffer.grow(more.size());
+}
+
 // Adds zeros up to a size.
 template <class T>
 void pad(Buffer<T>& buffer, size_t size) {

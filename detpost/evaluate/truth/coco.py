@@ -1,6 +1,7 @@
 """COCO's instances JSON."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import counted
+from detpost.detections import Detections
 from detpost.detections.geometry import to_corners
 from detpost.evaluate.truth.truth import Truth, true_objects
+from detpost.formats.text import shapes
 from detpost.formats.text.cells import Cells, Column, distinct
 from detpost.formats.text.coco import data_set_images
 from detpost.formats.text.json_table import Objects
+from detpost.formats.text.numbers import NumberReader
+from detpost.formats.text.records import Excerpts
 from detpost.ops.input_checks import look_like_corners
 
 
@@ -52,6 +57,12 @@ def read(document: Any) -> Truth:
     )
     if "ignore" in annotations:
         _warn_of_ignored(annotations["ignore"], objects.row_extras["iscrowd"])
+    if "keypoints" in annotations:
+        objects.keypoints = shapes.read_keypoints(annotations["keypoints"], NumberReader(str), True)
+    if objects.keypoints is not None:
+        stated = field("num_keypoints", _whole, -1)
+        labelled = np.count_nonzero(objects.keypoints[..., 2], axis=1)
+        objects.row_extras["num_keypoints"] = np.where(stated < 0, labelled, stated)
     objects.image_shape = images.sizes
     if images.file_names:
         objects.image_extras["file_name"] = np.array(images.file_names)
@@ -68,7 +79,25 @@ def read(document: Any) -> Truth:
         objects = objects if listed.all() else objects.reordered(listed)
         if count and not len(objects):
             raise InputError("no annotation has a category_id that 'categories' lists.")
-    return Truth(objects, classes)
+    truth = Truth(objects, classes)
+    if "segmentation" in annotations:
+        truth.read_masks = partial(_with_masks, shapes.segmentations(annotations["segmentation"]))
+    return truth
+
+
+def _with_masks(texts: Excerpts, objects: Detections) -> Detections:
+    rows, index, frames = objects.source_index, objects.image_index, objects.image_shape
+
+    def where(row: int) -> str:
+        return f"the ground truth's annotations[{rows[row]}]"
+
+    sizes = None if frames is None else frames[index]
+    masks = shapes.read_masks(texts._replace(spans=texts.spans[rows]), sizes, where)
+    if frames is None:
+        frames = shapes.image_sizes(masks, index, objects.image_count, where)
+    return (
+        objects.replace(masks=masks.runs, image_shape=frames) if len(masks.runs.data) else objects
+    )
 
 
 def _warn_of_ignored(cells: Cells, crowd: Array) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from detpost.base.formatting import listing
 from detpost.detections import Detections, concatenate
 from detpost.detections.classes import ClassMatcher, classes_of, relabelled, used_labels
 from detpost.detections.images import ImageMatcher, Images, images_of
+from detpost.formats.text.shapes import with_masks
 
 
 @dataclass(eq=False)
@@ -28,6 +30,8 @@ class Truth:
     """The metric that is usual for this kind of file."""
     numbered: bool = True
     """False if the files only name their classes, so that the labels are our own invention."""
+    read_masks: Callable[[Detections], Detections] = with_masks
+    """Gives the objects their masks, which only some metrics need."""
 
     def __post_init__(self) -> None:
         self.numbered = self.numbered and self.objects.numbered
@@ -82,6 +86,11 @@ class Truth:
         if objects.image_shape is None and images.sizes is not None:
             objects = objects.replace(image_shape=images.sizes[rows] * (rows >= 0)[:, None])
         return replace(self, objects=objects)
+
+    def with_masks(self) -> Truth:
+        """With `objects.masks`, if the files have polygons or run lengths."""
+        has_masks = self.objects.masks is not None
+        return self if has_masks else replace(self, objects=self.read_masks(self.objects))
 
     def flag(self, name: str) -> Array:
         """A row extra as a mask, all false if it is absent."""

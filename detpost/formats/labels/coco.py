@@ -15,6 +15,7 @@ from detpost.detections.geometry import areas, from_corners, need_boxes, to_quad
 from detpost.formats.text import records
 from detpost.formats.text.coco import parse
 from detpost.formats.text.extras import extra_fields
+from detpost.formats.text.shapes import mask_texts, without_outlines
 
 __all__ = ["check", "parse", "write"]
 
@@ -92,6 +93,11 @@ def _annotations(objects: Detections, ids: list[int]) -> Iterator[dict[str, Any]
     }
     if not upright:
         columns["segmentation"] = corners.reshape(-1, 1, 8).tolist()
+    if objects.masks is not None:
+        columns["segmentation"] = [text and json.loads(text) for text in mask_texts(objects)]
+        own = zip(objects.masks, columns["area"], strict=True)
+        columns["area"] = [int(runs[1::2].sum()) if len(runs) else area for runs, area in own]
+        objects = without_outlines(objects)
     if (points := objects.keypoints) is not None and len(points):
         columns["keypoints"] = points.reshape(len(points), -1).astype(str).astype(float).tolist()
         columns["num_keypoints"] = np.count_nonzero(points[..., 2], axis=1).tolist()

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.detections import Detections
 from detpost.detections.classes import name_table
@@ -18,6 +19,7 @@ from detpost.formats.text.extras import extra_fields, text_array
 from detpost.formats.text.field_names import COCO_FIELDS
 from detpost.formats.text.json_records import object_texts, parse_objects
 from detpost.formats.text.json_table import Objects, parse_document, read_objects
+from detpost.formats.text.shapes import shape_fields
 
 
 def parse(data: bytes, name: str, angle: str | None, columns: Columns | None = None) -> Detections:
@@ -27,10 +29,14 @@ def parse(data: bytes, name: str, angle: str | None, columns: Columns | None = N
     objects = document.get("annotations") if isinstance(document, dict) else None
     if not isinstance(objects, Objects):
         raise InputError("COCO results are a JSON list of detections, and this is not a list.")
-    detections = parse_objects(objects, "coco", name, angle, columns)
+    images = data_set_images(document) if document.get("images") else None
+
+    def sizes(ids: Array) -> Array:
+        return None if images is None or images.sizes is None else images.sizes[_rows(ids, images)]
+
+    detections = parse_objects(objects, "coco", name, angle, columns, sizes if images else None)
     detections = detections if len(detections) else detections.replace(space="image")
-    if document.get("images"):
-        detections = _with_images(detections, data_set_images(document))
+    detections = _with_images(detections, images) if images else detections
     return _with_categories(detections, document) if document.get("categories") else detections
 
 
@@ -46,13 +52,19 @@ def data_set_images(document: dict[str, Any]) -> Images:
         return coco_images([{key: each[key] for key in keys if key in each} for each in entries])
 
 
+def _rows(ids: Array, images: Images) -> Array:
+    rows = ImageMatcher(Images(images.ids)).find(ids)
+    return ImageMatcher(images).match(ids, 'its "images"') if (rows < 0).any() else rows
+
+
 def _with_images(detections: Detections, images: Images) -> Detections:
-    rows = ImageMatcher(Images(images.ids)).find(detections.image_ids)
-    if (rows < 0).any():
-        rows = ImageMatcher(images).match(detections.image_ids, 'its "images"')
+    rows, sizes = _rows(detections.image_ids, images), images.sizes
+    if sizes is None and detections.masks is not None:
+        sizes = np.zeros((len(images.ids), 2), np.int64)
+        sizes[rows] = detections.image_shape
     detections = on_images(detections.replace(image_extras={}), images.ids, rows)
     extras = {FILE_NAME: text_array(list(images.file_names))} if images.file_names else {}
-    return detections.replace(image_shape=images.sizes, image_extras=extras)
+    return detections.replace(image_shape=sizes, image_extras=extras)
 
 
 def _with_categories(detections: Detections, document: dict[str, Any]) -> Detections:
@@ -101,7 +113,9 @@ def _fields(detections: Detections) -> dict[str, rows.Values]:
         "bbox": rows.exact(from_corners(detections.boxes, "xywh")),
         "score": rows.Numbers(detections.scores.astype(np.float32, copy=False)),
     }
-    reserved = (*COCO_FIELDS, "box", "box_format")
+    more, detections = shape_fields(detections, flat=True)
+    fields |= more
+    reserved = (*COCO_FIELDS, "box", "box_format", *more)
     for name, array, is_json in extra_fields(detections, reserved, of_images=False):
         flat = name == "keypoints" and array.ndim > 2  # COCO has them as x, y, v, x, y, v...
         fields[name] = rows.json_values(array.reshape(len(array), -1) if flat else array, is_json)

@@ -16,7 +16,6 @@ from detpost.formats.text.extras import extra_fields
 from detpost.formats.text.field_names import (
     ALIASES,
     POSE_COLUMNS,
-    RESERVED,
     SHAPE_COLUMNS,
     field_key,
     has_geometry,
@@ -26,6 +25,7 @@ from detpost.formats.text.field_names import (
 from detpost.formats.text.fields import Fields
 from detpost.formats.text.numbers import NumberReader
 from detpost.formats.text.rows import Numbers, Texts, Values
+from detpost.formats.text.shapes import own_shape_fields, reserved
 from detpost.formats.text.table import (
     Header,
     escape,
@@ -141,7 +141,10 @@ def _columns(detections: Detections, separator: str) -> dict[str, Values]:
     if detections.image_shape is not None:
         shapes = detections.image_shape[detections.image_index]
         columns |= each(SHAPE_COLUMNS, shapes.astype(np.float64))
-    for name, array, _ in extra_fields(detections, {*RESERVED, *columns}):
+    more, detections = own_shape_fields(detections)
+    for name, values in more.items():
+        columns[name] = values.map(cell) if isinstance(values, Texts) else values
+    for name, array, _ in extra_fields(detections, reserved(columns)):
         if array.dtype.kind in "UO" and array.ndim == 1:
             columns[name] = Texts.of(list(map(str, array.tolist()))).map(cell)
         elif isinstance(values := rows.json_values(array), Texts):

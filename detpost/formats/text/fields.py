@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from detpost.detections.fields import SPACES
 from detpost.detections.geometry import in_degrees, to_corners
 from detpost.detections.images import IMAGE_EXTENSIONS, with_scenes
 from detpost.formats.image_ids import group_ids
+from detpost.formats.text import shapes
 from detpost.formats.text.box_fields import WIDTHS, box_warning, take_box
 from detpost.formats.text.cells import Cells, Column, distinct, gaps, only
 from detpost.formats.text.extras import extra_arrays, text_array
@@ -32,6 +33,8 @@ from detpost.formats.text.field_names import (
 )
 from detpost.formats.text.named_cells import NamedCells
 from detpost.formats.text.numbers import NumberReader, shown
+
+Sizes = Callable[[Array], Array]
 
 _VAGUE = (*FRAMES, *PATHS)
 _GAP = re.compile(r"n/?a|none|null|#[a-z/0]+[!?]?", re.IGNORECASE)
@@ -61,19 +64,26 @@ class Fields(NamedCells):
             "score": not self.first(*ALIASES["score"]),
         }
 
-    def detections(self, file_name: str, *, coco: bool = False) -> Detections:
-        """The rows in the order of the file. COCO has no fields of ours beyond its own four."""
+    def detections(
+        self, file_name: str, *, coco: bool = False, sizes: Sizes | None = None
+    ) -> Detections:
+        """The rows in the order of the file. COCO has no fields of ours beyond its own.
+
+        `sizes` gives the height and width of the images of these ids, for a file that lists them.
+        """
         ids, listed_ids = self._take_ids()
         box_format, box_cells = take_box(self)
         pose_cells = {} if coco else self.group("pose", POSE_COLUMNS)
         if gaps(self.peek("image_shape")).any():  # Joined from files with and without it.
             self.take("image_shape")
         shape_cells = {} if coco else self.group("image_shape", SHAPE_COLUMNS)
-        if not box_cells and not pose_cells:
-            raise InputError(
-                f"its records have no box (found the fields {shown(list(self.columns))}). "
-                "Expected box, bbox, or x1, y1, x2, y2; --columns gives fields those names."
-            )
+        has_shapes = not self.is_ours or bool(self.take(shapes.VERSION))
+        no_box = InputError(
+            f"its records have no box (found the fields {shown(list(self.columns))}). "
+            "Expected box, bbox, or x1, y1, x2, y2; --columns gives fields those names."
+        )
+        if not (box_cells or pose_cells or self.first(shapes.SEGMENTATION, shapes.KEYPOINTS)):
+            raise no_box
         scores = self.take(*ALIASES["score"])
         cells = box_cells | pose_cells | shape_cells | ({"score": scores} if scores else {})
         values = self.numbers.floats(cells)
@@ -82,7 +92,7 @@ class Fields(NamedCells):
             return np.column_stack([values[name] for name in names]) if names else None
 
         # In JSON, "7" is text, unless the file has all its numbers in quotes.
-        quoted = not self.is_json or all(isinstance(column[0], str) for column in cells.values())
+        quoted = not self.is_json or {type(column[0]) for column in cells.values()} == {str}
         image_ids, image_index = self._images(ids, quoted, file_name)
         first_rows = np.searchsorted(np.maximum.accumulate(image_index), np.arange(len(image_ids)))
         labels, class_names, numbered = self._labels(coco, file_name)
@@ -100,6 +110,11 @@ class Fields(NamedCells):
             poses=astype(matrix(pose_cells), "float32") if pose_cells else None,
         )
         self.angle = self.angle if box_format == "rotated" else None
+        if has_shapes:
+            self._add_masks(detections, sizes, file_name)
+            self._add_keypoints(detections)
+        if detections.boxes is None and not pose_cells:
+            raise no_box
         if pose_cells:
             detections.has_rotation = self.constant("has_rotation", ("true", "false")) != "false"
         if source_cells := [] if coco else self.take("source_index"):
@@ -147,6 +162,43 @@ class Fields(NamedCells):
         if box_format == "rotated" and self.angle:
             return in_degrees(boxes, self.angle)
         return to_corners(boxes, box_format)
+
+    def _add_masks(self, detections: Detections, sizes: Sizes | None, file_name: str) -> None:
+        """Polygons also stay an extra, and are only that if their image's size is not known."""
+        if not (cells := self.peek(shapes.SEGMENTATION)):
+            return
+        texts, index = shapes.segmentations(cells, self.is_json), detections.image_index
+        frames = sizes(detections.image_ids) if sizes else detections.image_shape
+        has_polygons, where = shapes.has_lists(texts), self.numbers.where
+        if has_polygons and frames is None and detections.boxes is not None:
+            return
+        try:
+            masks = shapes.read_masks(texts, None if frames is None else frames[index], where)
+            if frames is None:
+                frames = shapes.image_sizes(masks, index, detections.image_count, where)
+        except InputError as error:
+            if detections.boxes is None:
+                raise
+            warn(f"{error} The masks are carried along as they are, and not used.", file_name)
+            return
+        if not len(masks.runs.data):
+            return
+        detections.masks, detections.image_shape = masks.runs, frames
+        if not has_polygons:
+            del self.columns[self.names[shapes.SEGMENTATION]]
+        if detections.boxes is None and detections.poses is None:
+            self.layout.append(shapes.SEGMENTATION)
+            detections.boxes, detections.row_extras["area"] = masks.boxes, masks.areas
+
+    def _add_keypoints(self, detections: Detections) -> None:
+        cells = self.peek(shapes.KEYPOINTS)
+        if (points := shapes.read_keypoints(cells, self.numbers, self.is_json)) is None:
+            return
+        del self.columns[self.names[shapes.KEYPOINTS]]
+        detections.keypoints = astype(points, "float32")
+        if detections.boxes is None and detections.poses is None:
+            self.layout.append(shapes.KEYPOINTS)
+            detections.boxes = np.hstack([points[..., :2].min(axis=1), points[..., :2].max(axis=1)])
 
     def _take_ids(self) -> tuple[Cells, list[str]]:
         """The ids of the detections; and the image files that are listed with nothing else."""

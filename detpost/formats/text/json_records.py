@@ -10,8 +10,8 @@ from detpost.detections import Detections
 from detpost.detections.concatenation import empty_result
 from detpost.formats.text import records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.field_names import COCO_FIELDS
-from detpost.formats.text.fields import Fields
+from detpost.formats.text.field_names import BOX_LISTS, COCO_FIELDS, has_geometry
+from detpost.formats.text.fields import Fields, Sizes
 from detpost.formats.text.json_table import Objects
 from detpost.formats.text.numbers import NumberReader
 from detpost.formats.text.rows import Values, json_lines
@@ -20,16 +20,22 @@ _USUAL_FIELDS = {"image_id", "label", "score"}
 
 
 def parse_objects(
-    objects: Objects, format: str, file_name: str, angle: str | None, columns: Columns | None
+    objects: Objects,
+    format: str,
+    file_name: str,
+    angle: str | None,
+    columns: Columns | None,
+    sizes: Sizes | None = None,
 ) -> Detections:
     if not len(objects.spans):
         return empty_result()
     cells = columns.renamed(objects.columns) if columns else objects.columns
     cells = cells or {"": [""] * len(objects.spans)}
     fields = Fields(cells, NumberReader(objects.where), is_json=True, angle=angle)
-    is_coco = format == "coco" and fields.names.keys() >= {"bbox", "category_id"}
-    is_coco &= not fields.names.keys() & {"box", "box_format"}
-    detections = fields.detections(file_name, coco=is_coco)
+    box = fields.first(*BOX_LISTS) or has_geometry(set(cells))
+    is_coco = format == "coco" and "category_id" in fields.names and box in ("bbox", False)
+    is_coco &= "box_format" not in fields.names
+    detections = fields.detections(file_name, coco=is_coco, sizes=sizes)
     if not (columns and columns.order):
         fields.warn_of_unknown(detections, file_name)
     if format == "coco" and not is_coco and not fields.angle:

@@ -59,7 +59,7 @@ def parse_document(data: bytes) -> Any:
 
 
 def _read(data: bytes, layout: native.Layout) -> native.RawTable:
-    most_bytes = max(limits.INFLATION_ALLOWANCE, (limits.INFLATION.value + 1) * len(data))
+    most_bytes = limits.most_inflated(len(data))
     table = native.read_json(data, layout, limits.ARRAY_COUNT.value, most_bytes // _BYTES_OF_A_CELL)
     limits.ARRAY_COUNT.check(len(table.names), "its records have at least {} different fields")
     limits.check_inflation(_BYTES_OF_A_CELL * len(table.names) * len(table.records), len(data))

@@ -12,10 +12,10 @@ from detpost.detections import Detections
 from detpost.formats.text import rows
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import extra_fields
-from detpost.formats.text.field_names import RESERVED
 from detpost.formats.text.json_records import object_texts, parse_objects
 from detpost.formats.text.json_table import read_objects
 from detpost.formats.text.rows import Numbers, Texts, Values, encode_json
+from detpost.formats.text.shapes import own_shape_fields, reserved
 
 
 def recognise(data: bytes) -> bool:
@@ -57,6 +57,8 @@ def _fields(detections: Detections) -> dict[str, Values]:
         fields["space"] = everywhere(detections.space)
     if detections.image_shape is not None:
         fields["image_shape"] = rows.exact(detections.image_shape[detections.image_index])
-    for name, array, is_json in extra_fields(detections, RESERVED):
+    more, detections = own_shape_fields(detections)
+    fields |= more
+    for name, array, is_json in extra_fields(detections, reserved(more)):
         fields[name] = rows.json_values(array, is_json)
     return fields

@@ -9,9 +9,17 @@ from detpost.formats.text.cells import Cells, Column, distinct, only
 from detpost.formats.text.field_names import RESERVED, known_key, own_columns
 from detpost.formats.text.numbers import NumberReader, shown
 
-_OPTIONAL = ("box_format", "class_name", "has_rotation", "image_shape", "source_index", "space")
+_OPTIONAL = (
+    "format_version",
+    "box_format",
+    "class_name",
+    "has_rotation",
+    "image_shape",
+    "source_index",
+    "space",
+)
 _ALWAYS_WRITTEN = {"image_id", "label", "score", "source_index"}
-_OWN = {*RESERVED, *own_columns("box3d"), "keypoints", "segmentation"}
+_OWN = {*RESERVED, *own_columns("box3d"), "keypoints", "segmentation", "format_version"}
 
 
 class NamedCells:
@@ -22,8 +30,9 @@ class NamedCells:
         """Which fields told image, class, score and geometry, and how."""
         self.names: dict[str, str] = {}
         """The name of the column for each key."""
-        # In a file of ours, other programs' names are those of extras.
-        for name in columns.keys() & _OWN if columns.keys() >= _ALWAYS_WRITTEN else columns:
+        self.is_ours = columns.keys() >= _ALWAYS_WRITTEN
+        """Then other programs' names are those of extras."""
+        for name in columns.keys() & _OWN if self.is_ours else columns:
             key = known_key(name)
             if key not in self.names or name == key:
                 self.names[key] = name

@@ -11,11 +11,11 @@ import numpy as np
 
 from detpost.backend.text import excerpts
 from detpost.base.arrays import Array
-from detpost.detections import Detections
+from detpost.detections import Detections, Ragged
 from detpost.detections.schema import RECORD
 
 _ROWS_AT_ONCE = 2**15
-_NUMBERS = ("scores", "boxes", "poses")
+_NUMBERS = ("scores", "boxes", "poses", "keypoints")
 
 
 class Source(NamedTuple):
@@ -60,6 +60,10 @@ class _File:
         rows = np.where(same, rows, 0)
         for name in _NUMBERS:
             same &= _same_numbers(getattr(then, name), rows, getattr(now, name), places)
+        if then.masks is None or now.masks is None:
+            same &= then.masks is now.masks
+        else:
+            same &= same_rows(then.masks[rows], now.masks[places])
         # YOLO has the image, and DOTA the class, in the name of the file and not in its lines.
         if format != "yolo":
             images = then.image_index[rows], now.image_index[places]
@@ -159,6 +163,16 @@ def _same_numbers(then: Array, rows: Array, now: Array, places: Array) -> Array:
     if not same.all():
         same |= (old != old) & (new != new)
     return same.all() or same.reshape(len(rows), -1).all(axis=1)
+
+
+def same_rows(first: Ragged, second: Ragged) -> Array:
+    """(M,) whether each row is the same in both."""
+    same = first.lengths == second.lengths
+    if not same.all():
+        first, second = first[same], second[same]
+    differences = np.flatnonzero(first.data != second.data)
+    same[np.flatnonzero(same)[np.searchsorted(first.offsets, differences, "right") - 1]] = False
+    return same
 
 
 def _same_names(then: Array, now: Array, rows: Array, places: Array) -> Array:

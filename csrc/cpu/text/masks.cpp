@@ -1,0 +1,328 @@
+#include "cpu/text/masks.h"
+
+#include <simdjson.h>
+
+#include <cmath>
+
+#include "cpu/threads.h"
+
+namespace detpost::cpu::text {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+constexpr int64_t kMostPixels = UINT32_MAX;  // One run may cover the frame.
+constexpr double kLargestCoordinate = 1e8;
+constexpr double kNanosecondsPerMask = 1500;
+
+// COCO's string has five bits of a number in each character, lowest first. From the fourth run on,
+// the number is the difference to the run before last.
+constexpr int kFirstCharacter = '0', kBits = 5, kMore = 0x20, kSign = 0x10, kValue = 0x1f;
+constexpr size_t kFirstDifference = 3;
+constexpr int kMostCharacters = 7;
+
+// COCO's tools round a polygon's corners to fifths of a pixel, and draw its edges on that grid.
+// A pixel column's centre lies between the fine columns 2 and 3 of its five.
+constexpr int64_t kFine = 5, kCentre = 2;
+
+struct Problem {
+  std::string text;
+};
+
+struct Point {
+  int64_t x, y;
+};
+
+int64_t divide_up(int64_t fine) { return fine > 0 ? (fine + kFine - 1) / kFine : 0; }
+
+class MaskReader {
+ public:
+  Buffer<uint32_t> runs;
+
+  explicit MaskReader(size_t most_runs) : budget_(most_runs) {}
+
+  MaskSummary read(std::string_view text, Frame& frame) {
+    first_ = runs.size();
+    if (text.empty() || text == "null") return {};
+    char* const copy = copy_.room(text.size() + simdjson::SIMDJSON_PADDING);
+    std::fill_n(copy + text.copy(copy, text.size()), simdjson::SIMDJSON_PADDING, ' ');
+    json::document document =
+        parser_.iterate(copy, text.size(), text.size() + simdjson::SIMDJSON_PADDING);
+    if (text[0] == '[') {
+      read_polygons(document.get_array(), frame);
+    } else {
+      read_run_lengths(document.get_object(), frame);
+    }
+    return summary(frame);
+  }
+
+ private:
+  void read_run_lengths(json::object object, Frame& frame) {
+    int64_t sides[2] = {}, count = 0;
+    for (json::field field : object) {
+      const std::string_view key = field.escaped_key();
+      if (key == "size") {
+        for (json::value side : field.value().get_array()) sides[count++ % 2] = whole(side);
+      } else if (key == "counts" && field.value().type() == json::json_type::string) {
+        decode(field.value().get_string());
+      } else if (key == "counts") {
+        for (json::value run : field.value().get_array()) runs.append(whole(run));
+      }
+    }
+    if (count != 2 || runs.size() == first_) throw Problem{"needs size and counts"};
+    if (frame.height && (frame.height != sides[0] || frame.width != sides[1])) {
+      throw Problem{"has the size " + size_text({sides[0], sides[1]}) + ", but its image has " +
+                    size_text(frame)};
+    }
+    frame = {sides[0], sides[1]};
+    check(frame);
+  }
+
+  void decode(std::string_view text) {
+    runs.room(text.size());
+    for (size_t at = 0; at < text.size();) {
+      int64_t run = 0;
+      int code = kMore, characters = 0;
+      for (; code & kMore; ++characters) {
+        code = at < text.size() ? text[at++] - kFirstCharacter : -1;
+        if (code < 0 || code >= 2 * kMore || characters == kMostCharacters) {
+          throw Problem{"has counts that are not COCO's run lengths"};
+        }
+        run |= int64_t(code & kValue) << kBits * characters;
+      }
+      if (code & kSign) run -= int64_t(1) << kBits * characters;
+      if (runs.size() - first_ >= kFirstDifference) run += runs[runs.size() - 2];
+      if (run < 0 || run > kMostPixels) throw Problem{"has counts that are not COCO's run lengths"};
+      runs.append(run);
+    }
+  }
+
+  // A flat list of numbers counts as one polygon.
+  void read_polygons(json::array list, const Frame& frame) {
+    spans_.clear(), numbers_.clear();
+    bool is_empty = true;
+    for (json::value item : list) {
+      is_empty = false;
+      if (item.type() != json::json_type::array) {
+        numbers_.push_back(item.get_double());
+        continue;
+      }
+      add_polygon(frame);
+      for (json::value number : item.get_array()) numbers_.push_back(number.get_double());
+      add_polygon(frame);
+    }
+    add_polygon(frame);
+    if (is_empty) return;
+    check(frame);
+    const auto is_before = [](Span a, Span b) { return a.start < b.start; };
+    if (!std::is_sorted(spans_.begin(), spans_.end(), is_before)) {
+      std::stable_sort(spans_.begin(), spans_.end(), is_before);
+    }
+    int64_t done = 0;
+    for (size_t i = 0; i < spans_.size();) {
+      Span span = spans_[i];
+      while (++i < spans_.size() && spans_[i].start <= span.end) {
+        span.end = std::max(span.end, spans_[i].end);
+      }
+      runs.append(span.start - done), runs.append(span.end - span.start);
+      done = span.end;
+    }
+    if (done < frame.height * frame.width) runs.append(frame.height * frame.width - done);
+  }
+
+  // Takes `numbers_`, and adds the pixels inside to `spans_`.
+  void add_polygon(const Frame& frame) {
+    if (numbers_.empty()) return;
+    check(frame);
+    if (numbers_.size() % 2) throw Problem{"has a polygon with an odd count of numbers"};
+    const auto corner = [&](size_t i) { return Point{fine(numbers_[i]), fine(numbers_[i + 1])}; };
+    const auto columns_of = [&](Point a, Point b) {
+      const auto column = [&](int64_t x) { return std::min(frame.width, divide_up(x - kCentre)); };
+      return Span{column(std::min(a.x, b.x)), column(std::max(a.x, b.x))};
+    };
+    corners_.clear();
+    for (size_t i = 0; i <= numbers_.size(); i += 2)
+      corners_.push_back(corner(i % numbers_.size()));
+    numbers_.clear();
+
+    // Each column gets room for its crossings, so that only those need sorting.
+    const auto [left, right] = std::minmax_element(corners_.begin(), corners_.end(),
+                                                   [](Point a, Point b) { return a.x < b.x; });
+    const Span all = columns_of(*left, *right);
+    size_t total = 0;
+    for (size_t i = 1; i < corners_.size(); ++i) {
+      const Span columns = columns_of(corners_[i - 1], corners_[i]);
+      total += columns.end - columns.start;
+    }
+    if (total > budget_) throw Problem{"has outlines that are too long to fill"};
+    budget_ -= total;
+    places_.assign(all.end - all.start + 1, 0);
+    for (size_t i = 1; i < corners_.size(); ++i) {
+      const Span columns = columns_of(corners_[i - 1], corners_[i]);
+      ++places_[columns.start - all.start], --places_[columns.end - all.start];
+    }
+    int64_t edges = 0, room = 0;
+    for (int64_t& place : places_) {
+      edges += place;
+      place = std::exchange(room, room + edges);
+    }
+    crossings_.resize(total);
+    for (size_t i = 1; i < corners_.size(); ++i) {
+      const Span columns = columns_of(corners_[i - 1], corners_[i]);
+      add_edge(corners_[i - 1], corners_[i], columns, &places_[columns.start - all.start]);
+    }
+
+    int64_t* at = crossings_.data();
+    for (int64_t column = all.start; column < all.end; ++column) {
+      int64_t* const end = crossings_.data() + places_[column - all.start];
+      if (end - at > 2 || at[0] > at[1]) std::sort(at, end);
+      for (const int64_t top = column * frame.height; at < end; at += 2) {
+        const int64_t start = std::min(at[0], frame.height), stop = std::min(at[1], frame.height);
+        if (start < stop) spans_.push_back({top + start, top + stop});
+      }
+    }
+  }
+
+  // Notes the row at which the edge crosses the centre of each of its columns.
+  void add_edge(Point a, Point b, Span columns, int64_t* places) {
+    if (columns.start == columns.end) return;
+    const bool is_flat = std::abs(b.x - a.x) >= std::abs(b.y - a.y);
+    if (is_flat ? a.x > b.x : a.y > b.y) std::swap(a, b);
+    const double dx = b.x - a.x, dy = b.y - a.y, slope = is_flat ? dy / dx : dx / dy;
+    const auto along = [&](int64_t from, int64_t step) {
+      return int64_t(from + slope * step + .5);
+    };
+    for (int64_t column = columns.start; column < columns.end; ++column) {
+      const int64_t x = kFine * column + kCentre;
+      int64_t y;
+      if (is_flat) {
+        y = std::min(along(a.y, x - a.x), along(a.y, x + 1 - a.x));
+      } else {  // The last step before the crossing. Rounding may put it beside the estimate.
+        const auto has_crossed = [&](int64_t step) { return (along(a.x, step) > x) == (dx > 0); };
+        int64_t step = int64_t((x + .5 - a.x) / slope);
+        while (has_crossed(step)) --step;
+        while (!has_crossed(step + 1)) ++step;
+        y = a.y + step;
+      }
+      crossings_[(*places++)++] = divide_up(y - kCentre);
+    }
+  }
+
+  MaskSummary summary(const Frame& frame) const {
+    MaskSummary mask{int64_t(runs.size() - first_), 0, frame.width, frame.height, 0, 0};
+    if (!mask.runs) return {};
+    const int64_t pixels = frame.height * frame.width;
+    const uint32_t height = frame.height;
+    int64_t at = 0;
+    for (int64_t i = 0; i < mask.runs && at <= pixels; ++i) {
+      const uint32_t start = at, run = runs[first_ + i], last = start + run - 1;
+      at += run;
+      if (i % 2 == 0 || !run) continue;
+      const int64_t left = start / height, top = start % height;
+      const bool wraps = top + run > height;
+      mask.area += run;
+      mask.x1 = std::min(mask.x1, left), mask.x2 = (wraps ? last / height : left) + 1;
+      mask.y1 = std::min(mask.y1, wraps ? 0 : top);
+      mask.y2 = std::max(mask.y2, wraps ? height : top + run);
+    }
+    if (at != pixels) throw Problem{"has counts that do not add up to " + size_text(frame)};
+    if (!mask.area) mask.x1 = mask.y1 = 0;
+    return mask;
+  }
+
+  static void check(const Frame& frame) {
+    if (frame.height <= 0 || frame.width <= 0) throw Problem{"needs the size of its image"};
+    if (frame.height > kMostPixels / frame.width) throw Problem{"has too large an image"};
+  }
+
+  static int64_t fine(double coordinate) {
+    if (!(std::abs(coordinate) <= kLargestCoordinate)) throw Problem{"has a corner too far away"};
+    return int64_t(kFine * coordinate + .5);
+  }
+
+  static uint32_t whole(json::value& value) {
+    const double number = value.get_double();
+    if (!(number >= 0 && number <= kMostPixels) || number != uint32_t(number)) {
+      throw Problem{"must have whole numbers in size and counts"};
+    }
+    return uint32_t(number);
+  }
+
+  static std::string size_text(const Frame& frame) {
+    return std::to_string(frame.height) + " by " + std::to_string(frame.width);
+  }
+
+  size_t budget_, first_ = 0;
+  json::parser parser_;
+  Buffer<char> copy_;
+  std::vector<double> numbers_;
+  std::vector<Point> corners_;
+  std::vector<int64_t> crossings_, places_;
+  std::vector<Span> spans_;
+};
+
+}  // namespace
+
+Masks read_masks(std::string_view text, const Span* spans, int64_t rows, Frame* frames,
+                 MaskSummary* summaries, size_t most_runs, int threads) {
+  const int count = threads_for(threads, rows, kNanosecondsPerMask * rows);
+  std::vector<Masks> shares(count);
+  parallel_for(count, count, [&](int64_t share, int) {
+    MaskReader reader(most_runs);
+    Masks& masks = shares[share];
+    const int64_t end = rows * (share + 1) / count;
+    try {
+      for (masks.row = rows * share / count; masks.row < end; ++masks.row) {
+        const Span span = spans[masks.row];
+        const std::string_view mask = text.substr(span.start, span.end - span.start);
+        summaries[masks.row] = reader.read(mask, frames[masks.row]);
+      }
+    } catch (const Problem& error) {
+      masks.problem = error.text;
+    } catch (const simdjson::simdjson_error& error) {
+      if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+      masks.problem = "is neither polygons nor run lengths";
+    }
+    masks.runs = std::move(reader.runs);
+  });
+  size_t more = 0;
+  for (Masks& share : shares) {
+    if (!share.problem.empty()) return std::move(share);
+    more += share.runs.size();
+  }
+  shares[0].runs.room(more - shares[0].runs.size());
+  for (int share = 1; share < count; ++share) {
+    append(shares[0].runs, shares[share].runs);
+    shares[share] = {};
+  }
+  return std::move(shares[0]);
+}
+
+Buffer<char> write_masks(const uint32_t* runs, const int64_t* offsets, const Frame* frames,
+                         int64_t rows) {
+  Buffer<char> out;
+  const auto add = [&](const std::string& text) {
+    out.grow(text.copy(out.room(text.size()), text.size()));
+  };
+  for (int64_t row = 0; row < rows; ++row, add("\n")) {
+    if (offsets[row] == offsets[row + 1]) continue;
+    add("{\"size\": [" + std::to_string(frames[row].height) + ", " +
+        std::to_string(frames[row].width) + "], \"counts\": \"");
+    for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at) {
+      int64_t rest =
+          int64_t(runs[at]) - (size_t(at - offsets[row]) >= kFirstDifference ? runs[at - 2] : 0);
+      for (bool more = true; more;) {
+        const int code = rest & kValue;
+        rest >>= kBits;
+        more = rest != (code & kSign ? -1 : 0);
+        const char character = kFirstCharacter + code + (more ? kMore : 0);
+        if (character == '\\') out.append(character);
+        out.append(character);
+      }
+    }
+    add("\"}");
+  }
+  return out;
+}
+
+}  // namespace detpost::cpu::text
