@@ -42,8 +42,8 @@ _FATE = "They are converted as they are"
 def command(**flags: Any) -> None:
     """Convert results or label sets to another format, or merge several into one.
 
-    Results are npz, coco, jsonl, csv, yolo, dota, voc-results or bop. Label sets are read from
-    COCO, YOLO, DOTA, VOC, CVAT, labelme and BOP files, and written as coco-labels, yolo or
+    Results are npz, coco, jsonl, csv, yolo, dota, voc-results, kitti or bop. Label sets are read
+    from COCO, YOLO, DOTA, VOC, CVAT, labelme and BOP files, and written as coco-labels, yolo or
     dota-labels.
 
     Merging a folder of shards gives the bytes of a single run.

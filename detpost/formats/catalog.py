@@ -85,6 +85,9 @@ _TABLE = (
         **_LINES,
     ),
     Format(
+        "kitti", (".txt",), "KITTI: a file an image, of 2D and 3D boxes", "labels.kitti", **_LINES
+    ),
+    Format(
         "coco-labels",
         (".json",),
         "A COCO data set: images, categories and annotations",

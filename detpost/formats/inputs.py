@@ -161,7 +161,9 @@ def _text_format(data: bytes, candidates: list[Format]) -> Format:
         return FORMATS["bop"]
     if "csv" in names or FORMATS["csv"].module.recognise(head):
         return FORMATS["csv"]
-    return FORMATS["dota" if FORMATS["dota"].module.recognise(head) else "yolo"]
+    from detpost.formats.text.lines import format_of_lines
+
+    return FORMATS[format_of_lines(head) or "yolo"]
 
 
 _OUTPUTS = "detpost reads the arrays that a network puts out; detpost.dump saves them."

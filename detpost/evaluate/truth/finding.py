@@ -24,15 +24,15 @@ from detpost.formats.catalog import (
     label_files,
     lines_format,
 )
-from detpost.formats.labels import bop, dota
+from detpost.formats.labels import bop, dota, kitti
 from detpost.formats.labels import yolo as yolo_labels
 from detpost.formats.labels.data_yaml import DataSet
 from detpost.formats.text import yolo
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.json_table import read_document
 
-TRUTH_FORMATS = ("coco", "dota", "voc", "yolo", "bop", "cvat", "labelme", "detections")
-_INNER_FOLDERS = ("labelTxt", "Annotations", "labels")
+TRUTH_FORMATS = ("coco", "dota", "voc", "yolo", "bop", "cvat", "labelme", "kitti", "detections")
+_INNER_FOLDERS = ("labelTxt", "Annotations", "labels", "label_2")
 _ENDINGS = (".xml", ".npz", ".json", ".txt", ".jsonl", ".csv")
 _DISTANCES = (0.02, 100)
 """Metres from the camera at which objects are, as a rule."""
@@ -63,7 +63,7 @@ def read_truth(
     format = format or _recognise(files, bool(columns))
     if split and not _is_data_set(files) and files[0].parent.parent != Path(path, split):
         raise ConfigError(f"{path} has no split {split}. --split is for a YOLO or BOP data set.")
-    if columns and format not in ("yolo", "dota", "detections"):
+    if columns and format not in ("yolo", "dota", "kitti", "detections"):
         raise ConfigError(f"the format {format} has no columns for --gt-columns to name.")
     if len(files) > 1 and (format == "coco" or _is_data_set(files)):
         raise InputError(f"{path}: such truth is one file, and here are {len(files)}. Name one.")
@@ -104,8 +104,8 @@ def _objects(
         return bop.read_scenes(files)
     if format == "yolo":
         return yolo.read_files(files, None, given, data_set)
-    if format == "dota":
-        return dota.read_files(files, None, given)
+    if format in ("dota", "kitti"):
+        return (dota if format == "dota" else kitti).read_files(files, None, given)
     objects: Detections = FORMATS[format].module.read_files(files)
     return objects
 

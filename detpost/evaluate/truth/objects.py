@@ -17,6 +17,7 @@ _BENCHMARKS = {
         swimming-pool helicopter container-crane airport helipad""",
     "voc": """aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse
         motorbike person pottedplant sheep sofa train tvmonitor""",
+    "kitti": "Car Pedestrian Cyclist Van Truck Person_sitting Tram Misc DontCare",
 }
 
 
@@ -30,8 +31,12 @@ def truth_of(objects: Detections, format: str, classes: dict[int, str] | None = 
     objects = records.forget(objects)
     if objects.poses is not None:
         metric = "pose"
+    elif objects.box_format == "box3d":
+        metric = "kitti"
     elif objects.box_format != "xyxy" and format != "yolo":
         metric = "dota"
+    elif format == "kitti" and "alpha" not in objects.row_extras:  # Read with --gt-columns.
+        metric = "coco"
     else:
         metric = format if format in _BENCHMARKS else "coco"
     names = classes_of(objects)

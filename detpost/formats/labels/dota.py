@@ -15,7 +15,7 @@ from detpost.formats.catalog import label_files
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import text_array
-from detpost.formats.text.folders import from_file_name, image_id_of, to_file_name
+from detpost.formats.text.folders import from_file_name, image_files, image_id_of, to_file_name
 from detpost.formats.text.lines import Lines, line_texts
 from detpost.formats.text.rows import Texts
 
@@ -84,10 +84,7 @@ def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
         texts = records.original_texts(part)
         if not all(texts):
             texts = [old or new for old, new in zip(texts, _lines(part), strict=True)]
-        offsets = part.image_offsets().tolist()
-        for index, image_id in enumerate(part.image_ids.tolist()):
-            lines = texts[offsets[index] : offsets[index + 1]]
-            yield f"{to_file_name(str(image_id))}.txt", "\n".join([*lines, ""])
+        yield from image_files(part, texts)
 
 
 def _lines(detections: Detections) -> list[str]:

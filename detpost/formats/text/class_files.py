@@ -45,7 +45,7 @@ def read(lines: Lines, coordinates: int, columns: Columns | None) -> Detections:
         raise lines.layout_error(row, f"{what} has an image, a score and {coordinates} coordinates")
     for row in np.flatnonzero(lines.widths > count + 1):
         # An image's name may have spaces, but one more column must not pass for part of it.
-        if re.fullmatch(r"\d*[.,]\d+", lines.words(row)[-count - 1]):
+        if re.fullmatch(r"-?\d*[.,]\d+", lines.words(row)[-count - 1]):
             raise lines.error(
                 row, f"{what} has {count + 1} columns, and this has {lines.widths[row]}."
             )

@@ -12,11 +12,6 @@ from detpost.formats.text.columns import Columns
 from detpost.formats.text.lines import Lines, format_of_lines
 
 
-def recognise(head: str) -> bool:
-    """DOTA's labels too, which this module hands on."""
-    return format_of_lines(head) in ("dota", "dota-labels")
-
-
 def parse(text: str, name: str, columns: Columns | None = None) -> Detections:
     is_labels = not DOTA_FILE.fullmatch(name) and format_of_lines(text[: 2**16]) == "dota-labels"
     if is_labels:

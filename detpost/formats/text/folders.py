@@ -3,13 +3,15 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, partial_name
 from detpost.base.text import encode_text, plain_name
+from detpost.detections import Detections
 from detpost.formats.catalog import CLASS_LIST, Format, input_files
 
 _CODES = r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2})"
@@ -30,6 +32,25 @@ def from_file_name(name: str) -> str:
 def image_id_of(path: FilePath) -> str:
     """The image that a file of labels or detections is named after."""
     return from_file_name(os.path.splitext(os.path.basename(plain_name(path)))[0])
+
+
+def image_files(detections: Detections, lines: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The name and text of each image's file, from a line for each row."""
+    offsets = detections.image_offsets().tolist()
+    for image_id, rows in zip(detections.image_ids.tolist(), pairwise(offsets), strict=True):
+        if (name := f"{to_file_name(str(image_id))}.txt").lower() == CLASS_LIST:
+            raise InputError(f"the image {image_id} would be taken for the list of classes.")
+        yield name, "\n".join([*lines[slice(*rows)], ""])
+
+
+def with_need_of_scores(parts: Iterable[Detections]) -> Iterator[tuple[Detections, bool]]:
+    """Each part, and whether any has a score other than 1, or a track id to follow its score."""
+    parts, seen, scored = iter(parts), [], False
+    for part in parts:
+        seen.append(part)
+        if scored := "track_id" in part.row_extras or bool((part.scores != 1).any()):
+            break
+    return ((part, scored) for part in chain(seen, parts))
 
 
 def write_files(

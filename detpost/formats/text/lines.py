@@ -193,10 +193,11 @@ def is_number(word: str) -> bool:
 
 
 def format_of_lines(head: str, labels: bool = False) -> str | None:
-    """yolo, dota or dota-labels, by the first line of data; None if there is none.
+    """yolo, kitti, dota or dota-labels, by the first line of data; None if there is none.
 
-    All three may have ten words. YOLO's begin with a class and stay near 0..1, and DOTA's labels
-    have the class after the corners. With `labels`, numbers in pixels are taken for those.
+    YOLO's lines and both of DOTA's may have ten words. YOLO's begin with a class and stay near
+    0..1, and DOTA's labels have the class after the corners. With `labels`, numbers in pixels are
+    taken for those.
     """
     if _DOTA_TITLE.match(head):
         return "dota-labels"
@@ -204,6 +205,8 @@ def format_of_lines(head: str, labels: bool = False) -> str | None:
     if not len(lines):
         return None
     words = lines.words(0)
+    if 13 <= len(words) <= 17 and not is_number(words[0]) and all(map(is_number, words[1:3])):
+        return "kitti"
     values = [NumberReader(str).parse(word.replace(",", ".")) for word in words[:10]]
     in_pixels = any(abs(value or 0) > LARGEST_UNIT for value in values[2:8])
     if len(words) > 8 and None not in values[:8] and values[8] is None:
@@ -242,9 +245,6 @@ def _advice(words: list[str]) -> str:
         return ""
     if is_number(words[0]):
         return " If the columns are others, name them with --columns."
-    if len(words) in (15, 16):
-        box = "class=1,x1=5,y1=6,x2=7,y2=8" + ",score=16" * (len(words) == 16)
-        return f" This looks like KITTI. To read its 2D boxes, pass --columns {box}."
     example = "class,score,x1,y1,x2,y2" if len(words) == 6 else "class,x1,y1,x2,y2"
     by_class = (
         " If each file is a class and the first word an image, pass --input-format voc-results."

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import text_array
 from detpost.formats.text.field_names import has_geometry, own_name
-from detpost.formats.text.folders import image_id_of, to_file_name
+from detpost.formats.text.folders import image_files, image_id_of, with_need_of_scores
 from detpost.formats.text.lines import LARGEST_UNIT, Lines, line_texts
 from detpost.formats.text.yolo_rows import read_rows
 
@@ -130,37 +129,26 @@ def _sizes(detections: Detections) -> Array:
 
 def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
     """If all scores are 1 they are left out, since YOLO's trainers refuse labels with scores."""
-    parts, labels = iter(parts), []
-    for part in parts:
-        labels.append(part)
-        if scored := not _are_labels(part):
-            break
-    if labels[0].class_names is not None:
-        names = enumerate(labels[0].class_names.tolist())
-        yield CLASS_LIST, "".join(f"{' '.join(name.split()) or label}\n" for label, name in names)
-    for part in chain(labels, parts):
-        originals = records.original_texts(part)
-        for name in ("iscrowd", "difficult") if not all(originals) else ():
-            if (part.row_extras.get(name, np.zeros(0)) == 1).any():
-                warn(f"YOLO has no flag {name}, so such objects are written as ordinary ones.")
-        fresh = originals if all(originals) else _lines(part, scored)
-        offsets = part.image_offsets().tolist()
-        for index, image_id in enumerate(part.image_ids.tolist()):
-            rows = slice(offsets[index], offsets[index + 1])
+    for index, (part, scored) in enumerate(with_need_of_scores(parts)):
+        if not index and part.class_names is not None:
+            names = enumerate(part.class_names.tolist())
+            yield CLASS_LIST, "".join(f"{' '.join(name.split()) or n}\n" for n, name in names)
+        lines = records.original_texts(part)
+        if not all(lines):
             # A file's lines are all old or all new, since they must have the same columns.
-            lines = originals[rows] if all(originals[rows]) else fresh[rows]
-            if (name := f"{to_file_name(str(image_id))}.txt").lower() == CLASS_LIST:
-                raise InputError(f"the image {image_id} would be taken for the list of classes.")
-            yield name, "\n".join([*lines, ""])
-
-
-def _are_labels(detections: Detections) -> bool:
-    """Whether no score is needed. A track id needs one before it."""
-    return "track_id" not in detections.row_extras and bool((detections.scores == 1).all())
+            is_new = np.isin(part.image_index, part.image_index[[not line for line in lines]])
+            lines = [
+                both[new]
+                for *both, new in zip(lines, _lines(part, scored), is_new.tolist(), strict=True)
+            ]
+        yield from image_files(part, lines)
 
 
 def _lines(detections: Detections, scored: bool) -> list[str]:
     check(detections)
+    for name in ("iscrowd", "difficult"):
+        if (detections.row_extras.get(name, np.zeros(0)) == 1).any():
+            warn(f"YOLO has no flag {name}, so such objects are written as ordinary ones.")
     upright = detections.box_format == "xyxy"
     boxes = from_corners(detections.boxes, "cxcywh") if upright else to_quads(detections.boxes)
     sizes = np.ones((len(boxes), 2))
