@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from detpost.base.errors import ConfigError, DetpostError, DetpostWarning, DeviceError, InputError
+from detpost.base.stage_list import STAGES
 
 if TYPE_CHECKING:
     from detpost import compat
     from detpost.backend import set_threads
-    from detpost.detections import Detections, PaddedDetections, load
+    from detpost.detections import Detections, PaddedDetections, PaddedPoses, load
     from detpost.dumping import dump
     from detpost.ops.heads.box_head import box_head
     from detpost.ops.heads.detr import detr
@@ -30,33 +31,20 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Each name is imported on first use, so that a command pays only for what it runs.
+# Each name is imported on first use, so that a command pays only for what it runs. A stage's
+# function is in the module that the registry names for the stage.
 _HOMES = {
     "Detections": "detections",
     "PaddedDetections": "detections",
+    "PaddedPoses": "detections",
     "Pipeline": "pipeline",
     "dump": "dumping",
     "load": "detections",
-    "hough": "ops.poses.hough",
     "set_threads": "backend",
-    "nms": "ops.suppression.nms",
     "suppress": "ops.suppression.nms",
-    "soft_nms": "ops.suppression.decay",
-    "matrix_nms": "ops.suppression.decay",
-    "fuse": "ops.suppression.fuse",
-    "merge_tiles": "ops.suppression.merge_tiles",
     "explain": "ops.suppression.explain",
     "Explanation": "ops.suppression.explain",
     "iou": "ops.iou",
-    "proposals": "ops.heads.proposals",
-    "ssd": "ops.heads.ssd",
-    "yolo": "ops.heads.yolo",
-    "retinanet": "ops.heads.retinanet",
-    "fcos": "ops.heads.fcos",
-    "box_head": "ops.heads.box_head",
-    "detr": "ops.heads.detr",
-    "end_to_end": "ops.heads.end_to_end",
-    "filter": "ops.transforms.filter",
 }
 
 __all__ = [
@@ -68,6 +56,7 @@ __all__ = [
     "Explanation",
     "InputError",
     "PaddedDetections",
+    "PaddedPoses",
     "Pipeline",
     "box_head",
     "compat",
@@ -103,7 +92,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "compat":
             return import_module("detpost.compat")
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'detpost' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"detpost.{_HOMES[name]}"), name)
+        home = f"detpost.{_HOMES[name]}" if name in _HOMES else STAGES[name].partition(":")[0]
+        value = globals()[name] = getattr(import_module(home), name)
         return value

@@ -1,6 +1,7 @@
 """Imports run one way, from the command line down to the extension."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import detpost
@@ -13,8 +14,8 @@ LAYERS = [
     ["evaluate"],
     ["batch"],
     ["compat", "dumping"],
-    ["inspect"],
-    ["pipeline", "formats", "torch"],
+    ["inspect", "torch"],
+    ["pipeline", "formats"],
     ["ops"],
     ["detections"],
     ["backend"],
@@ -22,8 +23,6 @@ LAYERS = [
     ["base", "__version__"],
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
-# Only while torch.compile or torch.export traces a call, which is then handed to its operator.
-TRACING = ("ops", "detpost.torch.traced")
 ROOT = Path(detpost.__file__).parent
 
 
@@ -45,7 +44,7 @@ def test_each_part_imports_only_those_below_it():
     upward, found = [], list(imports())
     for file, part, name in found:
         target = f"{name}.".split(".")[1]
-        if target != part and DEPTH.get(target, -1) <= DEPTH[part] and (part, name) != TRACING:
+        if target != part and DEPTH.get(target, -1) <= DEPTH[part]:
             upward.append((file, name))
     assert len(found) > 500
     assert upward == []
@@ -55,3 +54,16 @@ def test_only_the_backend_imports_the_extension():
     assert {part for _, part, name in imports() if name.startswith("detpost._native")} == {
         "backend"
     }
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def module_of(name):
+        path = ROOT.parent / name.replace(".", "/")
+        exists = path.is_dir() or path.with_suffix(".py").exists()
+        return name if exists else module_of(name.rpartition(".")[0])
+
+    graph = {}
+    for file, _, name in imports():
+        importer = "detpost." + file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        graph.setdefault(importer, set()).update({module_of(name)} - {importer})
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 100

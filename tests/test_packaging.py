@@ -13,7 +13,8 @@ from detpost.backend.extension import native
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(detpost.__file__).parent
-CUDA_ONLY = {"gpu_names", "allocate", "reserve", "upload", "download"}
+CUDA_ONLY = {"gpu_names", "start_gpu", "allocate", "upload", "download", "wait"}
+CUDA_ONLY |= {"mirrored_block", "mirror_of"}
 PARTS = {name: part for name, part in vars(native).items() if isinstance(part, ModuleType)}
 
 
@@ -21,7 +22,7 @@ def plain_type(annotation):
     """Containers and callables are spelt more loosely in the stub, so they count as `object`."""
     text = ast.unparse(annotation)
     text = re.sub(r"detpost\._native\.(\w+\.)?", "", text)
-    return "object" if "[" in text or text == "tuple" else text
+    return "object" if "[" in text or text in ("tuple", "list") else text
 
 
 def outline(function):

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <algorithm>
+
 #include "common/context.h"
 #include "cuda/runtime.h"
 
@@ -14,6 +16,27 @@ template <class T>
 T* at(uintptr_t address) {
   return reinterpret_cast<T*>(address);
 }
+
+// Any object with the buffer protocol.
+struct Exported : Py_buffer {
+  explicit Exported(nb::handle array) {
+    if (PyObject_GetBuffer(array.ptr(), this, PyBUF_STRIDES) != 0) throw nb::python_error();
+  }
+  Exported(const Exported&) = delete;
+  ~Exported() { PyBuffer_Release(this); }
+};
+
+inline uintptr_t address_of(nb::handle array) { return uintptr_t(Exported(array).buf); }
+
+// Host memory that NumPy can view.
+struct Block {
+  std::shared_ptr<char> memory;
+  size_t size = 0;
+
+  Block() = default;
+  explicit Block(size_t bytes)
+      : memory(new char[bytes], std::default_delete<char[]>()), size(bytes) {}
+};
 
 // While it lives, other Python threads run and the context's GPU is current.
 class Running {
@@ -33,5 +56,26 @@ class Running {
   nb::gil_scoped_release released_;
   int device_, previous_;
 };
+
+// Returns `work(context)`, with the whole workspace. Call it through `Call.run`, which repeats it
+// if that was too small.
+template <class Work>
+auto run_in(Context& context, Work work) {
+  const Running running(context);
+  context.used = 0;
+  try {
+    if constexpr (std::is_void_v<decltype(work(context))>) {
+      work(context);
+      context.check_workspace();
+    } else {
+      auto result = work(context);
+      context.check_workspace();
+      return result;
+    }
+  } catch (...) {
+    if constexpr (kWithCuda) cuda::abandon(context);
+    throw;
+  }
+}
 
 }  // namespace detpost

@@ -1,5 +1,4 @@
 // Devices, their memory, and views of arrays.
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -10,17 +9,6 @@
 namespace detpost {
 namespace {
 
-// Any object with the buffer protocol.
-struct Exported : Py_buffer {
-  explicit Exported(nb::handle array) {
-    if (PyObject_GetBuffer(array.ptr(), this, PyBUF_STRIDES) != 0) throw nb::python_error();
-  }
-  Exported(const Exported&) = delete;
-  ~Exported() { PyBuffer_Release(this); }
-};
-
-uintptr_t address_of(nb::handle array) { return reinterpret_cast<uintptr_t>(Exported(array).buf); }
-
 nb::tuple locate(nb::handle array, int dtype) {
   const Exported buffer(array);
   nb::list strides;
@@ -28,33 +16,49 @@ nb::tuple locate(nb::handle array, int dtype) {
   return nb::make_tuple(reinterpret_cast<uintptr_t>(buffer.buf), dtype, nb::tuple(strides));
 }
 
+int export_block(PyObject* self, Py_buffer* view, int flags) {
+  const Block& block = *nb::inst_ptr<Block>(self);
+  return PyBuffer_FillInfo(view, self, block.memory.get(), Py_ssize_t(block.size), false, flags);
+}
+
 // Allocating and freeing may wait for the whole GPU, so other threads must be able to go on.
 void bind_gpu(nb::module_& module) {
   if constexpr (kWithCuda) {
     static constexpr auto allocate = [](int device, size_t bytes) {
-      nb::gil_scoped_release released;
-      return cuda::allocate(device, bytes);
+      const Running running(Context{device});
+      return cuda::allocate(bytes);
     };
     static constexpr auto release = [](void* memory) noexcept {
       nb::gil_scoped_release released;
       cuda::release(uintptr_t(memory));
     };
     module.def("gpu_names", &cuda::device_names, nb::call_guard<nb::gil_scoped_release>());
+    module.def("start_gpu", [](int device) {
+      const Running running(Context{device});
+      cuda::start();
+    });
     module.def("allocate", [](int device, size_t bytes) {
       const uintptr_t address = allocate(device, bytes);
       return nb::make_tuple(nb::capsule(at<void>(address), release), address);
     });
-    module.def("reserve", [](Context& context, size_t bytes) {
-      return reinterpret_cast<uintptr_t>(context.take<char>(bytes));
-    });
     module.def("upload", [](Context& context, uintptr_t to, uintptr_t from, size_t bytes) {
-      Running running(context);
-      cuda::upload(context, at<void>(to), at<void>(from), bytes);
+      run_in(context,
+             [&](Context&) { cuda::upload(context, at<void>(to), at<void>(from), bytes); });
     });
     module.def("download", [](Context& context, uintptr_t to, uintptr_t from, size_t bytes) {
-      Running running(context);
-      cuda::download(context, at<void>(to), at<void>(from), bytes);
+      run_in(context,
+             [&](Context&) { cuda::download(context, at<void>(to), at<void>(from), bytes); });
     });
+    module.def("mirrored_block", [](int device, size_t bytes) {
+      const Running running(Context{device});
+      Block block;
+      block.memory = cuda::allocate_mirrored(device, bytes), block.size = bytes;
+      return block;
+    });
+    module.def("mirror_of", [](int device, uintptr_t address) {
+      return uintptr_t(cuda::mirror_of(device, at<void>(address)));
+    });
+    module.def("wait", [](Context& context) { run_in(context, cuda::wait); });
   }
 }
 
@@ -70,12 +74,13 @@ void bind_device(nb::module_& module) {
 
   nb::class_<Context>(module, "Context")
       .def("__init__",
-           [](Context* self, int device, uintptr_t stream, uintptr_t workspace, size_t bytes,
-              std::function<uintptr_t(size_t)> grow) {
-             new (self) Context{device,    at<void>(stream),  1,
-                                workspace, workspace + bytes, std::move(grow)};
+           [](Context* self, int device, uintptr_t stream, uintptr_t workspace, size_t bytes) {
+             new (self) Context{device, at<void>(stream), 1, workspace, bytes};
            })
       .def("__init__", [](Context* self, int threads) { (new (self) Context)->threads = threads; });
+
+  static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(export_block)}, {}};
+  nb::class_<Block>(module, "Block", nb::type_slots(slots)).def(nb::init<size_t>());
 
   nb::class_<View>(module, "View")
       .def("__init__",

@@ -1,3 +1,4 @@
+// Describing a plan: detpost/backend/engine.py calls these.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -5,14 +6,14 @@
 #include <array>
 
 #include "bindings/bindings.h"
-#include "cpu/kernels.h"
+#include "common/detect/engine.h"
 
 namespace detpost {
 namespace {
 
 using namespace nb::literals;
 
-// A job with everything off. The add_* and set_* calls below fill it in.
+// A plan with everything off. The add_* and set_* calls below fill it in.
 void create(PlanSpec* self, int64_t images, const BoxSpec& spec) {
   PlanSpec* plan = new (self) PlanSpec;
   plan->head.images = images;
@@ -105,26 +106,26 @@ void set_class_thresholds(PlanSpec& plan, uintptr_t labels, uintptr_t thresholds
   rule.threshold_count = count, rule.lowest_threshold = lesser(rule.lowest_threshold, lowest);
 }
 
-// `make_output(rows)` returns the addresses of the fields of Output, with 0 for unwanted ones.
-int64_t run(PlanSpec& plan, Context& context, bool padded, nb::handle make_output) {
-  plan.padded = padded;
-  const MakeOutput make = [make_output](int64_t rows) {
-    nb::gil_scoped_acquire locked;
-    const auto to = nb::cast<std::array<uintptr_t, 6>>(make_output(rows));
-    return Output{at<void>(to[0]),    at<float>(to[1]),   at<int64_t>(to[2]),
-                  at<int64_t>(to[3]), at<int64_t>(to[4]), at<int64_t>(to[5])};
-  };
-  Running running(context);
-  if constexpr (kWithCuda) {
-    if (context.on_gpu()) return cuda::detect(plan, context, make);
-  }
-  return DETPOST_DISPATCH(detect)(plan, context, make);
+void set_label_rules(PlanSpec& plan, uintptr_t rules, int32_t count, int64_t shift,
+                     float lowest_score, bool refused) {
+  plan.steps.rules = at<LabelRule>(rules), plan.steps.rule_count = count;
+  plan.steps.other_labels = {0, shift, lowest_score, refused};
+}
+
+void set_size_limits(PlanSpec& plan, bool after_rescale, double min_side, double max_side,
+                     double min_area, double max_area) {
+  (after_rescale ? plan.steps.after : plan.steps.before) = {true, min_side, max_side, min_area,
+                                                            max_area};
+}
+
+void set_rescale(PlanSpec& plan, int fit, bool unit, bool clip, const std::array<View, 4>& sizes) {
+  plan.steps.rescale = {Fit(fit), unit, clip, sizes[0], sizes[1], {sizes[2], sizes[3]}};
 }
 
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  nb::class_<PlanSpec>(module, "Job")
+  nb::class_<PlanSpec>(module, "PlanSpec")
       .def("__init__", &create)
       .def("set_scoring", &set_scoring)
       .def("set_decoding", &set_decoding)
@@ -149,7 +150,11 @@ void bind_engine(nb::module_& module) {
       .def("set_limits", &set_limits)
       .def("set_suppression", &set_suppression)
       .def("set_class_thresholds", &set_class_thresholds)
-      .def("run", &run);
+      .def("set_label_rules", &set_label_rules)
+      .def("set_size_limits", &set_size_limits)
+      .def("set_rescale", &set_rescale)
+      .def("set_dropping",
+           [](PlanSpec& plan, int64_t cap) { plan.steps.drops = true, plan.steps.cap = cap; });
 }
 
 }  // namespace detpost

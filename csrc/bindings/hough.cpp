@@ -2,7 +2,6 @@
 #include "cpu/pose/hough.h"
 
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -16,7 +15,7 @@ using Located = std::tuple<uintptr_t, int, std::vector<int64_t>>;
 using Inputs = std::array<Located, 5>;
 using Sizes = std::array<int32_t, 5>;
 using Rules = std::tuple<int32_t, int32_t, int32_t, float, bool, bool, bool>;
-using Addresses = std::array<uintptr_t, 5>;
+using Addresses = std::array<uintptr_t, 8>;
 
 hough::Strided strided(const Located& located) {
   const auto& [address, dtype, strides] = located;
@@ -25,7 +24,7 @@ hough::Strided strided(const Located& located) {
   return array;
 }
 
-hough::HoughParams job_of(const Inputs& inputs, const Sizes& sizes, const Rules& rules) {
+hough::HoughParams params_of(const Inputs& inputs, const Sizes& sizes, const Rules& rules) {
   hough::HoughParams params = {};
   params.labels = strided(inputs[0]), params.vertices = strided(inputs[1]);
   params.extents = strided(inputs[2]), params.intrinsics = strided(inputs[3]);
@@ -39,29 +38,28 @@ hough::HoughParams job_of(const Inputs& inputs, const Sizes& sizes, const Rules&
 }
 
 int64_t find_centres(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
-                     const std::function<Addresses(int64_t)>& outputs) {
-  const hough::HoughParams params = job_of(inputs, sizes, rules);
-  const hough::Allocate allocate = [&](int64_t count) {
-    const Addresses to = outputs(count);
-    int64_t* indices = at<int64_t>(to[3]);
-    return hough::Rows{at<float>(to[0]), at<float>(to[1]),    at<float>(to[2]), indices,
-                       indices + count,  indices + 2 * count, at<float>(to[4])};
-  };
-  Running running(context);
-  if constexpr (kWithCuda) {
-    if (context.on_gpu()) return cuda::find_centres(context, params, allocate);
-  }
-  return cpu::find_centres(context, params, allocate);
+                     const Addresses& to, int64_t room) {
+  const hough::HoughParams params = params_of(inputs, sizes, rules);
+  const hough::Rows rows = {at<float>(to[0]),   at<float>(to[1]),   at<float>(to[2]),
+                            at<int64_t>(to[3]), at<int64_t>(to[4]), at<int64_t>(to[5]),
+                            at<float>(to[6]),   at<int64_t>(to[7]), room};
+  return run_in(context, [&](Context&) {
+    if constexpr (kWithCuda) {
+      if (context.on_gpu()) return cuda::find_centres(context, params, rows);
+    }
+    return cpu::find_centres(context, params, rows);
+  });
 }
 
 int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
                    uintptr_t maps) {
-  const hough::HoughParams params = job_of(inputs, sizes, rules);
-  Running running(context);
-  if constexpr (kWithCuda) {
-    if (context.on_gpu()) return cuda::draw_votes(context, params, at<int32_t>(maps));
-  }
-  return cpu::draw_votes(context, params, at<int32_t>(maps));
+  const hough::HoughParams params = params_of(inputs, sizes, rules);
+  return run_in(context, [&](Context&) {
+    if constexpr (kWithCuda) {
+      if (context.on_gpu()) return cuda::draw_votes(context, params, at<int32_t>(maps));
+    }
+    return cpu::draw_votes(context, params, at<int32_t>(maps));
+  });
 }
 
 }  // namespace

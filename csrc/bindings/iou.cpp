@@ -15,11 +15,12 @@ void bind_iou(nb::module_& module) {
                        const View& b, int64_t rows_b, bool paired, uintptr_t out) {
     const IouParams params = {spec, a, b, rows_a, rows_b, paired, at<void>(out)};
     if (rows_a == 0 || rows_b == 0) return;
-    Running running(context);
-    if constexpr (kWithCuda) {
-      if (context.on_gpu()) return cuda::iou(params, context);
-    }
-    DETPOST_DISPATCH(iou)(params, context);
+    run_in(context, [&](Context&) {
+      if constexpr (kWithCuda) {
+        if (context.on_gpu()) return cuda::iou(params, context);
+      }
+      DETPOST_DISPATCH(iou)(params, context);
+    });
   });
 }
 

@@ -8,6 +8,7 @@ void bind_text(nb::module_& module);
 void bind_pose_errors(nb::module_& module);
 void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_plan(nb::module_& module);
 void bind_iou(nb::module_& module);
 void bind_rescore(nb::module_& module);
 
@@ -20,6 +21,9 @@ static void translate(const std::exception_ptr& thrown, void*) {
     std::rethrow_exception(thrown);
   } catch (const InputError& error) {
     raise("InputError", error);
+  } catch (const WorkspaceTooSmall& error) {
+    const nb::object type = nb::module_::import_("detpost.backend.workspace").attr("TooSmall");
+    PyErr_SetObject(type.ptr(), nb::int_(error.bytes).ptr());
   } catch (const DeviceMemoryError& error) {
     raise("DeviceMemoryError", error);
   } catch (const DeviceError& error) {
@@ -39,6 +43,7 @@ NB_MODULE(_native, module) {
   detpost::bind_text(text);
   detpost::bind_hough(module);
   detpost::bind_engine(module);
+  detpost::bind_plan(module);
   detpost::bind_iou(module);
   detpost::bind_rescore(module);
   nanobind::module_ pose_errors = module.def_submodule("pose_errors");

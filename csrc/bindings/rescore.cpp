@@ -1,4 +1,4 @@
-// Soft NMS, matrix NMS, fusion and finding suppressors. See detpost/backend/thinning.py.
+// Soft NMS, matrix NMS, fusion and finding suppressors. See detpost/backend/rescore.py.
 #include "cpu/rescore/rescore.h"
 
 #include "bindings/bindings.h"
@@ -7,13 +7,12 @@ namespace detpost {
 namespace {
 
 #define DETPOST_RUN(kernel, params, context)                      \
-  do {                                                            \
-    Running running(context);                                     \
+  run_in(context, [&](Context&) {                                 \
     if constexpr (kWithCuda) {                                    \
       if (context.on_gpu()) return cuda::kernel(params, context); \
     }                                                             \
-    return DETPOST_DISPATCH(kernel)(params, context);             \
-  } while (false)
+    DETPOST_DISPATCH(kernel)(params, context);                    \
+  })
 
 void create_rows(RankedRows* self, const BoxSpec& spec, int64_t images, int64_t count,
                  const View& boxes, uintptr_t scores, uintptr_t labels, uintptr_t image_index,

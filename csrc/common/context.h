@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <memory>
 #include <stdexcept>
 
 namespace detpost {
@@ -25,14 +25,22 @@ struct DeviceMemoryError : DeviceError {
   using DeviceError::DeviceError;
 };
 
+// The call can be repeated with a workspace of at least this size.
+struct WorkspaceTooSmall {
+  size_t bytes;
+};
+
+// What a call returns in place of its number of rows, for values that it cannot use.
+constexpr int64_t kRefused = -2;
+
 struct Context {
   int device = -1;  // a CUDA device, or -1 for the CPU
   void* stream = nullptr;
   int threads = 1;
 
-  // GPU workspace: the unused part of a block, and how to get a further block of some bytes.
-  uintptr_t next = 0, end = 0;
-  std::function<uintptr_t(size_t)> grow;
+  uintptr_t workspace = 0;  // GPU memory
+  size_t size = 0, used = 0;
+  std::shared_ptr<int64_t> host_counters = nullptr;  // see cuda/runtime.h
 
   bool on_gpu() const { return device >= 0; }
 
@@ -40,14 +48,17 @@ struct Context {
   template <class T>
   T* take(int64_t count) {
     constexpr size_t kAlignment = 256;
-    const size_t bytes = (size_t(count) * sizeof(T) / kAlignment + 1) * kAlignment;
-    if (bytes > end - next) {
-      constexpr size_t kForLaterRequests = 1 << 20;
-      next = grow(bytes + kForLaterRequests);
-      end = next + bytes + kForLaterRequests;
-    }
-    next += bytes;
-    return reinterpret_cast<T*>(next - bytes);
+    const size_t start = used;
+    used += (size_t(count) * sizeof(T) / kAlignment + 1) * kAlignment;
+    return reinterpret_cast<T*>(workspace + start);
+  }
+
+  // A call that has outgrown its workspace launches nothing more. It goes on only to learn how much
+  // it needs, until it ends or would wait for the GPU.
+  bool outgrown() const { return used > size; }
+
+  void check_workspace() const {
+    if (outgrown()) throw WorkspaceTooSmall{used};
   }
 };
 

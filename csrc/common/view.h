@@ -9,7 +9,7 @@
 
 namespace detpost {
 
-// The order is that of DTYPES in detpost/backend/call.py.
+// The order is that of DTYPES in detpost/backend/buffers.py.
 enum class Dtype : int32_t { kFloat32, kFloat16, kBfloat16, kFloat64, kInt32, kInt64, kUint8 };
 
 DETPOST_INLINE float widen_float16(uint16_t bits) {
@@ -74,6 +74,12 @@ struct View {
   DETPOST_INLINE int64_t integer(int64_t offset) const {
     if (dtype == Dtype::kInt64) return as<int64_t>()[offset];
     return dtype == Dtype::kInt32 ? as<int32_t>()[offset] : as<uint8_t>()[offset];
+  }
+
+  // One element of any array.
+  DETPOST_INLINE double real(int64_t offset) const {
+    if (dtype >= Dtype::kInt32) return double(integer(offset));
+    return dtype == Dtype::kFloat64 ? as<double>()[offset] : number(offset);
   }
 };
 

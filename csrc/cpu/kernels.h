@@ -7,8 +7,11 @@
 
 namespace detpost::cpu {
 
+// Called once, with the number of rows of the result.
+using MakeOutput = std::function<Output(int64_t)>;
+
 DETPOST_FOR_EACH_TARGET(int64_t detect(const PlanSpec& plan, Context& context,
                                        const MakeOutput& make_output))
-DETPOST_FOR_EACH_TARGET(void iou(const IouParams& plan, Context& context))
+DETPOST_FOR_EACH_TARGET(void iou(const IouParams& params, Context& context))
 
 }  // namespace detpost::cpu

@@ -13,12 +13,13 @@ void check(cudaError_t status);
 struct Grid {
   dim3 blocks;
   int threads;
-  bool cooperative = false;  // all blocks run at once, and may wait for each other
+  bool cooperative = false;  // all blocks run at once, as many as fit, and may wait for each other
 };
 
 template <class... Parameters, class... Arguments>
 void launch(const Context& context, Grid grid, void (*kernel)(Parameters...),
             const Arguments&... arguments) {
+  if (context.outgrown()) return;
   cudaLaunchAttribute cooperative = {};
   cooperative.id = cudaLaunchAttributeCooperative;
   cooperative.val.cooperative = 1;
@@ -28,7 +29,14 @@ void launch(const Context& context, Grid grid, void (*kernel)(Parameters...),
   config.stream = static_cast<cudaStream_t>(context.stream);
   config.attrs = &cooperative;
   config.numAttrs = grid.cooperative;
-  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  cudaError_t status = cudaLaunchKernelEx(&config, kernel, arguments...);
+  // A green context or MPS leaves fewer multiprocessors than the device reports.
+  while (status == cudaErrorCooperativeLaunchTooLarge && config.gridDim.x > 1) {
+    cudaGetLastError();
+    config.gridDim.x /= 2;
+    status = cudaLaunchKernelEx(&config, kernel, arguments...);
+  }
+  check(status);
 }
 
 }  // namespace detpost::cuda

@@ -14,8 +14,18 @@ std::vector<std::string> device_names();
 int use_device(int device);
 void restore_device(int device) noexcept;
 
-uintptr_t allocate(int device, size_t bytes);
+// Creates the current device's context. Throws if the build has no code for that GPU.
+void start();
+
+uintptr_t allocate(size_t bytes);
 void release(uintptr_t address) noexcept;
+
+// Pinned host memory with a twin on the current device, which its owner keeps up to date.
+std::shared_ptr<char> allocate_mirrored(int device, size_t bytes);
+// The place in such a twin, or null.
+void* mirror_of(int device, const void* on_host);
+// Host memory as kernels can read it: its mirror, or else a copy in the workspace.
+const void* on_device(Context& context, const void* on_host, size_t bytes);
 
 // These run on the context's stream.
 void upload(const Context& context, void* to_device, const void* from_host, size_t bytes);
@@ -26,9 +36,12 @@ inline void clear(const Context& context, void* on_device, size_t bytes) {
 }
 void wait(const Context& context);
 
-// A few words of host memory, this thread's own, in which kernels leave counts for it.
+// A few words of host memory, the context's own, in which kernels leave counts for it.
 constexpr int kHostCounters = 8;
-int64_t* host_counter();
+int64_t* host_counters(Context& context);
+
+// After a failure: keeps the counts that kernels may still leave from reaching a later call.
+void abandon(const Context& context) noexcept;
 
 // Waits until a kernel on the context's stream replaces kNotCounted in a word of the host counters.
 // That is some microseconds sooner than the end of the kernel can be seen.

@@ -1,13 +1,13 @@
 """The compiled extension. Only detpost.backend calls it; arrays are passed as addresses."""
 
-from collections.abc import Callable
-from typing import overload
+from typing import Any, overload
 
 from detpost._native import match as match
 from detpost._native import pose_errors as pose_errors
 from detpost._native import text as text
 
 WITH_CUDA: bool
+REFUSED: int
 
 def simd_levels() -> list[str]: ...
 def simd_level() -> int: ...
@@ -19,7 +19,8 @@ def find_centres(
     inputs: tuple[object, ...],
     sizes: tuple[int, ...],
     rules: tuple[object, ...],
-    outputs: Callable[[int], list[int]],
+    outputs: tuple[int, ...],
+    room: int,
     /,
 ) -> int: ...
 def draw_votes(
@@ -33,11 +34,14 @@ def draw_votes(
 
 class Context:
     @overload
-    def __init__(
-        self, device: int, stream: int, workspace: int, size: int, grow: Callable[[int], int], /
-    ) -> None: ...
+    def __init__(self, device: int, stream: int, workspace: int, size: int, /) -> None: ...
     @overload
     def __init__(self, threads: int, /) -> None: ...
+
+class Block:
+    """Host memory, with the buffer protocol."""
+
+    def __init__(self, size: int, /) -> None: ...
 
 class View:
     def __init__(
@@ -46,10 +50,13 @@ class View:
     def moved(self, rows: int, columns: int, /) -> View:
         """The same table, from a later row and column on."""
 
-# These five exist only with CUDA.
+# These exist only with CUDA.
 def gpu_names() -> list[str]: ...
 def allocate(device: int, size: int, /) -> tuple[object, int]: ...
-def reserve(context: Context, size: int, /) -> int: ...
+def start_gpu(device: int, /) -> None: ...
+def mirrored_block(device: int, size: int, /) -> Block: ...
+def mirror_of(device: int, address: int, /) -> int: ...
+def wait(context: Context, /) -> None: ...
 def upload(context: Context, to_device: int, from_host: int, size: int, /) -> None: ...
 def download(context: Context, to_host: int, from_device: int, size: int, /) -> None: ...
 
@@ -70,8 +77,8 @@ def iou(
     /,
 ) -> None: ...
 
-class Job:
-    """A run of the engine. csrc/common/head.h and rule.h explain the fields."""
+class PlanSpec:
+    """What the engine is to do. The headers in csrc/common/detect explain the fields."""
 
     def __init__(self, images: int, spec: BoxSpec, /) -> None: ...
     def set_scoring(
@@ -114,9 +121,31 @@ class Job:
     def set_class_thresholds(
         self, labels: int, thresholds: int, count: int, lowest: float, /
     ) -> None: ...
-    def run(
-        self, context: Context, padded: bool, make_output: Callable[[int], tuple[int, ...]], /
-    ) -> int: ...
+    def set_label_rules(
+        self, rules: int, count: int, shift: int, lowest_score: float, refused: bool, /
+    ) -> None: ...
+    def set_size_limits(
+        self,
+        after_rescale: bool,
+        min_side: float,
+        max_side: float,
+        min_area: float,
+        max_area: float,
+        /,
+    ) -> None: ...
+    def set_rescale(self, fit: int, unit: bool, clip: bool, sizes: list[View], /) -> None: ...
+    def set_dropping(self, cap: int, /) -> None: ...
+
+class Plan:
+    def __init__(
+        self, spec: PlanSpec, sizes: list[int], padded: bool, indices_only: bool, /
+    ) -> None: ...
+    def run(self, context: Context, inputs: list[object], /) -> tuple[int, Any, list[int]]: ...
+    def start(self, context: Context, inputs: list[int], /) -> Started: ...
+
+class Started:
+    def room(self) -> int: ...
+    def finish(self, outputs: list[int], /) -> int: ...
 
 class RankedRows:
     def __init__(

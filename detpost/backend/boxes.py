@@ -3,7 +3,6 @@
 import math
 from functools import cache
 
-from detpost.backend import views
 from detpost.backend.call import begin
 from detpost.backend.extension import native
 from detpost.base.arrays import Array, is_floating
@@ -53,8 +52,8 @@ def is_wide(boxes: Array) -> bool:
 def overlaps(a: Array, b: Array, spec: BoxSpec, paired: bool, device: str | None) -> Array:
     call = begin(a, device, waits=False)
     rows_a, rows_b = a.shape[0], b.shape[0]
-    view_a, view_b = views.table(call.numbers(a)), views.table(call.numbers(b))
+    view_a, view_b = call.table(a), call.table(b)
     out, address = call.empty((rows_a,) if paired else (rows_a, rows_b), spec.dtype)
-    native.iou(call.context, spec, view_a, rows_a, view_b, rows_b, paired, address)
+    call.run(native.iou, spec, view_a, rows_a, view_b, rows_b, paired, address)
     call.finish()
     return out

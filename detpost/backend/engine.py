@@ -1,13 +1,21 @@
-"""One run of the compiled engine: a head describes its arrays, then collects the result."""
+"""Describing a plan: a head says where its values lie, and how they are scored and decoded."""
 
 import math
 from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
 
 from detpost.backend.boxes import BoxSpec
-from detpost.backend.call import begin
+from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Located
+from detpost.backend.call import host_arrays_device
+from detpost.backend.devices import CPU
 from detpost.backend.extension import native
-from detpost.base.arrays import Array
+from detpost.backend.plan import Form, Plan, result_fields
+from detpost.base.arrays import Array, astype, dtype_name, real_numpy
 from detpost.base.errors import ConfigError, InputError
+from detpost.base.layout import Fetch, Layout, dense_strides
 
 # The orders are those of Decoder and Activation in csrc/common/detect/head.h.
 DECODERS = ("boxes", "deltas", "grid", "distances")
@@ -16,7 +24,7 @@ ACTIVATIONS = ("none", "sigmoid", "softmax")
 MOST_IMAGES = 2**26
 """In one call. Each takes memory, even if an array without elements claims them."""
 
-_NO_LIMIT = 2**63 - 1
+NO_LIMIT = 2**63 - 1
 _MOST_PADDED_ROWS = 2**31
 
 
@@ -29,22 +37,57 @@ def padded_shape(images: int, cap: int | None) -> tuple[int, int]:
     return images, cap
 
 
+@cache
+def _tensors() -> Any:
+    from detpost.backend import tensors
+
+    return tensors
+
+
 class Engine:
-    """Add the levels to `job`, with views made through `call`; then ask for one kind of result."""
+    """Add the levels to `spec`, with views of layouts that it has located; then ask for the plan.
+
+    The plan runs where `leader` lies, or for NumPy arrays on `device`.
+    """
 
     frame: tuple[int, int] | None = None
     """Height and width of every image, for a head that knows them without an `image_shape`."""
+    labels = range(1)
+    """Those that the head can give."""
+    cap: int | None = None
+    rescaled = False
 
-    def __init__(
-        self, leader: Array, images: int, spec: BoxSpec, device: str | None, padded: bool
-    ) -> None:
+    def __init__(self, leader: Layout, images: int, boxes: BoxSpec, device: str | None) -> None:
         if images > MOST_IMAGES:
             raise InputError(f"a batch may have at most 2^26 images, got {images}. Split it.")
-        self.call = begin(leader, device, waits=not padded)
-        self.job = native.Job(images, spec)
-        self.images, self.columns = images, spec.columns
-        self._spec = spec
-        self._cap: int | None = None
+        place = self._place = leader.place
+        self._device: int = (
+            host_arrays_device(device) if place is None else _tensors().device_of(place, device)
+        )
+        self.spec = native.PlanSpec(images, boxes)
+        self.images, self.columns, self._box_type = images, boxes.columns, boxes.dtype
+        self._inputs: list[Fetch] = []
+        self._sizes: list[int] = []
+        self._addresses: dict[Layout, int] = {}
+
+    def numbers(self, array: Layout) -> Located:
+        """A floating-point array where it lies; integers are widened to float32."""
+        wide = array.dtype.itemsize >= 8 and dtype_name(array).startswith("float")
+        return self._locate(array, FLOATS, "float64" if wide else "float32")
+
+    def integers(self, array: Layout) -> Located:
+        """An array of whole numbers where it lies, or else as int64."""
+        return self._locate(array, INTEGERS, "int64")
+
+    def reals(self, array: Layout) -> Located:
+        """Either kind of array where it lies, or else as float64."""
+        return self._locate(array, DTYPES, "float64")
+
+    def constant(self, values: Array) -> int:
+        """The address of a small NumPy array that comes from options, not from the input."""
+        if self._place is not None and self._device != CPU:
+            values = _tensors().lasting_constant(values, self._device)
+        return self._add_input(lambda _: values, getattr(values, "nbytes", 0))
 
     def score(
         self,
@@ -61,7 +104,8 @@ class Engine:
         if classes >= 2**31:
             raise InputError(f"there must be fewer than 2^31 classes, got {classes}.")
         first, last, code = int(skip_first), classes - skip_last, ACTIVATIONS.index(activation)
-        self.job.set_scoring(classes, first, last, label_shift, multi_label, code, geometric_mean)
+        self.spec.set_scoring(classes, first, last, label_shift, multi_label, code, geometric_mean)
+        self.labels = range(first + label_shift, last + label_shift)
 
     def decode(
         self,
@@ -72,64 +116,82 @@ class Engine:
         angle_column: int = 4,
         class_columns: int = 0,
     ) -> None:
-        self.job.set_decoding(DECODERS.index(decoder), max_log_scale, angle_column, class_columns)
+        self.spec.set_decoding(DECODERS.index(decoder), max_log_scale, angle_column, class_columns)
         if variances is not None:
-            self.job.set_variances((*variances, 1.0)[:5])
+            self.spec.set_variances((*variances, 1.0)[:5])
 
     def limit(self, score_threshold: float | None, top_n: int | None, cap: int | None) -> None:
-        self._cap = cap
-        self.job.set_limits(
+        self.cap = cap
+        self.spec.set_limits(
             -math.inf if score_threshold is None else score_threshold,
-            _NO_LIMIT if top_n is None else top_n,
-            _NO_LIMIT if cap is None else cap,
+            NO_LIMIT if top_n is None else top_n,
+            NO_LIMIT if cap is None else cap,
         )
+
+    def read_labels(self, labels: native.View) -> None:
+        self.spec.set_labels(labels)
+        self.labels = range(-(2**63), 2**63)
 
     def class_thresholds(self, thresholds: Mapping[int, float]) -> None:
-        """Call after `job.set_suppression`."""
+        """Call after `spec.set_suppression`."""
         labels, values = zip(*sorted(thresholds.items()), strict=True)
-        addresses = self.call.constant(labels, "int64"), self.call.constant(values, "float64")
-        self.job.set_class_thresholds(*addresses, len(labels), min(values))
-
-    def source_index(self) -> Array:
-        """The rows that are kept, by image and then by rank."""
-        made = []
-
-        def make_output(rows: int) -> tuple[int, ...]:
-            array, address = self.call.empty((rows,), "int64")
-            made.append(array)
-            return 0, 0, 0, 0, address, 0
-
-        rows = self.job.run(self.call.context, False, make_output)
-        return self.call.finish_with(made, rows)[0]
-
-    def flat(self) -> list[Array]:
-        """Boxes, scores, labels, image_index and source_index. Waits for the GPU to count them."""
-        made: list[Array] = []
-
-        def make_output(rows: int) -> tuple[int, ...]:
-            empty, shape = self.call.empty, (rows,)
-            boxes, to_boxes = empty((rows, self.columns), self._spec.dtype)
-            scores, to_scores = empty(shape, "float32")
-            labels, to_labels = empty(shape, "int64")
-            images, to_images = empty(shape, "int64")
-            sources, to_sources = empty(shape, "int64")
-            made.extend((boxes, scores, labels, images, sources))
-            return to_boxes, to_scores, to_labels, to_images, to_sources, 0
-
-        return self.call.finish_with(made, self.job.run(self.call.context, False, make_output))
-
-    def padded(self) -> tuple[Array, ...]:
-        """Boxes, scores, labels and source_index of shape (B, cap, ...), and counts."""
-        empty, shape = self.call.empty, padded_shape(self.images, self._cap)
-        arrays, (boxes, scores, labels, source_index, counts) = zip(
-            empty((*shape, self._spec.columns), self._spec.dtype),
-            empty(shape, "float32"),
-            empty(shape, "int64"),
-            empty(shape, "int64"),
-            empty((self.images,), "int64"),
-            strict=True,
+        addresses = (
+            self.constant(np.array(labels, np.int64)),
+            self.constant(np.array(values, float)),
         )
-        addresses = boxes, scores, labels, 0, source_index, counts
-        self.job.run(self.call.context, True, lambda _: addresses)
-        self.call.finish()
-        return arrays
+        self.spec.set_class_thresholds(*addresses, len(labels), min(values))
+
+    def plan(self, form: Form) -> Plan:
+        cap = padded_shape(self.images, self.cap)[1] if form == "padded" else 0
+        fields = result_fields(form, self.images, cap, self.columns, self._box_type, self.rescaled)
+        compiled = native.Plan(self.spec, self._sizes, form == "padded", form == "indices")
+        kind = Plan
+        if self._place is not None:
+            kind = _tensors().CpuTensorPlan if self._device == CPU else _tensors().GpuTensorPlan
+        return kind(compiled, self._inputs, fields, self._device)
+
+    def _locate(self, array: Layout, dtypes: tuple[str, ...], other: str) -> Located:
+        dtype, root, strides, offset = (
+            dtype_name(array),
+            array.root or array,
+            array.strides,
+            array.offset,
+        )
+        if dtype not in dtypes or strides is None or not self._reads_in_place(root):
+            dtype = dtype if dtype in dtypes and (self._place or dtype != "bfloat16") else other
+            root, strides, offset = self._copy(array, dtype), dense_strides(array.shape), 0
+        itemsize = 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+        if root not in self._addresses:
+            self._addresses[root] = self._add_input(root.fetch, _span(root) * itemsize)
+        return self._addresses[root] + offset * itemsize, DTYPES.index(dtype), strides
+
+    def _reads_in_place(self, root: Layout) -> bool:
+        if self._place is not None or root.place is not None:
+            return bool(root.place == self._place)
+        if not root.dtype.isnative or root.dtype.kind == "V":  # ml_dtypes export no buffer
+            return False
+        # An upload takes all between the first element and the last.
+        upward = min(root.strides or (0,)) >= 0
+        return self._device == CPU or (upward and _span(root) <= 2 * math.prod(root.shape))
+
+    def _copy(self, array: Layout, dtype: str) -> Layout:
+        if (place := self._place) is not None:
+            return array.derived(lambda given: _tensors().converted(given, dtype, place))
+        return array.derived(
+            lambda given: np.require(astype(real_numpy(given), dtype), None, ["C", "A"])
+        )
+
+    def _add_input(self, fetch: Fetch, size: int) -> int:
+        """An address that stands for the input's; csrc/bindings/plan.cpp reads it."""
+        self._inputs.append(fetch)
+        self._sizes.append(size)
+        return (len(self._inputs) << 48) + (1 << 47)
+
+
+def _span(array: Layout) -> int:
+    """The elements from the first to the last."""
+    if array.strides is None or 0 in array.shape:
+        return math.prod(array.shape)
+    return 1 + sum(
+        [(n - 1) * abs(step) for n, step in zip(array.shape, array.strides, strict=True)]
+    )

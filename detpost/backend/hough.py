@@ -1,6 +1,6 @@
 """Hough voting in the extension. Shapes are checked before they get here."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from detpost.backend.call import Call, Located, begin
 from detpost.backend.extension import native
@@ -27,7 +27,7 @@ class Scene(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """The fields of `Job` in csrc/common/pose/hough.h, in their order. Integers fit int32."""
+    """The last fields of `HoughParams` in csrc/common/pose/hough.h. Integers fit int32."""
 
     skip_pixels: int
     min_pixels: int
@@ -43,42 +43,64 @@ def find_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] 
 
     None if a label is no class, or a class that takes part has an unusable camera or extent.
     """
-    call, inputs, sizes = _begin(scene, device)
-    arrays: list[Array] = []
-
-    def allocate(rows: int) -> list[int]:
+    room = scene.images * min(scene.classes, scene.height * scene.width)
+    room = 4 * room + 1024 if rules.several else room
+    while True:
+        call, inputs, sizes = _begin(scene, device)
         # Each allocation takes as long as a kernel launch, so the three indices share one.
-        boxes, to_boxes = call.empty((rows, 4), "float32")
-        scores, to_scores = call.empty((rows,), "float32")
-        poses, to_poses = call.empty((rows, 7), "float32")
-        indices, to_indices = call.empty((3, rows), "int64")
+        boxes, to_boxes = call.empty((room, 4), "float32")
+        scores, to_scores = call.empty((room,), "float32")
+        poses, to_poses = call.empty((room, 7), "float32")
+        indices, to_labels = call.empty((3, room), "int64")
         shapes, to_shapes = call.empty((scene.images, 2), "float32")
-        indices = indices.unbind() if is_tensor(indices) else indices
-        arrays.extend((boxes, scores, poses, *indices, shapes))
-        return [to_boxes, to_scores, to_poses, to_indices, to_shapes]
-
-    count = native.find_centres(call.context, inputs, sizes, rules, allocate)
-    if count < 0:
+        to_indices = to_labels, to_labels + 8 * room, to_labels + 16 * room
+        addresses = to_boxes, to_scores, to_poses, *to_indices, to_shapes, 0
+        count = call.run(native.find_centres, inputs, sizes, rules, addresses, room)
+        if count <= room:
+            break
+        room = count
+    if count == native.REFUSED:
         return None
     call.finish()
-    if count < arrays[0].shape[0]:
-        arrays[:-1] = [array[:count] for array in arrays[:-1]]
-    return arrays
+    indices = indices[:, :count]
+    indices = indices.unbind() if is_tensor(indices) else indices
+    return [boxes[:count], scores[:count], poses[:count], *indices, shapes]
+
+
+def padded_fields(images: Any, classes: Any) -> list[tuple[tuple[Any, ...], str]]:
+    """The shapes and types of boxes, scores, labels, source index, counts and poses."""
+    rows = images, classes - 1
+    indices = [(rows, "int64"), (rows, "int64"), ((images,), "int64")]
+    return [((*rows, 4), "float32"), (rows, "float32"), *indices, ((*rows, 7), "float32")]
+
+
+def find_padded_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] | None:
+    """The arrays of `padded_fields`, without waiting. On a GPU, a refusal is counts of -1."""
+    call, inputs, sizes = _begin(scene, device, waits=False)
+    fields = padded_fields(scene.images, scene.classes)
+    arrays, to = zip(*[call.empty(*field) for field in fields], strict=True)
+    addresses = to[0], to[1], to[5], to[2], 0, to[3], 0, to[4]
+    if scene.images and call.run(native.find_centres, inputs, sizes, rules, addresses, 0) < 0:
+        return None
+    call.finish()
+    return list(arrays)
 
 
 def draw_votes(scene: Scene, rules: Rules, device: str | None) -> Array:
     """(B, H, W) int32, or None as for `find_centres`."""
     call, inputs, sizes = _begin(scene, device)
     maps, address = call.empty((scene.images, scene.height, scene.width), "int32")
-    if native.draw_votes(call.context, inputs, sizes, rules, address) < 0:
+    if call.run(native.draw_votes, inputs, sizes, rules, address) < 0:
         return None
     call.finish()
     return maps
 
 
-def _begin(scene: Scene, device: str | None) -> tuple[Call, tuple[Located, ...], tuple[int, ...]]:
+def _begin(
+    scene: Scene, device: str | None, waits: bool = True
+) -> tuple[Call, tuple[Located, ...], tuple[int, ...]]:
     label_map, vertex_map, extents, intrinsics, quaternions = scene[:5]
-    call = begin(vertex_map if is_tensor(vertex_map) else label_map, device)
+    call = begin(vertex_map if is_tensor(vertex_map) else label_map, device, waits=waits)
     vertices = _batched(call.numbers(vertex_map), vertex_map, 4)
     if scene.channels_first:
         address, code, (image, channel, row, column) = vertices

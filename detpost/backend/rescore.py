@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from detpost.backend import views
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.call import begin
 from detpost.backend.extension import native
@@ -46,7 +45,7 @@ class Rescoring:
             spec,
             ranked.images,
             self._count,
-            views.table(call.numbers(ranked.boxes)),
+            call.table(ranked.boxes),
             call.dense(ranked.scores, "float32"),
             call.dense(ranked.labels, "int64"),
             self._optional(ranked.image_index, "int64"),
@@ -69,14 +68,14 @@ class Rescoring:
         scores, out = self._new_scores(places, shape)
         lowest = -math.inf if score_threshold is None else score_threshold
         decay = sigma is not None, sigma or 0.0, lowest, _MOST_ROWS if cap is None else cap
-        native.soft_nms(self._call.context, self._rows, out, *decay)
+        self._call.run(native.soft_nms, self._rows, out, *decay)
         self._call.finish()
         return scores
 
     def matrix_nms(self, places: Array, shape: tuple[int, ...], sigma: float | None) -> Array:
         """As `soft_nms`."""
         scores, out = self._new_scores(places, shape)
-        native.matrix_nms(self._call.context, self._rows, out, sigma is not None, sigma or 0.0)
+        self._call.run(native.matrix_nms, self._rows, out, sigma is not None, sigma or 0.0)
         self._call.finish()
         return scores
 
@@ -96,7 +95,7 @@ class Rescoring:
         arrays = address, call.dense(models, "int64"), call.constant(tuple(weights), "float64")
         rules = len(weights), math.fsum(weights), max(weights), SCORINGS.index(scoring)
         arguments = *arrays, *rules, allow_overflow
-        native.fuse(call.context, self._rows, out, *arguments)
+        call.run(native.fuse, self._rows, out, *arguments)
         call.finish()
         return boxes, scores
 
@@ -113,8 +112,8 @@ class Rescoring:
         suppressors, to_suppressors = call.empty(shape[:1], "int64")
         overlaps, to_overlaps = call.empty(shape[:1], "float64")
         covers, to_covers = call.empty(shape, self._spec.dtype) if cover else (None, 0)
-        native.find_suppressors(
-            call.context, self._rows, *inputs, to_suppressors, to_overlaps, to_covers
+        call.run(
+            native.find_suppressors, self._rows, *inputs, to_suppressors, to_overlaps, to_covers
         )
         call.finish()
         return suppressors, overlaps, covers

@@ -1,15 +1,19 @@
-"""Calls on torch tensors: in place, on the current stream, with torch's allocator."""
+"""Calls and plans on torch tensors: in place, on the current stream, with torch's allocator."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 
-from detpost.backend.call import DTYPES, FLOATS, INTEGERS, Call, Located
-from detpost.backend.devices import device_number, get_threads
+from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Call, Located, Result
+from detpost.backend.devices import CPU, device_number
 from detpost.backend.extension import native
-from detpost.backend.workspace import Workspace, workspace_for
-from detpost.base.arrays import Array, like
+from detpost.backend.plan import Plan
+from detpost.backend.workspace import Workspace, borrow
+from detpost.base.arrays import Array, as_array, astype, dtype_name, real_numpy, stored
 from detpost.base.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
 
 _TYPES = {name: getattr(torch, name) for name in (*DTYPES, "bool", "int16")}
@@ -36,97 +40,141 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
     return block, block.data_ptr()
 
 
-_constants: dict[tuple[tuple[float, ...], str, int], tuple[object, int]] = {}
+_constants: dict[tuple[bytes, int], tuple[object, int]] = {}
 
 
-def _lasting_constant(values: tuple[float, ...], dtype: str, device: int) -> tuple[object, int]:
+def lasting_constant(array: Array, device: int) -> int:
     """A graph cannot capture a copy from the host, so the call that warms it up makes this one.
 
     The memory is not torch's: Inductor warms up in a pool where nothing may outlive the call.
     """
-    if (known := _constants.get((values, dtype, device))) is not None:
-        return known
-    array = np.array(values, dtype)
-    owner, address = native.allocate(device, array.nbytes)
-    context = Workspace(device, _current_stream(device), _allocate).context()
-    native.upload(context, address, native.address_of(array), array.nbytes)
-    torch.cuda.current_stream(device).synchronize()
-    # Another thread may have been quicker, and its memory is the one that lasts.
-    return _constants.setdefault((values, dtype, device), (owner, address))
+    key = array.tobytes(), device
+    if key not in _constants:
+        owner, address = native.allocate(device, array.nbytes)
+        context = native.Context(device, _current_stream(device), 0, 0)
+        native.upload(context, address, native.address_of(array), array.nbytes)
+        native.wait(context)
+        _constants.setdefault(key, (owner, address))  # another thread may have been quicker
+    return _constants[key][1]
 
 
-def _check_request(device: str, place: torch.device) -> None:
-    if device not in ("auto", place.type, str(place)):
+def device_of(place: torch.device, asked: str | None) -> int:
+    """The number of the device that tensors lie on, which the caller's wish must fit."""
+    if asked is not None and str(asked) not in ("auto", place.type, str(place)):
         raise ConfigError(
-            f"tensors are processed where they are, on {place}, but device is '{device}'. "
+            f"tensors are processed where they are, on {place}, but device is '{asked}'. "
             "Move them, or leave device out."
         )
+    if (kind := place.type) == "cpu":
+        return CPU
+    if kind != "cuda":
+        raise DeviceError(f"tensors must be on the CPU or a CUDA device, got {place}.")
+    if not native.WITH_CUDA:
+        device_number("cuda")  # raises, with the reason
+    return place.index
+
+
+def converted(array: Array, dtype: str, place: torch.device) -> torch.Tensor:
+    """Any array of real numbers, as a tensor in C order."""
+    if not isinstance(array, torch.Tensor):
+        array = torch.from_numpy(np.array(astype(real_numpy(array), dtype), order="C"))
+    elif array.is_complex() or array.is_quantized:
+        raise InputError(f"expected real numbers, got a tensor of type {array.dtype}.")
+    tensor: torch.Tensor = stored(array).detach().to(place, _TYPES[dtype])
+    return tensor.resolve_neg().contiguous()
+
+
+def _empty(shape: tuple[int, ...], dtype: torch.dtype, device: int, current: bool) -> torch.Tensor:
+    if _quick_empty and current and len(shape) in (1, 2):
+        tensor: torch.Tensor = _quick_empty(shape, (shape[-1] or 1, 1)[-len(shape) :], dtype)
+        return tensor
+    # Torch parses a shape faster by keyword.
+    return torch.empty(size=shape, dtype=dtype, device="cpu" if device == CPU else device)
 
 
 class TensorCall(Call):
-    def __init__(self, leader: torch.Tensor, device: str | None, waits: bool) -> None:
-        place = self._device = leader.device
-        self._leader, self._held = leader, []
-        self._may_replay = self._on_current_gpu = False
-        if device is not None:
-            _check_request(str(device), place)
-        if leader.is_cuda:
-            if not native.WITH_CUDA:
-                device_number("cuda")  # raises, with the reason
-            # A call that never waits may become part of a graph, which must own its memory.
-            self._may_replay, number = not waits, place.index
-            self._on_current_gpu = number == _current_device()
-            workspace = workspace_for if waits else Workspace
-            self.context = workspace(number, _current_stream(number), _allocate).context()
-        elif leader.is_cpu:
-            self.context = native.Context(get_threads())
-        else:
-            raise DeviceError(f"tensors must be on the CPU or a CUDA device, got {place}.")
+    def __init__(self, place: torch.device, device: str | None, waits: bool) -> None:
+        self._place, self._device, self._held = place, device_of(place, device), []
+        self._current = self._device != CPU and self._device == _current_device()
+        # A call that never waits may become part of a graph, which must own its memory.
+        self._may_replay = self._device != CPU and not waits
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        if self._device == CPU:
+            return super().run(function, *arguments)
+        where = self._device, _current_stream(self._device), _allocate
+        if self._may_replay:
+            return Workspace(*where).run(function, *arguments)
+        workspace = borrow(*where)
+        result = workspace.run(function, *arguments)
+        workspace.give_back()
+        return result
 
     def numbers(self, array: Array) -> Located:
-        return self._read(array, _FLOAT_CODES, torch.float32)
+        return self._read(array, _FLOAT_CODES, "float32")
 
     def integers(self, array: Array) -> Located:
-        return self._read(array, _INTEGER_CODES, torch.int64)
+        return self._read(array, _INTEGER_CODES, "int64")
 
     def dense(self, array: Array, dtype: str) -> int:
-        tensor = self._beside_leader(array).to(_TYPES[dtype]).contiguous()
-        self._held.append(tensor)
+        self._held.append(tensor := converted(array, dtype, self._place))
         return tensor.data_ptr()
 
     def constant(self, values: tuple[float, ...], dtype: str) -> int:
         if self._may_replay:
-            return _lasting_constant(values, dtype, self._device.index)[1]
+            return lasting_constant(np.array(values, dtype), self._device)
         return super().constant(values, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
-        if _quick_empty and self._on_current_gpu and len(shape) in (1, 2):
-            strides = (1,) if len(shape) == 1 else (shape[1] or 1, 1)
-            tensor = _quick_empty(shape, strides, _TYPES[dtype])
-        else:  # Torch parses a shape faster by keyword.
-            tensor = torch.empty(size=shape, dtype=_TYPES[dtype], device=self._device)
+        tensor = _empty(shape, _TYPES[dtype], self._device, self._current)
         return tensor, tensor.data_ptr()
 
-    def finish_with(self, outputs: list[Array], rows: int) -> list[Array]:
-        room, *columns = outputs[0].shape
-        if room != rows:
-            outputs[0].resize_(rows, *columns)
-            for tensor in outputs[1:]:
-                tensor.resize_(rows)
-        return outputs
-
-    def _read(self, array: Array, codes: dict[torch.dtype, int], other: torch.dtype) -> Located:
-        tensor = array if array is self._leader else self._beside_leader(array)
-        code = codes.get(tensor.dtype)
-        if code is None:
-            if tensor.is_complex() or tensor.is_quantized:
-                raise InputError(f"expected real numbers, got a tensor of type {tensor.dtype}.")
-            tensor, code = tensor.to(other), codes[other]
+    def _read(self, array: Array, codes: dict[torch.dtype, int], other: str) -> Located:
+        tensor = stored(as_array(array))
+        if tensor.dtype not in codes or tensor.device != self._place or tensor.is_neg():
+            name = dtype_name(tensor)
+            tensor = converted(tensor, name if _TYPES.get(name) in codes else other, self._place)
         self._held.append(tensor)
-        return tensor.data_ptr(), code, tensor.stride()
+        return tensor.data_ptr(), codes[tensor.dtype], tensor.stride()
 
-    def _beside_leader(self, array: Array) -> torch.Tensor:
-        if isinstance(array, torch.Tensor) and array.device == self._device:
-            return array
-        tensor: torch.Tensor = like(array, self._leader)
-        return tensor
+
+class CpuTensorPlan(Plan):
+    def run(self, arrays: Mapping[str, Array]) -> list[Array] | None:
+        held = [fetch(arrays) for fetch in self._inputs]
+        fields = self._run_on_host([x if type(x) is np.ndarray else x.data_ptr() for x in held])
+        return fields and [torch.from_numpy(field) for field in fields]
+
+
+class GpuTensorPlan(Plan):
+    """It enters the extension twice, for torch to allocate the result while kernels run."""
+
+    _workspace_size = 0
+
+    def run(self, arrays: Mapping[str, Array]) -> list[Array] | None:
+        held, device = [fetch(arrays) for fetch in self._inputs], self._device
+        # A padded call may become part of a graph, which must own its memory.
+        padded = not self._fields[0][1]
+        workspace = (Workspace if padded else borrow)(device, _current_stream(device), _allocate)
+        workspace.reserve(self._workspace_size)
+        inputs = [each if type(each) is int else each.data_ptr() for each in held]
+        started = workspace.run(self._compiled.start, inputs)
+
+        room, current, addresses, fields = started.room(), device == _current_device(), [0] * 7, []
+        for place, by_row, shape, dtype in self._fields:
+            fields.append(_empty((room, *shape) if by_row else shape, dtype, device, current))
+            addresses[place] = fields[-1].data_ptr()
+        if padded:
+            self._workspace_size = workspace.size
+        rows = started.finish(addresses)
+        if padded:
+            return fields
+        workspace.give_back()
+        if rows == native.REFUSED:
+            return None
+        for field, (_, by_row, shape, _) in zip(fields, self._fields, strict=True):
+            if by_row and rows != room:
+                field.resize_(rows, *shape)
+        return fields
+
+    def _dtype(self, name: str) -> Any:
+        return _TYPES[name]

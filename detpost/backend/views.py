@@ -5,7 +5,8 @@ A View has the axes (image, cell, anchor, column); see csrc/common/view.h.
 
 import numpy as np
 
-from detpost.backend.call import Call, Located
+from detpost.backend.buffers import Located
+from detpost.backend.engine import Engine
 from detpost.backend.extension import native
 from detpost.base.arrays import Array
 
@@ -33,24 +34,24 @@ def transposed(located: Located) -> Located:
     return address, code, (*strides[:-2], strides[-1], strides[-2])
 
 
-def planes(call: Call, array: Array, anchor_step: int, column_step: int = 1) -> View:
+def planes(engine: Engine, array: Array, anchor_step: int, column_step: int = 1) -> View:
     """(B, channels, H, W), in which channel = anchor * anchor_step + column * column_step."""
-    address, code, (image, channel, line, cell) = call.numbers(array)
+    address, code, (image, channel, line, cell) = engine.numbers(array)
     height, width = array.shape[2:]
     if width == 1:
         cell = line
     elif height > 1 and line != cell * width:  # a crop, or H and W swapped in memory
         flat = array.reshape(*array.shape[:2], height * width)
-        address, code, (image, channel, cell) = call.numbers(flat)
+        address, code, (image, channel, cell) = engine.numbers(flat)
     return View(address, code, image, cell, channel * anchor_step, channel * column_step)
 
 
-def grid(call: Call, array: Array) -> View:
+def grid(engine: Engine, array: Array) -> View:
     """(H, W, anchors, columns), the same for every image."""
-    address, code, (line, cell, anchor, column) = call.numbers(array)
+    address, code, (line, cell, anchor, column) = engine.numbers(array)
     if line != cell * array.shape[1]:
         flat = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-        address, code, (cell, anchor, column) = call.numbers(flat)
+        address, code, (cell, anchor, column) = engine.numbers(flat)
     return View(address, code, 0, cell, anchor, column)
 
 
@@ -60,10 +61,10 @@ def per_image(located: Located, repeated: bool) -> View:
     return View(address, code, 0 if repeated else strides[0], 0, 0, strides[-1])
 
 
-def cell_anchors(call: Call, values: tuple[float, ...], columns: int) -> View:
+def cell_anchors(engine: Engine, values: tuple[float, ...], columns: int) -> View:
     """The anchors of one cell, one after another, repeated in every cell."""
     with np.errstate(over="ignore"):  # The engine knows what to do with an infinite anchor.
-        return View(call.constant(values, "float32"), 0, 0, 0, columns, 1)
+        return View(engine.constant(np.array(values, np.float32)), 0, 0, 0, columns, 1)
 
 
 def flattened(located: Located, columns: int) -> View:

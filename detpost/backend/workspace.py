@@ -2,68 +2,78 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from detpost.backend.extension import native
 
 Allocator: TypeAlias = Callable[[int, int], tuple[object, int]]
 """Takes a GPU's number and a size in bytes; returns the memory's owner and its address."""
 
+PER_THREAD_STREAM = 2  # cudaStreamPerThread
+
+_Result = TypeVar("_Result")
 _SMALLEST = 1 << 20
 _LARGEST_KEPT = 1 << 30
-_STREAMS_KEPT = 8
+_MOST_KEPT = 24
+
+
+class TooSmall(Exception):
+    """The extension needs a workspace of this many bytes, or more."""
 
 
 class Workspace:
-    """One block of memory. A call that outgrows it borrows more, and the next gets it all in one.
+    """One block of memory.
 
     Work on one stream runs in order, so a call may reuse the block while the last one still runs.
     """
 
-    def __init__(self, device: int, stream: int, allocate: Allocator) -> None:
-        self._device, self._stream, self._allocate = device, stream, allocate
-        self._owners: list[object] = []
-        self._address = self._size = self._borrowed = 0
+    size: int
+    _owner: object
 
-    def context(self) -> native.Context:
-        if self._borrowed:
-            wanted = self._size + self._borrowed
-            size = max(_SMALLEST, wanted + wanted // 8)
-            self.release()
-            owner, self._address = self._allocate(self._device, size)
-            self._owners, self._size = [owner], size
-        return native.Context(self._device, self._stream, self._address, self._size, self._borrow)
+    def __init__(self, device: int, stream: int, allocate: Allocator, part: int = 0) -> None:
+        self._key = device, stream, allocate, part
+        self._empty()
 
-    def release(self) -> None:
-        self._owners = []
-        self._address = self._size = self._borrowed = 0
+    def reserve(self, size: int) -> int:
+        """The block's address, once it has at least this size."""
+        if size > self.size:
+            device, stream, allocate, _ = self._key
+            self._empty()
+            self._owner, self._address = allocate(device, size)
+            self.context, self.size = native.Context(device, stream, self._address, size), size
+        return self._address
 
-    def _borrow(self, size: int) -> int:
-        try:
-            owner, address = self._allocate(self._device, size)
-        except BaseException:
-            self.release()  # the call is lost, and a smaller one should find the memory free
-            raise
-        self._owners.append(owner)
-        self._borrowed += size
-        if self._size + self._borrowed > _LARGEST_KEPT:
-            _local.kept.pop((self._device, self._stream, self._allocate), None)
-        return address
+    def run(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Calls the extension with a context and these arguments, until the block is enough."""
+        while True:
+            try:
+                return function(self.context, *arguments)
+            except TooSmall as error:
+                (needed,) = error.args
+            self.reserve(max(_SMALLEST, needed + needed // 8))
+
+    def give_back(self) -> None:
+        kept = _local.kept
+        if self.size <= _LARGEST_KEPT:
+            kept[self._key] = self
+        if len(kept) > _MOST_KEPT:
+            del kept[next(iter(kept))]
+
+    def _empty(self) -> None:
+        self._owner = None
+        self._address = self.size = 0
+        self.context = native.Context(self._key[0], self._key[1], 0, 0)
 
 
 class _Local(threading.local):
     def __init__(self) -> None:
-        self.kept: dict[tuple[int, int, Allocator], Workspace] = {}
+        self.kept: dict[tuple[int, int, Allocator, int], Workspace] = {}
 
 
 _local = _Local()
 
 
-def workspace_for(device: int, stream: int, allocate: Allocator) -> Workspace:
-    kept = _local.kept
-    workspace = kept.get((device, stream, allocate))
-    if workspace is None:
-        if len(kept) == _STREAMS_KEPT:
-            del kept[next(iter(kept))]
-        workspace = kept[device, stream, allocate] = Workspace(device, stream, allocate)
-    return workspace
+def borrow(device: int, stream: int, allocate: Allocator, part: int = 0) -> Workspace:
+    """Until it is given back, no other call gets it: not even one from a signal handler."""
+    key = device, stream, allocate, part
+    return _local.kept.pop(key, None) or Workspace(*key)

@@ -7,9 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detpost.base.errors import InputError
+from detpost.base.layout import Layout
 
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor."""
+
+_NAMES = {np.dtype(code): np.dtype(code).name for code in "efdilB"}  # NumPy takes 2 µs to say
 
 
 def is_tensor(value: object) -> bool:
@@ -22,14 +25,34 @@ def is_traced(value: object) -> bool:
     torch = sys.modules.get("torch")
     if torch is None:
         return False
-    if isinstance(value, torch.Tensor):
-        return bool(torch.compiler.is_compiling() or torch._C._is_tracing())
-    return bool(torch.compiler.is_dynamo_compiling())
+    try:
+        if not isinstance(value, torch.Tensor):
+            return bool(torch.compiler.is_dynamo_compiling())
+        if torch.compiler.is_compiling() or torch._C._is_tracing():
+            return True
+        return bool(torch._C._len_torch_dispatch_stack() or hasattr(value, "fake_mode"))
+    except AttributeError:  # A torch too old for the operators can still be imported beside us.
+        return False
 
 
 def as_array(value: Any) -> Array:
-    """Arrays and tensors as they are; anything else through NumPy."""
-    return value if type(value) is np.ndarray or is_tensor(value) else to_numpy(value)
+    """Arrays, tensors and layouts as they are; anything else through NumPy."""
+    kind = type(value)
+    return value if kind is np.ndarray or kind is Layout or is_tensor(value) else to_numpy(value)
+
+
+def stored(array: Array) -> Array:
+    """An array or tensor whose values lie at its address, as those of a wrapper do not."""
+    if type(array) is np.ndarray or type(array) is (plain := sys.modules["torch"].Tensor):
+        return array
+    if hasattr(array, "trigger_wait"):  # the result of a collective that may still be running
+        return array.wait()
+    if type(array).__torch_dispatch__ is not plain.__torch_dispatch__:
+        raise InputError(
+            f"a {type(array).__name__} has no values of its own. Pass a plain tensor, such as a "
+            "DTensor's full_tensor() or to_local()."
+        )
+    return array
 
 
 def namespace(array: Array) -> Any:
@@ -38,11 +61,14 @@ def namespace(array: Array) -> Any:
 
 
 def dtype_name(array: Array) -> str:
-    return str(array.dtype).removeprefix("torch.") if is_tensor(array) else str(array.dtype.name)
+    dtype = array.dtype
+    if not isinstance(dtype, np.dtype):
+        return str(dtype).removeprefix("torch.")
+    return _NAMES.get(dtype) or dtype.name
 
 
 def is_floating(array: Array) -> bool:
-    return bool(array.dtype.is_floating_point if is_tensor(array) else array.dtype.kind == "f")
+    return dtype_name(array).startswith(("float", "bfloat"))
 
 
 def to_numpy(array: Array) -> Array:
@@ -53,7 +79,7 @@ def to_numpy(array: Array) -> Array:
             raise InputError("expected an array, got rows of different lengths.") from None
     if dtype_name(array) == "bfloat16":
         array = array.float()
-    return array.detach().cpu().numpy()
+    return stored(array).detach().resolve_neg().cpu().numpy()
 
 
 def real_numpy(array: Array) -> Array:
@@ -61,6 +87,8 @@ def real_numpy(array: Array) -> Array:
     if type(array) is not np.ndarray:
         array = to_numpy(array)
     if array.dtype.kind not in "fiub":
+        if is_floating(array):  # one of ml_dtypes
+            return array.astype(np.float32)
         raise InputError(f"expected an array of real numbers, got one of type {array.dtype}.")
     return array
 

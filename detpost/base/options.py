@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property, lru_cache
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -192,6 +193,15 @@ class OptionError(ConfigError):
         self.key = key
 
 
+_Options = TypeVar("_Options", bound="Options")
+_PLAIN = frozenset((bool, int, float, str, type(None)))
+
+
+@lru_cache(maxsize=256)
+def _shared(kind: Any, options: tuple[tuple[str, Any], ...], _types: tuple[type, ...]) -> Any:
+    return kind(**dict(options))
+
+
 class Options:
     """Checked options as attributes. Defaults live on the class, so only given ones cost time."""
 
@@ -234,6 +244,24 @@ class Options:
     def given(self) -> dict[str, Any]:
         """The options that were set, under their main names."""
         return {key: value for key, value in vars(self).items() if key in self.options}
+
+    @cached_property
+    def key(self) -> tuple[type, str]:
+        """Equal for instances that behave alike."""
+        return type(self), repr(vars(self))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("key", None)
+        super().__setattr__(name, value)
+
+    @classmethod
+    def shared(cls: type[_Options], options: Mapping[str, Any]) -> _Options:
+        """An instance that is not to be changed, since calls with these options may share it."""
+        kinds = tuple(map(type, options.values()))
+        if not _PLAIN.issuperset(kinds):
+            return cls(**options)
+        instance: _Options = _shared(cast(Hashable, cls), tuple(options.items()), kinds)
+        return instance
 
     def check(self) -> None:
         """Refuse combinations of options that are each valid alone."""

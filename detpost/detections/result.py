@@ -274,3 +274,15 @@ class PaddedDetections(NamedTuple):
     """(B, cap) int64, filled with -1."""
     counts: Array
     """(B,) int64."""
+
+
+class PaddedPoses(NamedTuple):
+    """The fields of `PaddedDetections`, and a pose for each row."""
+
+    boxes: Array
+    scores: Array
+    labels: Array
+    source_index: Array
+    counts: Array
+    poses: Array
+    """(B, cap, 7) float32, filled with 0."""

@@ -1,13 +1,14 @@
 """What all box heads share: checking arrays, and running the engine with the stage's options."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from detpost.backend import views
 from detpost.backend.engine import Engine
+from detpost.backend.plan import Form, Plan, run_planned
 from detpost.base.arrays import Array, as_array, dtype_name, is_traced, namespace
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.input_checks import activation_warnings
@@ -15,6 +16,25 @@ from detpost.ops.stage import Arrays, Head, Step
 
 MAX_LOG_SCALE = math.log(1000 / 16)
 """A decoded box is at most 62.5 times its anchor's size, as in the R-CNN family's training."""
+
+
+class Tail(Protocol):
+    """The steps that follow a head in a pipeline."""
+
+    @property
+    def key(self) -> Hashable: ...
+
+    def fold(self, head: Head, engine: Engine, arrays: Arrays, form: Form) -> Any:
+        """Adds the first few to the plan, and returns what is to be remembered of them."""
+
+
+class Rows(NamedTuple):
+    """What one run of a plan gives."""
+
+    fields: list[Array]
+    images: int
+    frame: tuple[int, int] | None
+    folded: Any
 
 
 class EngineHead(Head):
@@ -34,46 +54,87 @@ class EngineHead(Head):
     inclusive: bool = False
     eta: float = 1.0
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        """Check the arrays, and tell a new engine where they lie."""
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+        """Check the arrays, which are layouts here, and tell a new engine where they lie."""
         raise NotImplementedError
 
     @classmethod
     def call(
-        cls, arrays: Arrays, options: Mapping[str, Any], device: str | None, padded: bool
+        cls,
+        arrays: Arrays,
+        options: Mapping[str, Any],
+        device: str | None,
+        padded: bool,
+        eagerly: bool = False,
     ) -> Any:
         """The body of the stage's public function. The first of `arrays` is the main one."""
         main = next(iter(arrays.values()), None)
+        if isinstance(main, Detections) and is_traced(main.scores) and not eagerly:
+            from detpost.ops import traced
+
+            return traced.outside_the_graph(cls.call, arrays, options, device, padded, True)
+        if isinstance(main, Detections) and issubclass(cls, Step):
+            step = cls(**options)
+            if padded or sum(array is not None for array in arrays.values()) > 1:
+                raise step.input_error("a result takes neither padded nor further arrays.")
+            return step.apply(main, {}, device)
         if is_traced(main):
-            from detpost.torch import traced
+            from detpost.ops import traced
 
             return traced.head(cls, arrays, options, device, padded)
-        stage = cls(**options)
-        if isinstance(main, Detections) and isinstance(stage, Step):
-            if padded or sum(array is not None for array in arrays.values()) > 1:
-                raise stage.input_error("a result takes neither padded nor further arrays.")
-            return stage.apply(main, {}, device)
+        stage = cls.shared(options)
         return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
 
     def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
-        engine = self.prepare(arrays, device, False)
-        boxes, scores, labels, image_index, source_index = engine.flat()
-        shape = arrays.get("image_shape") if "image_shape" in self.inputs else None
-        if shape is not None and (shape := as_array(shape)).shape != (engine.images, 2):
-            shape = namespace(shape).tile(shape.reshape(1, 2), (engine.images, 1))
-        elif engine.frame is not None:
-            shape = np.array([engine.frame], np.float32).repeat(engine.images, 0)
-        ids = np.arange(engine.images)
-        return Detections(boxes, scores, labels, image_index, source_index, ids, shape, self.space)
+        return self.detections(self.run(arrays, device, "flat"), arrays)
 
     def detect_padded(self, arrays: Arrays, device: str | None = None) -> PaddedDetections:
-        return PaddedDetections(*self.prepare(arrays, device, True).padded())
+        return PaddedDetections(*self.run(arrays, device, "padded").fields)
 
-    def prepare(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        engine = self.describe(arrays, device, padded)
+    def run(self, arrays: Arrays, device: str | None, form: Form, tail: Tail | None = None) -> Rows:
+        """Runs the plan for these arrays, with as many steps of `tail` as can be part of it."""
+
+        def describe(layouts: Arrays) -> Plan:
+            engine = self.prepare(layouts, device)
+            folded = tail and tail.fold(self, engine, layouts, form)
+            plan = engine.plan(form)
+            plan.notes = engine.images, engine.frame, folded
+            return plan
+
+        plan, fields = run_planned(
+            (self.key, tail.key if tail else None, device, form), arrays, describe
+        )
+        if fields is None:  # The step that refused says why when it runs by itself.
+            return EngineHead.run(self, arrays, device, form)
+        return Rows(fields, *plan.notes)
+
+    def detections(self, rows: Rows, arrays: Arrays) -> Detections:
+        images, fields = rows.images, rows.fields
+        if len(fields) == 6:
+            shape = fields[5]
+        elif "image_shape" in self.inputs and (shape := arrays.get("image_shape")) is not None:
+            if (shape := as_array(shape)).shape != (images, 2):
+                shape = namespace(shape).tile(shape.reshape(1, 2), (images, 1))
+        else:
+            shape = rows.frame and np.array([rows.frame], np.float32).repeat(images, 0)
+        boxes, scores, labels, image_index, source_index = fields[:5]
+        ids = np.arange(images)
+        return Detections(boxes, scores, labels, image_index, source_index, ids, shape, self.space)
+
+    def box_columns(self, arrays: Arrays) -> tuple[int, str]:
+        """The columns and the type of the result's boxes. Sizes may be symbolic here."""
+        return 4, "float32"
+
+    @classmethod
+    def knows_frame(cls, options: Mapping[str, Any]) -> bool:
+        """Whether, with these options, the main input's shape tells the size of the images."""
+        return False
+
+    def prepare(self, arrays: Arrays, device: str | None) -> Engine:
+        engine = self.describe(arrays, device)
         engine.limit(self.score_threshold, self.pre_nms_top_n, self.max_detections)
         if self.iou_threshold is not None:
-            engine.job.set_suppression(
+            engine.spec.set_suppression(
                 self.iou_threshold, self.inclusive, self.class_agnostic, self.eta
             )
         return engine
@@ -116,5 +177,5 @@ class EngineHead(Head):
                 raise self.input_error(
                     "image_shape must hold heights and widths, got true and false."
                 )
-            view = views.per_image(engine.call.numbers(sizes), not per_image)
-        engine.job.set_clipping(view, False, -math.inf if min_size is None else min_size)
+            view = views.per_image(engine.reals(sizes), not per_image)
+        engine.spec.set_clipping(view, False, -math.inf if min_size is None else min_size)

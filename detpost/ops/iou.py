@@ -45,7 +45,7 @@ def iou(
     the exact value, and exactly 1 for identical boxes.
     """
     if is_traced(a):
-        from detpost.torch import traced
+        from detpost.ops import traced
 
         return traced.iou(a, b, paired, options, device)
-    return Iou(**options).measure(as_array(a), as_array(b), paired, device)
+    return Iou.shared(options).measure(as_array(a), as_array(b), paired, device)

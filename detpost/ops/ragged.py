@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from detpost.backend.engine import MOST_IMAGES, Engine
+from detpost.backend.plan import Form
 from detpost.base.arrays import (
     Array,
     arange,
@@ -14,10 +15,12 @@ from detpost.base.arrays import (
     like,
     namespace,
     stable_argsort,
+    to_numpy,
 )
-from detpost.detections import Detections, PaddedDetections
-from detpost.ops.engine_head import EngineHead
+from detpost.ops.engine_head import EngineHead, Rows, Tail
 from detpost.ops.stage import Arrays, Stage
+
+_STARTS, _LONGEST = "__row_starts__", "__longest__"
 
 
 class Ragged(NamedTuple):
@@ -27,7 +30,7 @@ class Ragged(NamedTuple):
 
     def declare(self, engine: Engine) -> None:
         """Call after adding the level."""
-        engine.job.set_ragged(engine.call.dense(self.starts, "int64"), self.longest)
+        engine.spec.set_ragged(engine.integers(self.starts)[0], self.longest)
 
 
 def whole_numbers(stage: Stage, name: str, array: Array) -> Array:
@@ -92,22 +95,37 @@ class RaggedHead(EngineHead):
     row_inputs: ClassVar[tuple[str, ...]]
     """The inputs that then have a first axis of rows; the first of them has two axes."""
 
-    def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
+    def run(self, arrays: Arrays, device: str | None, form: Form, tail: Tail | None = None) -> Rows:
         arrays, order = in_image_order(self, arrays, self.row_inputs)
-        detections = super().detect(arrays, device)
+        rows = self.run_in_order(arrays, device, form, tail)
         if order is not None:
-            detections.source_index = like(order, detections.source_index)[detections.source_index]
-        return detections
+            at = 3 if form == "padded" else 4
+            index = rows.fields[at]
+            rows.fields[at] = namespace(index).where(index < 0, index, like(order, index)[index])
+        return rows
 
-    def detect_padded(self, arrays: Arrays, device: str | None = None) -> PaddedDetections:
-        arrays, order = in_image_order(self, arrays, self.row_inputs)
-        detections = super().detect_padded(arrays, device)
-        if order is None:
-            return detections
-        rows = detections.source_index
-        return detections._replace(
-            source_index=namespace(rows).where(rows < 0, rows, like(order, rows)[rows])
-        )
+    def run_in_order(
+        self, arrays: Arrays, device: str | None, form: Form, tail: Tail | None = None
+    ) -> Rows:
+        """As `run`, for an `image_index` in ascending order or none."""
+        if arrays.get("image_index") is not None:
+            leader = self.need(arrays, self.row_inputs[0])
+            if leader.ndim < 3:
+                count = leader.shape[0] if leader.ndim else 0
+                ragged = ragged_rows(self, arrays, count, self.listed_images(arrays))
+                arrays = {**arrays, _STARTS: ragged.starts, _LONGEST: ragged.longest}
+        return super().run(arrays, device, form, tail)
+
+    def listed_images(self, arrays: Arrays) -> int | None:
+        """The number of images, if an input other than image_ids tells it."""
+        return None
+
+    def ragged(self, arrays: Arrays) -> Ragged | None:
+        """For `describe`: how flat rows are dealt to images."""
+        if _STARTS not in arrays:
+            return None
+        starts = arrays[_STARTS]
+        return Ragged(starts.shape[0] - 1, starts, int(to_numpy(arrays[_LONGEST])))
 
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
         if "image_index" in arrays:

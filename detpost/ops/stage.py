@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
+from detpost.backend.steps import Steps
 from detpost.base.arrays import Array, as_array
 from detpost.base.errors import InputError
 from detpost.base.options import Options
@@ -55,6 +56,10 @@ class Head(Stage):
         """Images are numbered from 0; the pipeline adds ids and extras."""
         raise NotImplementedError
 
+    def detect_padded(self, arrays: Arrays, device: str | None = None) -> tuple[Array, ...]:
+        """A result of fixed shape, made without waiting for the GPU."""
+        raise self.config_error("", "this stage has no padded form.")
+
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
         """The inputs that belong to images, each with whether it has its leading batch axis.
 
@@ -81,8 +86,15 @@ class Step(Stage):
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
     ) -> Detections:
-        """`arrays` is the input that `found` came from, for the stage's own `inputs`."""
+        """`arrays` is the input that `detections` came from, for the stage's own `inputs`."""
         raise NotImplementedError
+
+    def fold(self, steps: Steps, arrays: Arrays) -> bool:
+        """Join the head's plan, with the result of `apply`; or change nothing, and say so.
+
+        The arrays are layouts.
+        """
+        return False
 
 
 class Gather(Stage):

@@ -26,17 +26,26 @@ def describe(detections: Detections, arrays: Arrays) -> None:
         shape = _for_each_image("image_shape", arrays["image_shape"], count, (2,))
         detections.image_shape = astype(like(shape, detections.scores), "float32")
     if detections.class_names is None and "class_names" in arrays:
-        detections.class_names = _text(to_numpy(arrays["class_names"])).reshape(-1)
+        detections.class_names = stated_names(arrays)
     if detections.space == "unknown" and "space" in arrays:
-        detections.space = " ".join(_text(to_numpy(arrays["space"])).flat).lower()
-        if detections.space not in SPACES:
-            raise InputError(f"space must be one of {', '.join(SPACES)}; got '{detections.space}'.")
+        detections.space = stated_space(arrays)
     for name, shape in _IMAGE_ARRAYS.items():
         if name in arrays and name not in detections.image_extras:
             array = as_array(arrays[name])
             if name == "ratio" and tuple(array.shape) not in ((), (1,), (count,)):
                 continue  # Someone else's ratio, such as one for each axis.
             detections.image_extras[name] = _for_each_image(name, array, count, shape)
+
+
+def stated_names(arrays: Arrays) -> Array:
+    return _text(to_numpy(arrays["class_names"])).reshape(-1)
+
+
+def stated_space(arrays: Arrays) -> str:
+    space = " ".join(_text(to_numpy(arrays["space"])).flat).lower()
+    if space not in SPACES:
+        raise InputError(f"space must be one of {', '.join(SPACES)}; got '{space}'.")
+    return space
 
 
 def carry_extras(

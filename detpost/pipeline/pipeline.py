@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
-from detpost.base.arrays import Array
+from detpost.base.arrays import Array, is_traced
 from detpost.base.errors import ConfigError, InputError
-from detpost.detections import Detections, is_result
+from detpost.detections import Detections, PaddedDetections, is_result
 from detpost.ops.box_options import GIVEN_ANGLE
+from detpost.ops.engine_head import EngineHead
 from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
 from detpost.pipeline.config import Config
 from detpost.pipeline.extras import apply_roles, carry_extras, describe
+from detpost.pipeline.folding import Tail
 from detpost.pipeline.names import (
     DESCRIPTIONS,
     MODEL_ARRAYS,
@@ -75,6 +78,10 @@ class Pipeline:
         """From a config that is already a mapping, such as `to_dict` returns."""
         return cls.__new__(cls)._configure(Config(config), overrides)
 
+    @classmethod
+    def from_text(cls, text: str) -> Pipeline:
+        return cls.from_dict(json.loads(text, object_hook=lambda mapping: dict(mapping["pairs"])))
+
     def with_options(self, overrides: Mapping[str, Any]) -> Pipeline:
         """A new pipeline with some options changed: `{"nms.iou_threshold": 0.6}`."""
         config = {"stages": self.stages, "inputs": self.inputs, "extras": self.extras}
@@ -97,20 +104,61 @@ class Pipeline:
     def __repr__(self) -> str:
         return f"<Pipeline: {', '.join(map(repr, self.stages))}>"
 
+    @overload
+    def __call__(
+        self, arrays: Arrays, *, device: str | None = None, padded: Literal[True]
+    ) -> PaddedDetections: ...
+
+    @overload
     def __call__(
         self,
         arrays: Arrays | Detections | Sequence[Arrays | Detections],
         *,
         device: str | None = None,
-    ) -> Detections:
+        padded: Literal[False] = False,
+    ) -> Detections: ...
+
+    def __call__(
+        self,
+        arrays: Arrays | Detections | Sequence[Arrays | Detections],
+        *,
+        device: str | None = None,
+        padded: bool = False,
+    ) -> Any:
         """Run on a mapping of names to NumPy arrays or torch tensors, or on a result.
 
         Images are numbered from 0 unless there is an array `image_ids`. A pipeline with a stage
         that gathers, such as `fuse`, also takes a list of inputs.
+
+        With `padded`, the result is `PaddedDetections`, the host never waits for the GPU, and the
+        call can be compiled or captured. Only filter, rescale and relabel may follow the head.
         """
-        several = isinstance(arrays, list | tuple) and self.gathers
-        inputs: Any = arrays if several else [arrays]
+        if isinstance(arrays, Mapping) and is_traced(next(iter(arrays.values()), None)):
+            from detpost.ops import traced
+
+            return traced.pipeline(self, arrays, device, padded)
+        return self.run_eagerly(arrays, device, padded)
+
+    def run_eagerly(self, arrays: Any, device: str | None, padded: bool) -> Any:
+        """A call, as torch's tracing does not see it."""
+        if padded:
+            bound = self._bound(arrays)
+            head, tail = self.padded_parts(bound)
+            if isinstance(head, EngineHead):
+                return PaddedDetections(*head.run(bound.arrays, device, "padded", tail).fields)
+            return head.detect_padded(bound.arrays, device)
+        if not self._gathered:
+            return self._run_one(arrays, device)
+        inputs = arrays if isinstance(arrays, list | tuple) else [arrays]
         return self.combine([self._run_one(each, device) for each in inputs], device)
+
+    def padded_parts(self, bound: Bound) -> tuple[Head, Tail | None]:
+        """The head, and the steps that must be part of its plan."""
+        if bound.head is None:
+            raise InputError("padded=True takes a network's raw arrays, not a result.")
+        if later := self._gathered or (not isinstance(bound.head, EngineHead) and self._tail.steps):
+            raise later[0].config_error("", "padded=True cannot include this stage.")
+        return bound.head, self._tail if self._tail.steps else None
 
     @property
     def gathers(self) -> bool:
@@ -156,9 +204,8 @@ class Pipeline:
 
     def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
-        for step in self._steps:
-            if not (step is self.stages[0] and isinstance(step, Head) and bound.head):
-                found = step.apply(found, bound.arrays, device)
+        for step in self._tail.steps if bound.head else self._steps:
+            found = step.apply(found, bound.arrays, device)
         return found
 
     def combine(
@@ -177,18 +224,30 @@ class Pipeline:
         if isinstance(arrays, Detections):
             self._check_takes_results()
             return self.refine(arrays, Bound({}, None, ()), device)
-        if not isinstance(arrays, Mapping):
+        bound = self._bound(arrays)
+        head, steps, folded = bound.head, self._tail.steps, None
+        if head is None:
+            detections, steps = Detections.from_arrays(arrays), self._steps
+        elif steps and isinstance(head, EngineHead) and not bound.spare:
+            # Spare arrays become extras or keypoints, which steps read and move.
+            rows = head.run(bound.arrays, device, "flat", self._tail)
+            detections, folded = head.detections(rows, bound.arrays), rows.folded
+        else:
+            detections = head.detect(bound.arrays, device)
+        self.annotate(detections, bound)
+        if folded:
+            folded.settle(detections)
+        for step in steps[folded.steps if folded else 0 :]:
+            detections = step.apply(detections, bound.arrays, device)
+        return detections
+
+    def _bound(self, arrays: Arrays) -> Bound:
+        if not isinstance(arrays, dict | Mapping):
             raise InputError(
                 f"a pipeline takes a mapping of names to arrays, or Detections; got "
                 f"{type(arrays).__name__}. For one array, pass {{'output': array}}."
             )
-        bound = self.bind({name: array for name, array in arrays.items() if array is not None})
-        if bound.head is None:
-            detections = Detections.from_arrays(arrays)
-        else:
-            detections = bound.head.detect(bound.arrays, device)
-        self.annotate(detections, bound)
-        return self.refine(detections, bound, device)
+        return self.bind({name: array for name, array in arrays.items() if array is not None})
 
     def _configure(self, config: Config, overrides: Mapping[str, Any] | None) -> Pipeline:
         for key, value in (overrides or {}).items():
@@ -198,7 +257,12 @@ class Pipeline:
         split = min(gathering, default=len(self.stages))
         self._steps = [stage for stage in self.stages[:split] if isinstance(stage, Step)]
         self._gathered = self.stages[split:]
+        self._tail = Tail(
+            [s for s in self._steps if not (s is self.stages[0] and isinstance(s, Head))]
+        )
         self._last_plan = None
+        self.config_text = json.dumps(_paired(self.to_dict()), default=repr)
+        """The config as an operator's argument; `from_text` reads it."""
         return self
 
     def _plan(
@@ -240,6 +304,13 @@ def _idle_options(first: Stage, detections: Detections, arrays: Arrays) -> list[
         for name, value in own.items()
         if len(detections) and first.given.get(name) not in (None, value)
     ]
+
+
+def _paired(value: Any) -> Any:
+    """JSON's keys are text, and those of an option's mapping may be labels."""
+    if isinstance(value, dict):
+        return {"pairs": [[key, _paired(item)] for key, item in value.items()]}
+    return [_paired(item) for item in value] if isinstance(value, list) else value
 
 
 def _plain(value: Any) -> Any:

@@ -1,36 +1,41 @@
-"""The stages by name."""
+"""The stages by name: the shipped ones, and those that installed packages offer."""
 
 from importlib import import_module
 
 from detpost.base.errors import ConfigError
 from detpost.base.options import suggest
+from detpost.base.stage_list import STAGES
 from detpost.ops.stage import Stage
 
-STAGES = {
-    "nms": "detpost.ops.suppression.nms:Nms",
-    "proposals": "detpost.ops.heads.proposals:Proposals",
-    "ssd": "detpost.ops.heads.ssd:Ssd",
-    "yolo": "detpost.ops.heads.yolo:Yolo",
-    "retinanet": "detpost.ops.heads.retinanet:Retinanet",
-    "fcos": "detpost.ops.heads.fcos:Fcos",
-    "box_head": "detpost.ops.heads.box_head:BoxHead",
-    "detr": "detpost.ops.heads.detr:Detr",
-    "end_to_end": "detpost.ops.heads.end_to_end:EndToEnd",
-    "hough": "detpost.ops.poses.hough:Hough",
-    "filter": "detpost.ops.transforms.filter:Filter",
-    "rescale": "detpost.ops.transforms.rescale:Rescale",
-    "relabel": "detpost.ops.transforms.relabel:Relabel",
-    "soft_nms": "detpost.ops.suppression.decay:SoftNms",
-    "matrix_nms": "detpost.ops.suppression.decay:MatrixNms",
-    "fuse": "detpost.ops.suppression.fuse:Fuse",
-    "merge_tiles": "detpost.ops.suppression.merge_tiles:MergeTiles",
-}
+__all__ = ["ENTRY_POINTS", "STAGES", "stage_class"]
+
+ENTRY_POINTS = "detpost.stages"
 
 
 def stage_class(name: str) -> type[Stage]:
     """Imports that stage alone."""
     if name not in STAGES:
-        raise ConfigError(f"unknown stage '{name}'. {suggest(name, STAGES)}")
+        return _plug_in(name)
     module, _, attribute = STAGES[name].partition(":")
     stage: type[Stage] = getattr(import_module(module), attribute)
+    return stage
+
+
+def _plug_in(name: str) -> type[Stage]:
+    from importlib.metadata import entry_points
+
+    offered = entry_points(group=ENTRY_POINTS)
+    places = sorted({entry.value for entry in offered.select(name=name)})
+    if not places:
+        raise ConfigError(f"unknown stage '{name}'. {suggest(name, [*STAGES, *offered.names])}")
+    if len(places) > 1:
+        raise ConfigError(f"the stage '{name}' is both {' and '.join(places)}. Uninstall one.")
+    try:
+        stage = offered[name].load()
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(f"the stage '{name}' did not load from {places[0]}: {error}") from error
+    if not (
+        isinstance(stage, type) and issubclass(stage, Stage) and vars(stage).get("name") == name
+    ):
+        raise ConfigError(f"{places[0]} must be a subclass of Head, Step or Gather named '{name}'.")
     return stage

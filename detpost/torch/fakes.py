@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detpost.backend.boxes import BOX_FORMATS, is_wide
+from detpost.backend.boxes import is_wide
 from detpost.backend.engine import padded_shape
+from detpost.backend.hough import padded_fields
+from detpost.backend.plan import Form, result_fields
 from detpost.base.arrays import Array
 from detpost.ops.engine_head import EngineHead
-from detpost.ops.heads.pyramid import PyramidHead
-from detpost.ops.heads.yolo import Yolo
-from detpost.ops.stage import Arrays
-from detpost.ops.suppression.decay import Decay
-from detpost.ops.suppression.nms import Nms
+from detpost.ops.poses.hough import Hough
+from detpost.ops.stage import Arrays, Head
+from detpost.pipeline import Pipeline
 
 
 def nms(boxes: Tensor, *_: Any) -> Tensor:
@@ -29,22 +29,48 @@ def iou(a: Tensor, b: Tensor, paired: bool = False, *_: Any) -> Tensor:
 
 
 def padded(stage: EngineHead, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
-    images = _images(stage, arrays)
-    shape = images, padded_shape(1, stage.max_detections)[1]
-    rows = _rows(stage, arrays, shape, indices=2)
-    return *rows, rows[-1].new_empty((images,))
+    return _result(stage, arrays, "padded", padded_shape(1, stage.max_detections)[1])
 
 
 def flat(stage: EngineHead, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
     numbers = torch.empty((_images(stage, arrays),), dtype=torch.int64, device="cpu")
-    return *_rows(stage, arrays, (_unknown_size(),), indices=3), numbers
+    return *_result(stage, arrays, "flat", 0), numbers
+
+
+def padded_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
+    fields = padded_fields(_images(stage, arrays), arrays["extents"].shape[0])
+    return tuple(_empty(arrays["vertex_map"], *field) for field in fields)
+
+
+def flat_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
+    rows, images = _unknown_size(), _images(stage, arrays)
+    fields = [
+        ((rows, *field.shape), field.dtype) for field in result_fields("flat", 0, 0, 4, "float32")
+    ]
+    fields += [((rows, 7), "float32"), ((images, 2), "float32")]
+    numbers = torch.empty((images,), dtype=torch.int64, device="cpu")
+    return *(_empty(arrays["vertex_map"], *field) for field in fields), numbers
+
+
+def pipeline(stages: Pipeline, arrays: Arrays, device: str | None) -> list[Array]:
+    bound = stages.bind(arrays)
+    head, tail = stages.padded_parts(bound)
+    if isinstance(head, Hough):
+        return list(padded_poses(head, bound.arrays, device))
+    if not isinstance(head, EngineHead):
+        raise head.config_error("", "this stage has no padded form.")
+    caps = [
+        getattr(stage, "max_detections", None) for stage in (head, *(tail.steps if tail else ()))
+    ]
+    cap = padded_shape(1, min((cap for cap in caps if cap is not None), default=None))[1]
+    return list(_result(head, bound.arrays, "padded", cap))
 
 
 def _unknown_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-def _images(stage: EngineHead, arrays: Arrays) -> Any:
+def _images(stage: Head, arrays: Arrays) -> Any:
     if "image_index" in arrays:
         sizes = arrays.get("image_shape")
         listed = sizes is not None and sizes.ndim == 2 and sizes.shape[0] > 1
@@ -54,19 +80,13 @@ def _images(stage: EngineHead, arrays: Arrays) -> Any:
     return arrays[name].shape[0] if axes[name] else 1
 
 
-def _rows(stage: EngineHead, arrays: Arrays, shape: tuple[Any, ...], indices: int) -> list[Tensor]:
-    """Boxes, scores and some arrays of indices, on the device of the head's main input."""
-    columns, dtype = 4, torch.float32
-    if isinstance(stage, Nms | Decay):
-        boxes, _, _, box_format = stage.columns(arrays)
-        columns, dtype = BOX_FORMATS[box_format], torch.float64 if is_wide(boxes) else dtype
-    elif isinstance(stage, Yolo) and stage.variant == "obb":
-        columns = 5
-    elif isinstance(stage, PyramidHead):
-        columns = stage.box_columns(arrays)
-    leader = next(iter(arrays[name] for name in arrays if name not in ("input_hw", "level_sizes")))
-    return [
-        leader.new_empty((*shape, columns), dtype=dtype),
-        leader.new_empty(shape, dtype=torch.float32),
-        *(leader.new_empty(shape, dtype=torch.int64) for _ in range(indices)),
-    ]
+def _result(stage: EngineHead, arrays: Arrays, form: Form, cap: int) -> tuple[Tensor, ...]:
+    """On the device of the head's main input."""
+    fields = result_fields(form, _images(stage, arrays), cap, *stage.box_columns(arrays))
+    rows = () if form == "padded" else (_unknown_size(),)
+    leader = next(arrays[name] for name in arrays if stage.base_name(name) in stage.required)
+    return tuple(_empty(leader, (*rows, *field.shape), field.dtype) for field in fields)
+
+
+def _empty(beside: Tensor, shape: tuple[Any, ...], dtype: str) -> Tensor:
+    return beside.new_empty(shape, dtype=getattr(torch, dtype))

@@ -2,7 +2,8 @@
 
 Options travel as the text of a JSON object, so that a stage declares them only once. For each head
 NAME, the operator NAME returns the fields of `PaddedDetections`. NAME_flat returns boxes, scores,
-labels, image_index and source_index, and the images' numbers on the CPU.
+labels, image_index and source_index, and the images' numbers on the CPU. The operators of hough
+also return poses and, if flat, image_shape. `pipeline` runs a whole config, padded.
 """
 
 import json
@@ -15,25 +16,13 @@ from torch import Tensor
 
 from detpost.base.arrays import Array
 from detpost.ops.engine_head import EngineHead
-from detpost.ops.heads.box_head import BoxHead
-from detpost.ops.heads.detr import Detr
-from detpost.ops.heads.fcos import Fcos
-from detpost.ops.heads.proposals import Proposals
-from detpost.ops.heads.retinanet import Retinanet
-from detpost.ops.heads.ssd import Ssd
-from detpost.ops.heads.yolo import Yolo
 from detpost.ops.iou import Iou
-from detpost.ops.suppression.decay import MatrixNms, SoftNms
+from detpost.ops.poses.hough import Hough
+from detpost.ops.stage import Head
 from detpost.ops.suppression.nms import Nms
+from detpost.pipeline import Pipeline
+from detpost.pipeline.registry import STAGES, stage_class
 from detpost.torch import fakes
-
-_HEADS: dict[str, type[EngineHead]] = {
-    "suppress": Nms,
-    **{
-        head.name: head
-        for head in (Proposals, Ssd, Yolo, Retinanet, Fcos, BoxHead, Detr, SoftNms, MatrixNms)
-    },
-}
 
 _HEAD_ARGUMENTS = (
     '(Tensor[] arrays, str names, str options="{}", SymInt[]? input_hw=None, '
@@ -82,20 +71,29 @@ def _head(
     return body(stage, named, device)
 
 
-def _padded(stage: EngineHead, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
+def _padded(stage: Head, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
     return tuple(stage.detect_padded(arrays, device))
 
 
-def _flat(stage: EngineHead, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
-    detections = stage.detect(arrays, device)
-    rows = (
-        detections.boxes,
-        detections.scores,
-        detections.labels,
-        detections.image_index,
-        detections.source_index,
-    )
-    return *rows, torch.from_numpy(detections.image_ids)
+def _flat(stage: Head, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
+    result = stage.detect(arrays, device)
+    rows = [result.boxes, result.scores, result.labels, result.image_index, result.source_index]
+    if result.poses is not None:  # An operator's results must not share memory, as these do.
+        rows = [array.clone() for array in (*rows, result.poses, result.image_shape)]
+    return *rows, torch.from_numpy(result.image_ids)
+
+
+def _pipeline(
+    body: Callable[..., list[Array]],
+    arrays: Sequence[Tensor],
+    names: str,
+    config: str,
+    device: str | None = None,
+) -> list[Array]:
+    return body(_from_text(config), dict(zip(json.loads(names), arrays, strict=True)), device)
+
+
+_from_text = lru_cache(maxsize=256)(Pipeline.from_text)
 
 
 def _register(name: str, schema: str, kernel: Any, fake: Any, *, waits: bool) -> None:
@@ -121,15 +119,30 @@ _register(
     fakes.iou,
     waits=False,
 )
-for _name, _kind in _HEADS.items():
-    for _suffix, _results, _body, _fake in (
-        ("", 5, _padded, fakes.padded),
-        ("_flat", 6, _flat, fakes.flat),
-    ):
-        _register(
-            _name + _suffix,
-            f"{_HEAD_ARGUMENTS} -> ({', '.join(['Tensor'] * _results)})",
-            partial(_head, _body, _kind),
-            partial(_head, _fake, _kind),
-            waits=_body is _flat,
-        )
+_register(
+    "pipeline",
+    "(Tensor[] arrays, str names, str config, str? device=None) -> Tensor[]",
+    partial(
+        _pipeline, lambda stages, arrays, device: list(stages.run_eagerly(arrays, device, True))
+    ),
+    partial(_pipeline, fakes.pipeline),
+    waits=False,
+)
+
+
+def _register_head(kind: type[Head], suffix: str, results: int, body: Any, fake: Any) -> None:
+    _register(
+        ("suppress" if kind is Nms else kind.name) + suffix,
+        f"{_HEAD_ARGUMENTS} -> ({', '.join(['Tensor'] * results)})",
+        partial(_head, body, kind),
+        partial(_head, fake, kind),
+        waits=body is _flat,
+    )
+
+
+for _kind in map(stage_class, STAGES):
+    if issubclass(_kind, EngineHead):
+        _register_head(_kind, "", 5, _padded, fakes.padded)
+        _register_head(_kind, "_flat", 6, _flat, fakes.flat)
+_register_head(Hough, "", 6, _padded, fakes.padded_poses)
+_register_head(Hough, "_flat", 8, _flat, fakes.flat_poses)

@@ -95,8 +95,12 @@ DETPOST_INLINE bool fit_to_image(const Head& head, int64_t image, Real* box) {
   const bool clips = head.image_shape || head.clip_to_unit;
   if (!clips && head.min_size == -kInfinity) return true;
   Real shape[2] = {1, 1};
-  if (head.image_shape) {
-    head.image_shape.load<2>(image * head.image_shape.image, head.image_shape.column, shape);
+  const View& sizes = head.image_shape;
+  if (sizes && sizes.dtype < Dtype::kInt32) {
+    sizes.load<2>(image * sizes.image, sizes.column, shape);
+  } else if (sizes) {
+    for (int i = 0; i < 2; ++i)
+      shape[i] = float(sizes.integer(image * sizes.image + i * sizes.column));
   }
   const Real offset = head.spec.offset;
   bool fits = true;

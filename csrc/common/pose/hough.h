@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
 
+#include "common/context.h"
 #include "common/view.h"
 
 namespace detpost::hough {
@@ -96,17 +96,15 @@ DETPOST_INLINE bool ranks_before(const Peak& a, const Peak& b) {
   return a.cell != b.cell ? a.cell < b.cell : a.label < b.label;
 }
 
+// Flat rows, which are written only if there is room for all. With `counts`, they are padded
+// instead: one for each image and class but the background, and no image_index or image_shape.
 struct Rows {
   float *boxes, *scores, *poses;
   int64_t *labels, *image_index, *source_index;
   float* image_shape;  // a row for each image
+  int64_t* counts;
+  int64_t room;
 };
-
-// Called once, for room for at least as many rows as the call then returns.
-using Allocate = std::function<Rows(int64_t)>;
-
-// What a call returns for a label outside the classes, or a Subject that is not usable.
-constexpr int64_t kRefused = -1;
 
 // A quaternion that is absent, zero or not finite gives no rotation.
 DETPOST_INLINE void write_rotation(const Strided& quaternions, const Peak& peak, float* out) {
@@ -136,8 +134,26 @@ DETPOST_INLINE void write_row(const HoughParams& params, const Peak& peak, const
   box[3] = peak.centre.y + kMargin * peak.half_size.y;
   rows.scores[row] = float(peak.votes);
   rows.labels[row] = peak.label;
-  rows.image_index[row] = peak.image;
+  if (rows.image_index) rows.image_index[row] = peak.image;
   rows.source_index[row] = peak.cell;
+}
+
+// Writes an image's padded rows from one peak for each class, most of them without votes.
+DETPOST_INLINE void write_padded(const HoughParams& params, const Peak* peaks, const Rows& rows,
+                                 int64_t image, int32_t label) {
+  const int64_t first = image * (params.classes - 1);
+  int32_t count = 0, rank = 0;
+  for (int32_t other = 0; other < params.classes; ++other) {
+    count += peaks[other].votes > 0;
+    rank += peaks[other].votes > 0 && ranks_before(peaks[other], peaks[label]);
+  }
+  if (peaks[label].votes > 0) write_row(params, peaks[label], rows, first + rank);
+  if (label == 0) rows.counts[image] = count;
+  if (label <= count) return;
+  const int64_t row = first + label - 1;
+  for (int i = 0; i < 4; ++i) rows.boxes[4 * row + i] = 0;
+  for (int i = 0; i < 7; ++i) rows.poses[7 * row + i] = 0;
+  rows.scores[row] = 0, rows.labels[row] = rows.source_index[row] = -1;
 }
 
 DETPOST_INLINE void write_shape(const HoughParams& params, const Rows& rows, int64_t image) {

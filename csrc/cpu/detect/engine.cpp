@@ -24,7 +24,7 @@ struct alignas(128) Worker {
   int64_t detect(const Head& head, const Rule& rule, int64_t image) {
     kept.clear();
     const auto select_level = [&](int level, Buffer<Key>& keys) {
-      select(head, head.levels[level], image, rule.score_threshold, scratch, keys);
+      select(head, head.levels[level], image, rule, scratch, keys);
     };
     if (rule.suppress_per_level) {
       for (int level = 0; level < head.level_count; ++level) {
@@ -47,8 +47,23 @@ struct alignas(128) Worker {
     return std::min(int64_t(kept.size()), rule.cap);
   }
 
-  void write(const Head& head, int64_t image, int64_t count, const Output& out) const {
-    for (int64_t i = 0; i < count; ++i) write_row<G>(head, out, i, image, kept[i]);
+  // Takes out the keys that the steps drop. Returns how many count then, or kRefused.
+  int64_t sift(const PlanSpec& plan, int64_t image, int64_t count) {
+    const Transform transform = plan.steps.transform_of(image);
+    if (!transform.valid && !plan.padded) return kRefused;
+    if (!plan.steps.drops) return count;
+    int64_t left = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const Fate fate = plan.steps.fate_of<G>(plan.head, transform, image, kept[i]);
+      if (fate == Fate::kRefused) return kRefused;
+      if (fate == Fate::kKept) kept[left++] = kept[i];
+    }
+    return std::min(left, plan.steps.cap);
+  }
+
+  void write(const PlanSpec& plan, int64_t image, int64_t count, const Output& out) const {
+    const Transform transform = plan.steps.transform_of(image);
+    for (int64_t i = 0; i < count; ++i) write_row<G>(plan, transform, out, i, image, kept[i]);
   }
 };
 
@@ -86,15 +101,16 @@ int64_t run(const PlanSpec& plan, Context& context, const MakeOutput& make_outpu
   std::vector<ImageResult> results(head.images);
   parallel_for(head.images, threads, [&](int64_t image, int thread) {
     Worker<G>& worker = workers[thread];
-    const int64_t count = worker.detect(head, plan.rule, image);
+    const int64_t count = worker.sift(plan, image, worker.detect(head, plan.rule, image));
     results[image] = {thread, worker.held.size(), count, 0};
-    if (batch && count) worker.write(head, image, count, worker.held.add(count, box_bytes));
+    if (batch && count > 0) worker.write(plan, image, count, worker.held.add(count, box_bytes));
   });
 
   int64_t total = 0;
   for (ImageResult& result : results) {
+    if (result.count == kRefused) return kRefused;
     result.first_output_row = total;
-    total += plan.padded ? plan.rule.cap : result.count;
+    total += plan.padded ? plan.cap() : result.count;
   }
   const Output out = make_output(total);
   const int writers =
@@ -103,13 +119,13 @@ int64_t run(const PlanSpec& plan, Context& context, const MakeOutput& make_outpu
     const ImageResult& result = results[image];
     const Worker<G>& worker = workers[result.worker];
     if (!batch) {
-      worker.write(head, image, result.count, out);
+      worker.write(plan, image, result.count, out);
     } else if (result.count) {
       worker.held.copy(result.start, result.count, image, out, result.first_output_row);
     }
-    for (int64_t i = result.count; plan.padded && i < plan.rule.cap; ++i)
-      write_row<G>(head, out, result.first_output_row + i, image, kNoKey);
-    if (out.counts) out.counts[image] = result.count;
+    for (int64_t i = result.count; plan.padded && i < plan.cap(); ++i)
+      write_row<G>(plan, {}, out, result.first_output_row + i, image, kNoKey);
+    write_image(plan.steps.transform_of(image), out, image, result.count);
   });
   return total;
 }

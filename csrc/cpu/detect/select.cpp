@@ -83,12 +83,15 @@ class Selector {
   }
 
   void run(int64_t first_cell, int64_t last_cell) {
-    const bool as_given = head_.activation == Activation::kNone && !level_.objectness;
+    const bool single =
+        head_.classes == 1 && !level_.objectness && head_.activation != Activation::kSoftmax;
     const bool by_row = head_.activation == Activation::kSoftmax ||
                         (head_.classes > 1 && magnitude(view_.column) < magnitude(view_.cell));
     for (int64_t cell = first_cell; cell < last_cell; cell += tile_cells_) {
       const int64_t cells = std::min(tile_cells_, last_cell - cell);
-      if (head_.classes == 1 && as_given) {
+      if (single && floor_ > -kInfinity && level_.anchors_per_cell > 1 && view_) {
+        sparse_anchors(cell, cells);
+      } else if (single && head_.activation == Activation::kNone) {
         single_class(cell, cells);
       } else if (by_row) {
         row_by_row(cell, cells);
@@ -131,6 +134,42 @@ class Selector {
         out[at] = out[i];
         at += scores[i] >= threshold_;
       }
+    }
+    keys_.grow(passed);
+  }
+
+  // For a single class with a plane for each anchor, where few values reach the floor. Those are
+  // marked in the order of their rows, and then activated together.
+  void sparse_anchors(int64_t first_cell, int64_t cells) {
+    const uint32_t anchors = level_.anchors_per_cell,
+                   words = uint32_t(divide_up(cells * anchors, 32));
+    uint32_t* marks = reinterpret_cast<uint32_t*>(best_classes_);
+    std::fill_n(marks, words, 0);
+    for (uint32_t anchor = 0; anchor < anchors; ++anchor) {
+      const int64_t offset = Place{image_, first_cell, anchor}.in(view_);
+      const float* plane = read_run(view_, offset, view_.cell, cells, planes_);
+      each_at_least(plane, cells, floor_, [&](int64_t i) {
+        const int64_t row = i * anchors + anchor;
+        marks[row / 32] |= 1u << row % 32, best_[row] = plane[i];
+        return false;
+      });
+    }
+    const uint32_t first = row_of({image_, first_cell, 0});
+    Key* out = keys_.room(cells * anchors);
+    uint32_t count = 0, passed = 0;
+    for (uint32_t word = 0; word < words; ++word) {
+      for (uint32_t bits = marks[word]; bits; ++count) {
+        const uint32_t row = word * 32 + pop_lowest(bits);
+        out[count] = first + row, best_[count] = best_[row];
+      }
+    }
+    float* scores = best_;
+    if (head_.activation == Activation::kSigmoid) {
+      for (uint32_t i = 0; i < count; ++i) scores[i] = sigmoid(scores[i]);
+    }
+    for (uint32_t i = 0; i < count; ++i) {
+      out[passed] = make_key(scores[i], uint32_t(out[i]));
+      passed += scores[i] >= threshold_;
     }
     keys_.grow(passed);
   }
@@ -259,13 +298,42 @@ class Selector {
   int32_t* best_classes_;
 };
 
+// A score that somewhat more than `top_n` rows are likely to reach, judged by a sample of a single
+// class's values. Minus infinity if there is little to gain.
+float likely_cut(const Head& head, const Level& level, int64_t image, int64_t first_cell,
+                 int64_t last_cell, int64_t top_n) {
+  constexpr int kSample = 1024;
+  const int64_t cells = last_cell - first_cell, rows = cells * level.anchors_per_cell;
+  const bool simple = head.classes == 1 && level.scores && !level.objectness &&
+                      head.activation != Activation::kSoftmax;
+  if (!simple || rows < 4 * kSample || rows / 4 < top_n) return -kInfinity;
+  float sample[kSample];
+  for (uint32_t i = 0, anchor = 0; i < kSample; ++i) {
+    const int64_t cell = first_cell + (cells * (i * 2654435769u) >> 32);  // by the golden ratio
+    sample[i] =
+        greater(-kInfinity, level.scores.number(Place{image, cell, anchor}.in(level.scores)));
+    anchor = anchor + 1 < level.anchors_per_cell ? anchor + 1 : 0;
+  }
+  const double expected = double(top_n) * kSample / rows;
+  float* cut = sample + int(expected + 2.5 * std::sqrt(expected) + 2);
+  std::nth_element(sample, cut, sample + kSample, std::greater<>());
+  return class_score(head, *cut, {});
+}
+
 }  // namespace
 
-void select(const Head& head, const Level& level, int64_t image, float threshold,
+void select(const Head& head, const Level& level, int64_t image, const Rule& rule,
             Buffer<float>& scratch, Buffer<Key>& keys) {
-  Selector selector(head, level, image, threshold, scratch, keys);
-  if (head.row_starts) return selector.run(head.row_starts[image], head.row_starts[image + 1]);
-  selector.run(0, level.cells);
+  const int64_t first = head.row_starts ? head.row_starts[image] : 0;
+  const int64_t last = head.row_starts ? head.row_starts[image + 1] : level.cells;
+  const size_t before = keys.size();
+  const float cut = likely_cut(head, level, image, first, last, rule.top_n);
+  if (cut > rule.score_threshold) {
+    Selector(head, level, image, cut, scratch, keys).run(first, last);
+    if (int64_t(keys.size() - before) >= rule.top_n) return;
+    keys.clear(), keys.grow(before);
+  }
+  Selector(head, level, image, rule.score_threshold, scratch, keys).run(first, last);
 }
 
 DETPOST_TARGET_END

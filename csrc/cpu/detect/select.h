@@ -7,8 +7,9 @@
 
 DETPOST_TARGET_BEGIN
 
-// Appends the keys of a level's candidates in one image, in the order of their positions.
-void select(const Head& head, const Level& level, int64_t image, float threshold,
+// Appends the keys of a level's candidates in one image, in the order of their positions. Some
+// that cannot be among the best `rule.top_n` may be left out.
+void select(const Head& head, const Level& level, int64_t image, const Rule& rule,
             Buffer<float>& scratch, Buffer<Key>& keys);
 
 DETPOST_TARGET_END

@@ -146,7 +146,7 @@ std::vector<Peak> find_peaks(const HoughParams& params, const Group& group, int 
 
 }  // namespace
 
-int64_t find_centres(const Context& context, const HoughParams& params, const Allocate& allocate) {
+int64_t find_centres(const Context& context, const HoughParams& params, const Rows& rows) {
   const auto groups = find_groups(params, context.threads);
   if (!groups) return kRefused;
   std::vector<std::vector<Peak>> of_group(groups->size());
@@ -155,8 +155,18 @@ int64_t find_centres(const Context& context, const HoughParams& params, const Al
   });
   std::vector<Peak> peaks;
   for (const auto& some : of_group) peaks.insert(peaks.end(), some.begin(), some.end());
+  if (rows.counts) {
+    std::vector<Peak> of_class(int64_t(params.images) * params.classes);
+    for (const Peak& peak : peaks)
+      of_class[int64_t(peak.image) * params.classes + peak.label] = peak;
+    for (size_t i = 0; i < of_class.size(); ++i) {
+      const int32_t label = i % params.classes;
+      write_padded(params, &of_class[i - label], rows, i / params.classes, label);
+    }
+    return rows.room;
+  }
+  if (int64_t(peaks.size()) > rows.room) return peaks.size();
   std::sort(peaks.begin(), peaks.end(), ranks_before);
-  const Rows rows = allocate(peaks.size());
   for (size_t row = 0; row < peaks.size(); ++row) write_row(params, peaks[row], rows, row);
   for (int32_t image = 0; image < params.images; ++image) write_shape(params, rows, image);
   return peaks.size();

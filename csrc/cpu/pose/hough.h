@@ -1,4 +1,5 @@
-// Hough voting on the CPU. Both return hough::kRefused for input that cannot be used.
+// Hough voting on the CPU. Both return kRefused for a label outside the classes, or a Subject that
+// is not usable.
 #pragma once
 
 #include "common/context.h"
@@ -8,7 +9,7 @@ namespace detpost::cpu {
 
 // Writes the detections in rank order, and returns their number.
 int64_t find_centres(const Context& context, const hough::HoughParams& params,
-                     const hough::Allocate& allocate);
+                     const hough::Rows& rows);
 
 // Fills (image, y, x) with the most votes that any class has there, and returns 0.
 int64_t draw_votes(const Context& context, const hough::HoughParams& params, int32_t* maps);

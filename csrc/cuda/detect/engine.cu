@@ -1,4 +1,4 @@
-// The engine on the GPU: three launches for a whole batch, whatever its size.
+// The engine on the GPU: a few launches for a whole batch, whatever its size.
 #include <algorithm>
 #include <vector>
 
@@ -10,14 +10,13 @@ namespace {
 // Where sequential NMS, a block for each segment, gives way to the graph, which has the whole GPU.
 // The benchmark's nms and scaling rows lie on both sides of these.
 struct Crossover {
-  static constexpr int64_t kShortSegment = 1024;  // one chunk of sequential NMS
-  static constexpr int64_t kSmallCap = 2048;      // a walk that may stop this early
-  static constexpr int64_t kLongestSequential = 1
-                                                << 15;  // rows, beyond which it cannot risk not to
-  static constexpr int64_t kManySegments = 32;          // enough to fill the GPU by walking,
-  static constexpr int64_t kMediumSegment = 4096;       // if they are no longer than this
-  static constexpr int64_t kWorthCounting = 1 << 21;    // possible candidates; see count_candidates
-  static constexpr int64_t kMostSpareRows = 1 << 16;    // of a result made before it is counted
+  static constexpr int64_t kShortSegment = 1024;      // one chunk of sequential NMS
+  static constexpr int64_t kSmallCap = 2048;          // it may stop this early,
+  static constexpr int64_t kMostRows = 1 << 15;       // and beyond these it cannot risk not to
+  static constexpr int64_t kManySegments = 32;        // enough blocks to fill the GPU,
+  static constexpr int64_t kMediumSegment = 4096;     // if they are no longer than this
+  static constexpr int64_t kWorthCounting = 1 << 21;  // possible candidates; see count_candidates
+  static constexpr int64_t kMostSpareRows = 1 << 16;  // of a result made before it is counted
 };
 
 bool sequential_is_better(const PlanSpec& plan, const Candidates& candidates) {
@@ -25,7 +24,7 @@ bool sequential_is_better(const PlanSpec& plan, const Candidates& candidates) {
   const int64_t examined = lesser(candidates.longest, rule.top_n);
   if (plan.padded || rule.eta < 1 || examined <= Crossover::kShortSegment) return true;
   if (rule.cap <= Crossover::kSmallCap &&
-      (!rule.suppress || lesser(plan.head.longest, rule.top_n) <= Crossover::kLongestSequential)) {
+      (!rule.suppress || lesser(plan.head.longest, rule.top_n) <= Crossover::kMostRows)) {
     return true;
   }
   return candidates.segments(plan.head) >= Crossover::kManySegments &&
@@ -42,45 +41,93 @@ void count_candidates(const PlanSpec& plan, Context& context, Candidates& candid
   for (const uint32_t count : counts) candidates.total += count;
 }
 
-constexpr int kGatherThreads = 128;
-
-// Writes the result. The levels of an image are merged by counting the better keys of the others.
-template <class G>
-__global__ void __launch_bounds__(kGatherThreads)
-    gather(const __grid_constant__ PlanSpec plan, const Survivors survivors, const Output out) {
-  const int64_t cap = plan.rule.cap;
-  const uint32_t segment = blockIdx.x, image = segment / survivors.per_image;
-  const int64_t first_row = plan.padded ? image * cap : survivors.output_starts[image];
-  const int64_t first = blockIdx.y * kGatherThreads + threadIdx.x,
-                step = gridDim.y * kGatherThreads;
+// Calls `visit(key, rank)` for a segment's keys from `first` on, `step` apart, if they are within
+// their image's cap. The levels of an image are merged by counting the better keys of the others.
+template <class Visit>
+__device__ void for_each_survivor(const Survivors& survivors, uint32_t segment, int64_t cap,
+                                  int64_t first, int64_t step, Visit visit) {
+  const uint32_t first_segment = segment - segment % survivors.per_image;
   const Key* keys = survivors.keys + survivors.starts[segment];
   for (int64_t i = first; i < lesser<int64_t>(survivors.counts[segment], cap); i += step) {
     int64_t rank = i;
-    for (uint32_t other = image * survivors.per_image, n = 0; n < survivors.per_image;
-         ++other, ++n) {
+    for (uint32_t other = first_segment; other < first_segment + survivors.per_image; ++other) {
       if (other == segment) continue;
       rank +=
           count_below(survivors.keys + survivors.starts[other], survivors.counts[other], keys[i]);
     }
-    if (rank < cap) write_row<G>(plan.head, out, first_row + rank, image, keys[i]);
+    if (rank < cap) visit(keys[i], rank);
   }
-  if (!plan.padded || segment % survivors.per_image != 0) return;
+}
+
+constexpr int kSiftThreads = 512, kGatherThreads = 128;
+
+// Leaves one list for each image, without the rows that the steps drop. The lists lie where the
+// images' candidates did. `sifted.arrivals` is followed by a word that says if a row was refused.
+template <class G>
+__global__ void __launch_bounds__(kSiftThreads)
+    sift(const __grid_constant__ PlanSpec plan, const Candidates candidates,
+         const Survivors survivors, const Survivors sifted) {
+  const uint32_t image = blockIdx.x, first_segment = image * survivors.per_image;
+  const int64_t start = candidates.start(plan.head, first_segment);
+  const Transform transform = plan.steps.transform_of(image);
+  Key* keys = sifted.keys + start;
+  for (int i = 0; i < survivors.per_image; ++i) {
+    for_each_survivor(survivors, first_segment + i, plan.rule.cap, threadIdx.x, kSiftThreads,
+                      [&](Key key, int64_t rank) {
+                        const Fate fate = plan.steps.fate_of<G>(plan.head, transform, image, key);
+                        if (fate == Fate::kRefused) atomicOr(sifted.arrivals + 1, 1u);
+                        keys[rank] = fate == Fate::kKept ? key : kNoKey;
+                      });
+  }
+  __syncthreads();
+  const int64_t count = survivors.rows_of(image, plan.rule.cap);
+  uint32_t kept = 0;
+  for (int64_t first = 0; first < count; first += kSiftThreads) {
+    const Key key = first + threadIdx.x < count ? keys[first + threadIdx.x] : kNoKey;
+    const Prefix<uint32_t> prefix = block_prefix(uint32_t(key != kNoKey));
+    if (key != kNoKey) keys[kept + prefix.before] = key;
+    kept += prefix.total;
+  }
+  if (threadIdx.x == 0) sifted.starts[image] = start, sifted.counts[image] = kept;
+  if (sifted.output_starts && arrives_last(sifted.arrivals)) sifted.tally(plan, sifted.arrivals[1]);
+}
+
+template <class G>
+__global__ void __launch_bounds__(kGatherThreads)
+    gather(const __grid_constant__ PlanSpec plan, const Survivors survivors, const Output out) {
+  const int64_t cap = plan.cap();
+  const uint32_t segment = blockIdx.x, image = segment / survivors.per_image;
+  const int64_t first_row = plan.padded ? image * cap : survivors.output_starts[image];
+  const int64_t first = blockIdx.y * kGatherThreads + threadIdx.x,
+                step = gridDim.y * kGatherThreads;
+  const Transform transform = plan.steps.transform_of(image);
+  for_each_survivor(survivors, segment, cap, first, step, [&](Key key, int64_t rank) {
+    write_row<G>(plan, transform, out, first_row + rank, image, key);
+  });
+  if (segment % survivors.per_image != 0) return;
   const int64_t rows = survivors.rows_of(image, cap);
-  for (int64_t i = rows + first; i < cap; i += step)
-    write_row<G>(plan.head, out, first_row + i, image, kNoKey);
-  if (first == 0) out.counts[image] = rows;
+  for (int64_t i = rows + first; plan.padded && i < cap; i += step)
+    write_row<G>(plan, transform, out, first_row + i, image, kNoKey);
+  if (first == 0) write_image(transform, out, image, rows);
+}
+
+Survivors allocate_survivors(Context& context, int64_t images, int per_image, uint32_t* arrivals) {
+  return {nullptr,
+          context.take<int64_t>(images * per_image),
+          context.take<uint32_t>(images * per_image),
+          per_image,
+          arrivals,
+          nullptr,
+          nullptr};
 }
 
 }  // namespace
 
-int64_t detect(const PlanSpec& given, Context& context, const MakeOutput& make_output) {
+Launched detect(const PlanSpec& given, Context& context) {
   PlanSpec plan = given;
   const Head& head = plan.head;
   Rule& rule = plan.rule;
-  if (head.images == 0) {
-    make_output(0);
-    return 0;
-  }
+  if (head.images == 0) return {0, [](const PlanSpec&, Context&, const Output&) { return 0; }};
 
   const int per_image = rule.top_n_per_level ? head.level_count : 1;
   const int64_t per_row = head.candidates_per_row(), segments = head.images * per_image;
@@ -90,57 +137,70 @@ int64_t detect(const PlanSpec& given, Context& context, const MakeOutput& make_o
     longest = greater(longest, head.levels[level].rows());
   }
   const int64_t total = (head.row_starts ? 1 : head.images) * head.rows * per_row;
-  uint32_t* counters = context.take<uint32_t>(segments + 1);
-  Candidates candidates = {context.take<Key>(total), counters + 1,      per_image,
+  // One clearing serves the segments' counts, their shortlists', and three words more.
+  uint32_t* counters = context.take<uint32_t>(2 * segments + 3);
+  uint32_t *shortlist_counts = counters + segments, *arrivals = counters + 2 * segments;
+  Candidates candidates = {context.take<Key>(total), counters,          per_image,
                            head.rows * per_row,      longest * per_row, total};
-  clear(context, counters, (segments + 1) * sizeof(uint32_t));
+  clear(context, counters, (2 * segments + 3) * sizeof(uint32_t));
   select(plan, context, candidates);
-  if (per_image > 1 && !rule.suppress_per_level) {
+  const bool joined = per_image > 1 && !rule.suppress_per_level;
+  if (joined) {
+    shortlist(plan, context, rule.top_n, shortlist_counts, candidates);
     candidates = join_levels(plan, context, candidates);
     rule.top_n = kNoLimit;
   }
 
-  Survivors survivors = {nullptr,
-                         context.take<int64_t>(segments),
-                         context.take<uint32_t>(segments),
-                         candidates.per_image,
-                         counters,
-                         nullptr,
-                         nullptr};
-  if (!plan.padded) {
-    survivors.output_starts = context.take<int64_t>(head.images + 1);
-    survivors.host_counter = host_counter();
-    *survivors.host_counter = kNotCounted;
-    const bool needs_little =
-        sequential_is_better(plan, candidates) && rule.cap <= Crossover::kSmallCap;
-    if (!needs_little && rule.score_threshold > -kInfinity &&
-        candidates.total > Crossover::kWorthCounting) {
-      count_candidates(plan, context, candidates);
-    }
+  const bool needs_little =
+      sequential_is_better(plan, candidates) && rule.cap <= Crossover::kSmallCap;
+  if (!plan.padded && !needs_little && rule.score_threshold > -kInfinity &&
+      candidates.total > Crossover::kWorthCounting) {
+    count_candidates(plan, context, candidates);
   }
-  (sequential_is_better(plan, candidates) ? sequential_nms : parallel_nms)(plan, context,
-                                                                           candidates, survivors);
+  const auto count_for_host = [&](Survivors& last) {
+    if (plan.padded) return;
+    last.output_starts = context.take<int64_t>(head.images + 1);
+    last.host_counter = host_counters(context);
+    *last.host_counter = kNotCounted;
+  };
+  Survivors survivors = allocate_survivors(context, head.images, candidates.per_image, arrivals);
+  if (!plan.steps.drops) count_for_host(survivors);
+  if (sequential_is_better(plan, candidates)) {
+    // Most detectors reach their cap within a few times as many candidates.
+    const int64_t wanted = lesser(rule.top_n, 8 * lesser<int64_t>(rule.cap, INT32_MAX));
+    if (!joined) shortlist(plan, context, wanted, shortlist_counts, candidates);
+    sequential_nms(plan, context, candidates, survivors);
+  } else {
+    parallel_nms(plan, context, candidates, survivors);
+  }
+  int64_t most = lesser(rule.cap, lesser(candidates.longest, rule.top_n));  // of a list
+  if (plan.steps.drops) {
+    Survivors sifted = allocate_survivors(context, head.images, 1, arrivals + 1);
+    sifted.keys = candidates.keys;
+    count_for_host(sifted);
+    with_geometry(head.spec, [&](auto geometry) {
+      launch(context, {dim3(head.images), kSiftThreads}, sift<decltype(geometry)>, plan, candidates,
+             survivors, sifted);
+    });
+    most *= survivors.per_image, survivors = sifted;
+  }
+  if (plan.padded) most = plan.cap();
 
   // A small result is made at its largest possible size, so that this overlaps the GPU's work.
-  const int64_t lists = candidates.segments(head);
-  const int64_t most =
-      plan.padded ? rule.cap : lesser(rule.cap, lesser(candidates.longest, rule.top_n));
-  int64_t rows = head.images * lesser(rule.cap, most * candidates.per_image);
-  if (!plan.padded) rows = lesser(rows, candidates.total);
-  if (!plan.padded && rows > Crossover::kMostSpareRows) rows = await_count(context, 0);
-  try {
-    const Output out = make_output(rows);
-    const int64_t blocks =
-        clamp<int64_t>(divide_up(most, kGatherThreads), 1, divide_up(8192, lists));
-    with_geometry(head.spec, [&](auto geometry) {
-      launch(context, {dim3(lists, blocks), kGatherThreads}, gather<decltype(geometry)>, plan,
-             survivors, out);
-    });
-  } catch (...) {
-    if (!plan.padded) wait(context);  // or the next call could read this one's count
-    throw;
-  }
-  return plan.padded ? rows : await_count(context, 0);
+  int64_t room = head.images * lesser(plan.cap(), most * survivors.per_image);
+  if (!plan.padded) room = lesser(room, candidates.total);
+  if (!plan.padded && room > Crossover::kMostSpareRows) room = await_count(context, 0);
+  if (room == kRefused)
+    return {0, [](const PlanSpec&, Context&, const Output&) { return kRefused; }};
+  const int64_t lists = head.images * survivors.per_image;
+  const int64_t blocks = clamp<int64_t>(divide_up(most, kGatherThreads), 1, divide_up(8192, lists));
+  return {room, [=](const PlanSpec& spec, Context& own, const Output& out) {
+            with_geometry(spec.head.spec, [&](auto geometry) {
+              launch(own, {dim3(lists, blocks), kGatherThreads}, gather<decltype(geometry)>, spec,
+                     survivors, out);
+            });
+            return spec.padded ? room : await_count(own, 0);
+          }};
 }
 
 }  // namespace detpost::cuda

@@ -51,7 +51,7 @@ __device__ void compact(const PlanSpec& plan, const Graph<G>& graph, const Key* 
     survivors.counts[segment] = graph.scratch[graph.starts[segment + 1]] - start;
   }
   __syncthreads();
-  survivors.tally(plan.head.images, plan.rule.cap);
+  survivors.tally(plan);
 }
 
 template <class G>

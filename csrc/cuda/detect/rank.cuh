@@ -72,18 +72,19 @@ __device__ Key find_ceiling(const Key* keys, uint32_t count, Key floor, uint32_t
   }
 }
 
-// Appends the keys from `floor` to `ceiling` to `out`, in no order. `size` counts them.
+// Appends the keys from `floor` to `ceiling` to `out`, in no order. `size` counts them, also
+// those for which there is no room.
 template <int kThreads>
 __device__ void copy_between(const Key* keys, uint32_t count, Key floor, Key ceiling, Key* out,
-                             uint32_t* size) {
+                             uint32_t* size, uint32_t room = ~0u) {
   for_each_key<kThreads>(keys, count, [&](Key key) {
     const bool wanted = key >= floor && key <= ceiling;
     const uint32_t lanes = __ballot_sync(kAllLanes, wanted);
     if (!lanes) return;
     uint32_t at = 0;
     if (lane_index() == 0) at = atomicAdd(size, uint32_t(__popc(lanes)));
-    at = __shfl_sync(kAllLanes, at, 0);
-    if (wanted) out[at + __popc(lanes & lanes_before())] = key;
+    at = __shfl_sync(kAllLanes, at, 0) + __popc(lanes & lanes_before());
+    if (wanted && at < room) out[at] = key;
   });
 }
 

@@ -8,6 +8,24 @@
 
 namespace detpost::cuda {
 
+struct KeyList {
+  const Key* keys;
+  uint32_t count;
+};
+
+// For each long segment, all its candidates down to some rank, which a sample chose. One block can
+// then find the best of them quickly.
+struct Shortlists {
+  Key* keys = nullptr;
+  uint32_t* counts = nullptr;  // 0, or more than `room`, if the segment has none
+  uint32_t room = 0;
+
+  __device__ KeyList of(uint32_t segment) const {
+    const uint32_t count = keys ? counts[segment] : 0;
+    return {keys + int64_t(segment) * room, count <= room ? count : 0};
+  }
+};
+
 // The candidates of each segment, in no order.
 struct Candidates {
   Key* keys;
@@ -16,6 +34,7 @@ struct Candidates {
   int64_t stride;   // between the starts of two images' lists; unused for ragged input
   int64_t longest;  // no segment has more
   int64_t total;    // nor have all together
+  Shortlists shortlists = {};
 
   __host__ __device__ int64_t segments(const Head& head) const { return head.images * per_image; }
 
@@ -46,16 +65,25 @@ struct Survivors {
   }
 
   // For one block, once every count is written.
-  __device__ void tally(int64_t images, int64_t cap) const {
+  __device__ void tally(const PlanSpec& plan, bool refused = false) const {
     if (!output_starts) return;
-    const int64_t total =
-        running_sums(images, output_starts, [&](int64_t image) { return rows_of(image, cap); });
-    if (threadIdx.x == 0) *static_cast<volatile int64_t*>(host_counter) = total;
+    const int64_t total = running_sums(plan.head.images, output_starts, [&](int64_t image) {
+      refused |= !plan.steps.transform_of(image).valid;
+      return rows_of(image, plan.cap());
+    });
+    refused = __syncthreads_or(refused);
+    if (threadIdx.x == 0)
+      *static_cast<volatile int64_t*>(host_counter) = refused ? kRefused : total;
   }
 };
 
 // Keeps the scores that pass the threshold. `counts` must be zero.
 void select(const PlanSpec& plan, Context& context, const Candidates& candidates);
+
+// Makes shortlists of about `wanted` keys or more, if segments can be far longer than that.
+// `counts` must be zero.
+void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,
+               Candidates& candidates);
 
 // Joins the best `rule.top_n` candidates of each level into one list for each image.
 Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels);

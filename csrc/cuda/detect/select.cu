@@ -57,6 +57,16 @@ __device__ inline Key* reserve(const Head& head, const Candidates& candidates, u
   return candidates.keys + candidates.start(head, segment) + at;
 }
 
+// The same with one atomic for the block, where most rows pass.
+__device__ inline Key* reserve_for_block(const Head& head, const Candidates& candidates,
+                                         uint32_t segment, uint32_t count) {
+  __shared__ uint32_t first;
+  const Prefix<uint32_t> prefix = block_prefix(count);
+  if (threadIdx.x == 0) first = atomicAdd(&candidates.counts[segment], prefix.total);
+  __syncthreads();
+  return candidates.keys + candidates.start(head, segment) + first + prefix.before;
+}
+
 // The key of the row's highest raw value among the classes from `first` up to `last`, with its
 // class as the position. kNoKey if there is none. Only slice 0 gets the row's.
 __device__ inline Key best_of_row(const View& view, int64_t row, uint32_t first, uint32_t last,
@@ -140,7 +150,9 @@ __global__ void __launch_bounds__(kThreads)
         best_of_row(view, row, head.first_class, head.last_class, slice, slices, row_keys);
     const float score = class_score(head, score_of(best), terms);
     const bool passes = present && slice == 0 && best != kNoKey && score >= threshold;
-    Key* out = reserve(head, candidates, segment, passes);
+    const bool dense = threshold == -kInfinity && !head.row_starts;
+    Key* out = dense ? reserve_for_block(head, candidates, segment, passes)
+                     : reserve(head, candidates, segment, passes);
     if (passes) *out = make_key(score, position + position_of(best));
     return;
   }
@@ -169,14 +181,40 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 constexpr int kJoinThreads = 1024;
+constexpr uint32_t kSample = 2048, kShortestListed = 2 * kSample;
+
+// Several blocks share a segment. Each finds the same cut in the same sample.
+__global__ void __launch_bounds__(kJoinThreads)
+    make_shortlists(const __grid_constant__ Head head, const uint32_t wanted,
+                    const Candidates candidates) {
+  __shared__ RankMemory<kJoinThreads> memory;
+  __shared__ Key sample[kSample];
+  const uint32_t segment = blockIdx.x, count = candidates.counts[segment];
+  const uint32_t share = greater<uint32_t>(divide_up(count, gridDim.y), kShortestListed);
+  const uint64_t first = uint64_t(blockIdx.y) * share;
+  if (count < greater(kShortestListed, 3 * wanted) || first >= count) return;
+  const Key* keys = candidates.keys + candidates.start(head, segment);
+  const uint32_t step = count / kSample;
+  for (uint32_t i = threadIdx.x; i < kSample; i += kJoinThreads)
+    sample[i] = keys[i * step + __umulhi(i * 2654435769u, step)];
+  const float expected = float(wanted) * kSample / count;
+  const uint32_t rank = uint32_t(expected + 3 * sqrtf(expected) + 3);
+  const Key cut = find_ceiling(sample, kSample, 0, rank, rank + rank / 4, memory);
+  const Shortlists& lists = candidates.shortlists;
+  copy_between<kJoinThreads>(keys + first, lesser<uint32_t>(share, count - first), 0, cut,
+                             lists.keys + int64_t(segment) * lists.room, &lists.counts[segment],
+                             lists.room);
+}
 
 __global__ void __launch_bounds__(kJoinThreads)
     keep_best_of_levels(const __grid_constant__ Head head, const int64_t top_n,
                         const Candidates levels, const Candidates joined) {
   __shared__ RankMemory<kJoinThreads> memory;
-  const uint32_t count = levels.counts[blockIdx.x], image = levels.image_of(blockIdx.x);
-  const Key* keys = levels.keys + levels.start(head, blockIdx.x);
   if (top_n == 0) return;
+  const uint32_t image = levels.image_of(blockIdx.x);
+  auto [keys, count] = levels.shortlists.of(blockIdx.x);
+  if (count < top_n)
+    keys = levels.keys + levels.start(head, blockIdx.x), count = levels.counts[blockIdx.x];
   Key ceiling = kNoKey - 1;
   if (count > top_n) ceiling = find_ceiling(keys, count, 0, top_n, top_n, memory);
   copy_between<kJoinThreads>(keys, count, 0, ceiling, joined.keys + joined.start(head, image),
@@ -199,6 +237,22 @@ void select(const PlanSpec& plan, Context& context, const Candidates& candidates
   if (blocks == 0) return;
   launch(context, {dim3(blocks), kThreads}, select_scores, head, tiling, plan.rule.score_threshold,
          candidates);
+}
+
+void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,
+               Candidates& candidates) {
+  constexpr int64_t kLongDespiteThreshold = 1 << 17, kBlocks = 256;
+  const int64_t longest = candidates.longest, segments = candidates.segments(plan.head);
+  const bool thresholded = plan.rule.score_threshold > -kInfinity;
+  if (longest < (thresholded ? kLongDespiteThreshold : 2 * kShortestListed) || wanted > longest / 4)
+    return;
+  const int64_t room = lesser(longest, 3 * wanted + longest / 32);
+  if (double(room) * segments > candidates.total) return;  // ragged, and mostly short
+  candidates.shortlists = {context.take<Key>(room * segments), counts, uint32_t(room)};
+  const int64_t blocks =
+      lesser(divide_up(longest, 2 * kShortestListed), divide_up(kBlocks, segments));
+  launch(context, {dim3(segments, blocks), kJoinThreads}, make_shortlists, plan.head,
+         uint32_t(wanted), candidates);
 }
 
 Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels) {

@@ -42,6 +42,7 @@ __global__ void __launch_bounds__(kChunk<G>)
   const Rule& rule = plan.rule;
   const uint32_t segment = blockIdx.x, count = candidates.counts[segment];
   const Key* keys = candidates.keys + candidates.start(head, segment);
+  const KeyList shortlist = candidates.shortlists.of(segment);
   const int64_t start = stride ? segment * stride : candidates.start(head, segment);
   Candidate<G>* kept_boxes = all_kept + start;
   const uint32_t limit = uint32_t(lesser<int64_t>(count, rule.top_n));
@@ -52,10 +53,13 @@ __global__ void __launch_bounds__(kChunk<G>)
   while (examined < limit && kept < rule.cap) {
     // Ask for as many as should reach the cap, at the rate at which boxes were kept so far.
     const float per_kept = examined ? 2.0f * examined / (kept + 1) : 4;
-    const float likely = lesser(per_kept * float(rule.cap - kept) + kWarp, kThreads * 0.875f);
+    const float most = limit - examined <= kThreads ? kThreads : kThreads * 0.875f;
+    const float likely = lesser(per_kept * float(rule.cap - kept) + kWarp, most);
+    const KeyList list = examined < shortlist.count ? shortlist : KeyList{keys, count};
+    const uint32_t least = lesser(uint32_t(likely), lesser(limit, list.count) - examined);
     uint32_t taken;
-    const Key key = next_chunk(keys, count, count - examined, floor,
-                               lesser(uint32_t(likely), limit - examined), memory.rank, taken);
+    const Key key =
+        next_chunk(list.keys, list.count, list.count - examined, floor, least, memory.rank, taken);
     taken = lesser(taken, limit - examined);
     if (threadIdx.x == taken - 1) last_key = key;
 
@@ -106,7 +110,7 @@ __global__ void __launch_bounds__(kChunk<G>)
     survivors.counts[segment] = kept;
   }
   if (survivors.output_starts && arrives_last(survivors.arrivals)) {
-    survivors.tally(head.images, rule.cap);
+    survivors.tally(plan);
   }
 }
 

@@ -25,24 +25,23 @@ void append(const Context& context, std::vector<Peak>& peaks, const Peak* more, 
   if (count) download(context, &peaks[peaks.size() - count], more, count * sizeof(Peak));
 }
 
-// The host allocates the rows while the GPU counts the votes.
 int64_t write_bests(Context& context, const HoughParams& params, const Electorate& all,
-                    const Allocate& allocate) {
+                    const Rows& rows) {
   Peak* peaks = context.take<Peak>(all.group_count);
   int64_t* found_before = context.take<int64_t>(all.group_count + 1);
-  int64_t* counters = host_counter();
-  counters[kPeaksWord] = kNotCounted;
+  int64_t* counters = rows.counts ? all.counts : host_counters(context);
+  if (!rows.counts) counters[kPeaksWord] = kNotCounted;
   for_each_poll(context, params, all, false, [&](const Poll& poll) {
     launch(context, {uint32_t(poll.groups), kPeakThreads}, measure_bests, params, poll, peaks,
            counters);
   });
-  try {
-    launch(context, {1, kPeakThreads}, rank_and_write, params, peaks, all.group_count, found_before,
-           allocate(all.group_count));
-  } catch (...) {
-    wait(context);  // or the count would reach a later call
-    throw;
+  if (rows.counts) {
+    launch(context, {uint32_t(divide_up(all.group_count, kCellThreads)), kCellThreads},
+           write_padded_rows, params, peaks, all.counts, rows);
+    return rows.room;
   }
+  launch(context, {1, kPeakThreads}, rank_and_write, params, peaks, all.group_count, found_before,
+         rows);
   return await_count(context, kPeaksWord);
 }
 
@@ -92,17 +91,16 @@ std::vector<Peak> window_peaks(Context& context, const HoughParams& params, cons
 
 }  // namespace
 
-int64_t find_centres(Context& context, const HoughParams& params, const Allocate& allocate) {
+int64_t find_centres(Context& context, const HoughParams& params, const Rows& rows) {
   Electorate all;
-  if (!find_voters(context, params, all)) return kRefused;
+  if (!find_voters(context, params, rows.counts, all)) return kRefused;
   std::vector<Peak> peaks;
   if (all.group_count > 0) {
-    if (!params.several) return write_bests(context, params, all, allocate);
+    if (!params.several) return write_bests(context, params, all, rows);
     peaks = params.refine ? claim_peaks(context, params, all) : window_peaks(context, params, all);
   }
   const int64_t count = peaks.size();
-  const Rows rows = allocate(count);
-  if (params.images == 0) return 0;
+  if (params.images == 0 || count > rows.room) return count;
   std::sort(peaks.begin(), peaks.end(), ranks_before);
   Peak* ranked = context.take<Peak>(count);
   if (count) upload(context, ranked, peaks.data(), count * sizeof(Peak));
@@ -113,7 +111,7 @@ int64_t find_centres(Context& context, const HoughParams& params, const Allocate
 
 int64_t draw_votes(Context& context, const HoughParams& params, int32_t* maps) {
   Electorate all;
-  if (!find_voters(context, params, all)) return kRefused;
+  if (!find_voters(context, params, false, all)) return kRefused;
   const int64_t cells = int64_t(params.images) * params.cells();
   if (cells) clear(context, maps, cells * sizeof(int32_t));
   for_each_poll(context, params, all, true, [&](const Poll& poll) {

@@ -1,4 +1,5 @@
-// Hough voting on the GPU, as in cpu/hough.h. The host waits, since it must size the result.
+// Hough voting on the GPU, as in cpu/pose/hough.h. The host waits, unless the rows are padded:
+// then input that is refused gives counts of -1.
 #pragma once
 
 #include "common/context.h"
@@ -6,8 +7,7 @@
 
 namespace detpost::cuda {
 
-int64_t find_centres(Context& context, const hough::HoughParams& params,
-                     const hough::Allocate& allocate);
+int64_t find_centres(Context& context, const hough::HoughParams& params, const hough::Rows& rows);
 
 int64_t draw_votes(Context& context, const hough::HoughParams& params, int32_t* maps);
 

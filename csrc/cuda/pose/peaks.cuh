@@ -100,6 +100,15 @@ static __global__ void __launch_bounds__(kPeakThreads)
   }
 }
 
+static __global__ void write_padded_rows(const __grid_constant__ HoughParams params,
+                                         const Peak* peaks, const int64_t* counters, Rows rows) {
+  const int64_t pair = int64_t(blockIdx.x) * kCellThreads + threadIdx.x;
+  const int64_t image = pair / params.classes, label = pair % params.classes;
+  if (image >= params.images) return;
+  write_padded(params, peaks + pair - label, rows, image, int32_t(label));
+  if (label == 0 && counters[kRefusedWord]) rows.counts[image] = -1;
+}
+
 static __global__ void write_ranked(const __grid_constant__ HoughParams params, const Peak* peaks,
                                     int64_t count, Rows rows) {
   const int64_t row = int64_t(blockIdx.x) * kCellThreads + threadIdx.x;

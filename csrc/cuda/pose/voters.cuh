@@ -25,6 +25,9 @@ struct Electorate {
   Voter* voters;
   int64_t group_count, voter_count;
   unsigned long long* counter;  // starts at 0, for whoever looks for the peaks
+  // If the host does not wait, its counters lie here. Every class of every image is then a group,
+  // with or without voters, and `voter_count` is a bound.
+  int64_t* counts;
 
   __device__ Voters voters_of(const Group& group) const {
     return {voters + group.first, group.count, group.radius};
@@ -127,17 +130,20 @@ static __global__ void __launch_bounds__(1024)
     const int32_t pixels = pair < pairs ? census.pixels_of(pair)[census.segments] : 0;
     refused |= pixels > 0 && pair % params.classes == 0;
     const int32_t voters = params.takes_part(pixels) ? params.voters_among(pixels) : 0;
-    const Prefix<int32_t> group = block_prefix(int32_t(voters > 0));
+    const bool listed = voters > 0 || (all.counts && pair < pairs);
+    const Prefix<int32_t> group = block_prefix(int32_t(listed));
     const Prefix<int64_t> voter = block_prefix(int64_t(voters));
     if (pair < pairs) census.group_of[pair] = voters ? int32_t(group_count + group.before) : -1;
-    if (voters) {
+    if (listed) {
       const Subject subject = subject_of(params, pair / params.classes, pair % params.classes);
-      refused |= !subject.usable();
+      refused |= voters && !subject.usable();
       all.groups[group_count + group.before] = {subject, voters, 0, voter_count + voter.before};
     }
     group_count += group.total, voter_count += voter.total;
   }
   refused = __syncthreads_or(refused);
+  for (int64_t pair = threadIdx.x; refused && all.counts && pair < pairs; pair += blockDim.x)
+    census.group_of[pair] = -1, all.groups[pair].count = 0;
   if (threadIdx.x != 0) return;
   *all.counter = 0;
   counters[kGroupsWord] = group_count, counters[kVotersWord] = voter_count,
@@ -193,8 +199,8 @@ static __global__ void read_voters(const __grid_constant__ HoughParams params, C
                  });
 }
 
-// The host waits for the counts. False if the input is refused.
-inline bool find_voters(Context& context, const HoughParams& params, Electorate& all) {
+// Unless `padded`, the host waits for the counts, and gets false if the input is refused.
+inline bool find_voters(Context& context, const HoughParams& params, bool padded, Electorate& all) {
   constexpr int64_t kMostBlocks = 4096;
   all = {};
   if (params.images == 0 || params.cells() == 0) return true;
@@ -206,19 +212,26 @@ inline bool find_voters(Context& context, const HoughParams& params, Electorate&
   census.group_of = context.take<int32_t>(pairs);
   census.arrivals = context.take<uint32_t>(1);
   all.counter = context.take<unsigned long long>(1);
-  all.groups = context.take<Group>(params.images * int64_t(lesser(params.classes, params.cells())));
+  all.groups = context.take<Group>(
+      padded ? pairs : params.images * int64_t(lesser(params.classes, params.cells())));
 
   const Grid by_segment = {
       uint32_t(divide_up(int64_t(params.images) * census.segments, kSegmentsPerBlock)),
       kSegmentsPerBlock * kWarp};
   const Grid by_pair = {uint32_t(lesser(pairs, kMostBlocks)), census.segments > 256 ? 1024 : 256};
-  int64_t* counters = host_counter();
-  counters[kGroupsWord] = counters[kVotersWord] = counters[kRefusedWord] = kNotCounted;
+  int64_t* counters =
+      padded ? all.counts = context.take<int64_t>(kHostCounters) : host_counters(context);
+  if (!padded) counters[kGroupsWord] = counters[kVotersWord] = counters[kRefusedWord] = kNotCounted;
   launch(context, by_segment, count_pixels, params, census);
   launch(context, by_pair, form_groups, params, census, all, counters);
-  all.group_count = await_count(context, kGroupsWord);
-  all.voter_count = await_count(context, kVotersWord);
-  if (await_count(context, kRefusedWord)) return false;
+  if (padded) {
+    all.group_count = pairs;
+    all.voter_count = int64_t(params.images) * params.voters_among(params.cells()) + pairs;
+  } else {
+    all.group_count = await_count(context, kGroupsWord);
+    all.voter_count = await_count(context, kVotersWord);
+    if (await_count(context, kRefusedWord)) return false;
+  }
   if (all.group_count == 0) return true;
   all.voters = context.take<Voter>(all.voter_count);
   launch(context, by_segment, read_voters, params, census, all);

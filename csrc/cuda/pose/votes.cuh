@@ -72,9 +72,10 @@ static __global__ void __launch_bounds__(kTileThreads)
     voters.items = poll.left + poll.group(index).first;
     candidates.end = leavers.count;
   } else if (tally == Tally::kCast) {
-    const Range reached = {int32_t(voters.items[0].place.y) - voters.radius,
-                           int32_t(voters.items[voters.count - 1].place.y) + voters.radius + 1};
-    if (reached.meets(rows)) {
+    const auto line_of = [&](int32_t i) { return int32_t(voters.items[i].place.y); };
+    if (voters.count &&
+        Range{line_of(0) - voters.radius, line_of(voters.count - 1) + voters.radius + 1}.meets(
+            rows)) {
       candidates = voters.near(rows, voters.radius);
     } else if (!poll.maps) {
       if (threadIdx.x == 0) result = {};

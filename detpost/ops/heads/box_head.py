@@ -9,7 +9,7 @@ from detpost.base.arrays import Array, as_array
 from detpost.base.options import Choice, option
 from detpost.ops import common_options
 from detpost.ops.engine_head import MAX_LOG_SCALE
-from detpost.ops.ragged import RaggedHead, ragged_rows
+from detpost.ops.ragged import RaggedHead
 from detpost.ops.stage import Arrays
 
 
@@ -49,7 +49,7 @@ class BoxHead(RaggedHead):
     class_agnostic: bool = common_options.class_agnostic()
     inclusive: bool = common_options.inclusive()
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
         boxes, scores, deltas = (self.need(arrays, name) for name in self.row_inputs)
         if boxes.ndim not in (2, 3) or boxes.shape[-1] != 4:
             raise self.wrong_shape("proposals", boxes, "(B, N, 4) or (N, 4)")
@@ -63,16 +63,13 @@ class BoxHead(RaggedHead):
         if deltas.shape[:-1] != rows or deltas.shape[-1] not in widths:
             raise self.wrong_shape("deltas", deltas, f"{(*rows, 4 * classes)} or {(*rows, 4)}")
 
-        ragged, images = None, rows[0] if len(rows) == 2 else 1
-        if arrays.get("image_index") is not None:
-            if len(rows) != 1:
-                raise self.wrong_shape("proposals", boxes, "(N, 4) to go with image_index")
-            sizes = as_array(arrays.get("image_shape")).shape
-            listed = sizes[0] if len(sizes) == 2 and sizes[0] > 1 else None
-            ragged = ragged_rows(self, arrays, rows[0], listed)
+        images = rows[0] if len(rows) == 2 else 1
+        if ragged := self.ragged(arrays):
             images = ragged.images
+        elif arrays.get("image_index") is not None:
+            raise self.wrong_shape("proposals", boxes, "(N, 4) to go with image_index")
 
-        engine = Engine(scores, images, box_spec(), device, padded)
+        engine = Engine(scores, images, box_spec(), device)
         engine.score(
             classes,
             self.activation,
@@ -87,11 +84,15 @@ class BoxHead(RaggedHead):
             class_columns=0 if deltas.shape[-1] == 4 else 4,
         )
         self.clip_to_image(engine, arrays, self.min_size)
-        tables = [views.table(engine.call.numbers(array)) for array in (deltas, scores, boxes)]
-        engine.job.add_level(rows[-1], tables[0], tables[1], 1, tables[2])
+        tables = [views.table(engine.numbers(array)) for array in (deltas, scores, boxes)]
+        engine.spec.add_level(rows[-1], tables[0], tables[1], 1, tables[2])
         if ragged:
             ragged.declare(engine)
         return engine
+
+    def listed_images(self, arrays: Arrays) -> int | None:
+        sizes = as_array(arrays.get("image_shape")).shape
+        return sizes[0] if len(sizes) == 2 and sizes[0] > 1 else None
 
 
 def box_head(

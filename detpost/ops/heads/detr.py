@@ -41,7 +41,7 @@ class Detr(EngineHead):
     iou_threshold: float | None = common_options.iou_threshold(None)
     class_agnostic: bool = common_options.class_agnostic()
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
         logits = self.batch(arrays, "logits", 3, "(B, Q, C)")
         boxes = self.batch(arrays, "pred_boxes", 3, "(B, Q, 4)")
         images, queries, classes = logits.shape
@@ -51,10 +51,10 @@ class Detr(EngineHead):
         every = self.activation == "sigmoid" if self.multi_label is None else self.multi_label
         if classes <= no_object:
             raise self.wrong_shape("logits", logits, "(B, Q, C) with at least one real class")
-        engine = Engine(logits, images, box_spec("cxcywh"), device, padded)
+        engine = Engine(logits, images, box_spec("cxcywh"), device)
         engine.score(classes, self.activation, multi_label=every, skip_last=no_object)
-        numbers = engine.call.numbers
-        engine.job.add_level(queries, views.table(numbers(boxes)), views.table(numbers(logits)))
+        numbers = engine.numbers
+        engine.spec.add_level(queries, views.table(numbers(boxes)), views.table(numbers(logits)))
         return engine
 
     def row_shape(self, arrays: Arrays) -> tuple[int, ...]:

@@ -43,12 +43,12 @@ class Fcos(PyramidHead):
         (1.0,), ListOf(Number(0, 1e30, above=True)), "Height over width of generated anchors."
     )
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        engine, levels = self.start(arrays, device, padded)
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+        engine, levels = self.start(arrays, device)
         classes = levels[0].classes
         engine.score(classes, self.activation, multi_label=self.multi_label, geometric_mean=True)
         engine.decode("distances")
-        engine.job.set_per_level(False)
+        engine.spec.set_per_level(False)
         self.clip_to_image(engine, arrays, None)
         self.add_levels(engine, arrays, levels)
         return engine

@@ -59,21 +59,21 @@ class Proposals(PyramidHead):
                 "1, or 2 if activation is softmax."
             )
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        engine, levels = self.start(arrays, device, padded)
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+        engine, levels = self.start(arrays, device)
         if self.activation == "softmax":
             engine.score(2, "softmax", skip_first=True, label_shift=-1)
         elif self.activation == "sigmoid":
             engine.score(1, "sigmoid")
         engine.decode("deltas", max_log_scale=MAX_LOG_SCALE)
-        engine.job.set_per_level(True)
+        engine.spec.set_per_level(True)
         self.clip_to_image(engine, arrays, self.min_size)
         self.add_levels(engine, arrays, levels)
         return engine
 
     def score_view(self, engine: Engine, level: Level) -> views.View:
         if level.scores.ndim == 4:
-            return views.planes(engine.call, level.scores, 1, level.anchors)
+            return views.planes(engine, level.scores, 1, level.anchors)
         return super().score_view(engine, level)
 
 

@@ -7,7 +7,7 @@ from detpost.backend import views
 from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.backend.views import View
-from detpost.base.arrays import Array
+from detpost.base.arrays import Array, to_numpy
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.heads.anchors import GeneratesAnchors, grid_size, input_size
 from detpost.ops.heads.levels import Level, is_table, level_suffixes, read_level
@@ -32,7 +32,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
     def check_classes(self, level: Level) -> None:
         """Refuse a number of score columns that the head cannot have."""
 
-    def start(self, arrays: Arrays, device: str | None, padded: bool) -> tuple[Engine, list[Level]]:
+    def start(self, arrays: Arrays, device: str | None) -> tuple[Engine, list[Level]]:
         columns, levels = self._read_levels(arrays)
         first = levels[0]
         for level in levels[1:]:
@@ -49,7 +49,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
                 "pixel_offset", "pixel_offset is for upright boxes, not rotated."
             )
         spec = box_spec(box_format, False, self.pixel_offset, self.angle)
-        return Engine(first.scores, first.scores.shape[0], spec, device, padded), levels
+        return Engine(first.scores, first.scores.shape[0], spec, device), levels
 
     def add_levels(self, engine: Engine, arrays: Arrays, levels: list[Level]) -> None:
         columns, before = engine.columns, 0
@@ -66,7 +66,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             centerness = None
             if level.centerness is not None:
                 centerness = self._view(engine, level, level.centerness, 1)
-            engine.job.add_level(
+            engine.spec.add_level(
                 level.rows // level.anchors,
                 self._view(engine, level, level.deltas, columns),
                 self.score_view(engine, level),
@@ -80,14 +80,14 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             )
             before += level.rows
 
-    def box_columns(self, arrays: Arrays) -> int:
-        return self._columns(arrays, level_suffixes(self, arrays)[0])
+    def box_columns(self, arrays: Arrays) -> tuple[int, str]:
+        return self._columns(arrays, level_suffixes(self, arrays)[0]), "float32"
 
     def score_view(self, engine: Engine, level: Level) -> View:
         return self._view(engine, level, level.scores, level.classes)
 
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
-        axes, columns = super().batch_axes(arrays), self.box_columns(arrays)
+        axes, (columns, _) = super().batch_axes(arrays), self.box_columns(arrays)
         for suffix in level_suffixes(self, arrays):
             scores, deltas = (self.need(arrays, base + suffix) for base in ("scores", "deltas"))
             batched = deltas.ndim == (3 if is_table(scores, deltas, columns) else 4)
@@ -144,7 +144,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
                 for i, steps in enumerate(strides)
             ]
         elif len(tables) == 1 and arrays.get("level_sizes") is not None:
-            sizes = self.need(arrays, "level_sizes").reshape(-1).tolist()
+            sizes = to_numpy(arrays["level_sizes"]).reshape(-1).tolist()
             grids = [None] * len(sizes)
         else:
             return tables
@@ -163,8 +163,8 @@ class PyramidHead(EngineHead, GeneratesAnchors):
 
     def _view(self, engine: Engine, level: Level, array: Array, columns: int) -> View:
         if array.ndim == 4:
-            return views.planes(engine.call, array, columns)
-        return views.table(engine.call.numbers(array), level.anchors).moved(level.first_row, 0)
+            return views.planes(engine, array, columns)
+        return views.table(engine.numbers(array), level.anchors).moved(level.first_row, 0)
 
     def _name_for(self, arrays: Arrays, base: str, level: Level) -> str | None:
         if arrays.get(base + level.suffix) is not None:
@@ -181,12 +181,12 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         if name != base:
             before, total = 0, level.rows
         if level.grid and total == level.rows and shape == (*level.grid, level.anchors, columns):
-            return views.grid(engine.call, array)
+            return views.grid(engine, array)
         if shape in ((total, columns), (1, total, columns)):
-            located = engine.call.numbers(array if array.ndim == 2 else array[0])
+            located = engine.numbers(array if array.ndim == 2 else array[0])
             return views.table(located, level.anchors).moved(before, 0)
         if base == "variances" and shape == (columns,):
-            return views.per_image(engine.call.numbers(array), True)
+            return views.per_image(engine.numbers(array), True)
         expected, hint = f"({total}, {columns})", ""
         if level.grid and total == level.rows:
             expected = f"{(*level.grid, level.anchors, columns)} or {expected}"
@@ -214,4 +214,4 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             )
         values = tuple(value for anchor in anchors for value in anchor)
         width = min(width, 2**31)  # It must fit the binding, which refuses so many rows itself.
-        return views.cell_anchors(engine.call, values, engine.columns), width, steps
+        return views.cell_anchors(engine, values, engine.columns), width, steps

@@ -39,11 +39,11 @@ class Retinanet(PyramidHead):
     inclusive: bool = common_options.inclusive()
     variances: tuple[float, ...] = common_options.variances((1.0, 1.0, 1.0, 1.0))
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        engine, levels = self.start(arrays, device, padded)
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+        engine, levels = self.start(arrays, device)
         engine.score(levels[0].classes, self.activation, multi_label=self.multi_label)
         engine.decode("deltas", variances=self.variances, max_log_scale=MAX_LOG_SCALE)
-        engine.job.set_per_level(False)
+        engine.spec.set_per_level(False)
         self.clip_to_image(engine, arrays, None)
         self.add_levels(engine, arrays, levels)
         return engine

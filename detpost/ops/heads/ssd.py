@@ -48,7 +48,7 @@ class Ssd(EngineHead):
     activation: str = common_options.activation("none")
     inclusive: bool = common_options.inclusive()
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
         scores = self.batch(arrays, "scores", 3, "(B, C, A)")
         deltas, anchors = self.need(arrays, "deltas"), self.need(arrays, "anchors")
         if anchors.shape[-1:] != (4,) or anchors.ndim < 2 or anchors.shape[:-2] not in ((), (1,)):
@@ -59,8 +59,8 @@ class Ssd(EngineHead):
             expected = f"(B, C, {count}) for {count} anchors and at least 2 classes"
             raise self.wrong_shape("scores", scores, expected, hint)
 
-        engine = Engine(scores, images, box_spec(), device, padded)
-        call, variance_view = engine.call, None
+        engine = Engine(scores, images, box_spec(), device)
+        variance_view = None
         engine.score(
             classes, self.activation, multi_label=self.multi_label, skip_first=True, label_shift=-1
         )
@@ -68,13 +68,13 @@ class Ssd(EngineHead):
             variance_view = self._variances(engine, self.need(arrays, "variances"), rows)
         variances = self.variances or _USUAL_VARIANCES
         engine.decode("deltas", variances=variances, max_log_scale=self.max_log_scale)
-        engine.job.set_clipping(None, self.clip, -math.inf)
-        engine.job.add_level(
+        engine.spec.set_clipping(None, self.clip, -math.inf)
+        engine.spec.add_level(
             rows,
             self._deltas(engine, deltas, rows),
-            views.table(views.transposed(call.numbers(scores))),
+            views.table(views.transposed(engine.numbers(scores))),
             1,
-            views.table(call.numbers(anchors if anchors.ndim == 2 else anchors[0])),
+            views.table(engine.numbers(anchors if anchors.ndim == 2 else anchors[0])),
             variance_view,
         )
         return engine
@@ -82,18 +82,18 @@ class Ssd(EngineHead):
     def _deltas(self, engine: Engine, deltas: Array, rows: int) -> views.View:
         images, shape = engine.images, tuple(deltas.shape)
         if shape == (images, 4 * rows) or (images == 1 and shape == (4 * rows,)):
-            return views.flattened(engine.call.numbers(deltas), 4)
+            return views.flattened(engine.numbers(deltas), 4)
         if shape == (images, rows, 4) or (images == 1 and shape == (rows, 4)):
-            return views.table(engine.call.numbers(deltas))
+            return views.table(engine.numbers(deltas))
         expected = f"({images}, {4 * rows}) or ({images}, {rows}, 4) to go with the scores"
         raise self.wrong_shape("deltas", deltas, expected)
 
     def _variances(self, engine: Engine, variances: Array, rows: int) -> views.View:
         if variances.shape == (4,):
-            return views.per_image(engine.call.numbers(variances), True)
+            return views.per_image(engine.numbers(variances), True)
         if variances.shape not in ((rows, 4), (1, rows, 4)):
             raise self.wrong_shape("variances", variances, f"(4,) or ({rows}, 4)")
-        return views.table(engine.call.numbers(variances.reshape(rows, 4)))
+        return views.table(engine.numbers(variances.reshape(rows, 4)))
 
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
         scores, deltas = self.need(arrays, "scores"), self.need(arrays, "deltas")

@@ -1,6 +1,7 @@
 """The YOLO family's single output array."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,13 +76,13 @@ class Yolo(EngineHead):
         "Height and width of yolox's input. Else the array of that name, else a square.",
     )
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
         layout = _LAYOUTS[self.variant]
         pred, rows, first_class, classes = self._measure(arrays)
         spec = box_spec("rotated", angle="cw_radians") if layout.rotated else box_spec("cxcywh")
-        engine = Engine(pred, pred.shape[0], spec, device, padded)
+        engine = Engine(pred, pred.shape[0], spec, device)
         engine.score(classes, self.activation, multi_label=self.multi_label)
-        located = engine.call.numbers(pred)
+        located = engine.numbers(pred)
         if self._channels_first():
             located = views.transposed(located)
 
@@ -94,10 +95,17 @@ class Yolo(EngineHead):
             engine.decode("boxes", angle_column=first_class + classes)
         table = views.table(located)
         objectness = table.moved(0, 4) if layout.objectness else None
-        engine.job.add_level(rows, table, table.moved(0, first_class), 1, None, None, objectness)
+        engine.spec.add_level(rows, table, table.moved(0, first_class), 1, None, None, objectness)
         if grids:
-            engine.job.split_into_grids(grids)
+            engine.spec.split_into_grids(grids)
         return engine
+
+    def box_columns(self, arrays: Arrays) -> tuple[int, str]:
+        return 4 + _LAYOUTS[self.variant].rotated, "float32"
+
+    @classmethod
+    def knows_frame(cls, options: Mapping[str, Any]) -> bool:
+        return options.get("variant") in ("yolox", "YOLOX")
 
     def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
         pred, rows, _, _ = self._measure(arrays)

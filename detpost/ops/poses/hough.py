@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.hough import Rules, draw_votes, find_centres
-from detpost.base.arrays import Array
+from detpost.backend.hough import Rules, draw_votes, find_centres, find_padded_centres
+from detpost.base.arrays import Array, is_traced
 from detpost.base.options import Choice, Flag, Integer, Number, option
-from detpost.detections import Detections
+from detpost.detections import Detections, PaddedPoses
 from detpost.ops.poses.scene import read_scene, scene_error
 from detpost.ops.stage import Arrays, Head
 
@@ -93,6 +93,20 @@ class Hough(Head):
 
         return with_targets(detections, scene, true_poses(self, arrays.get("gt")))
 
+    def detect_padded(self, arrays: Arrays, device: str | None = None) -> PaddedPoses:
+        for name in ("vote_threshold", "training_targets"):
+            if self.given.get(name) is not None and self.given[name] is not False:
+                raise self.config_error(
+                    name, f"padded=True has a row for each class. Remove {name}."
+                )
+        scene = read_scene(self, arrays)
+        if scene.images and not scene.height * scene.width:
+            raise self.wrong_shape("label_map", scene.label_map, "(B, H, W) with at least a pixel")
+        outputs = find_padded_centres(scene, self._rules(), device)
+        if outputs is None:
+            raise scene_error(self, scene)
+        return PaddedPoses(*outputs)
+
     def vote_maps(self, arrays: Arrays, device: str | None = None) -> Array:
         """(B, H, W) int32: at each cell, the votes of the class that has the most there."""
         scene = read_scene(self, arrays)
@@ -138,9 +152,10 @@ def hough(
     *,
     quaternions: Array = None,
     gt: Array = None,
+    padded: bool = False,
     device: str | None = None,
     **options: Any,
-) -> Detections:
+) -> Any:
     """Object centres, boxes and poses from PoseCNN's per-pixel outputs.
 
     `label_map` is (B, H, W) with 0 as background. `vertex_map` is (B, H, W, 3C): for each class,
@@ -155,13 +170,27 @@ def hough(
 
     Rows are ordered by image, then by descending votes, cell and class. Without `vote_threshold`
     there is at most one for each class of an image. On a GPU the host waits for their number.
+
+    With `padded` it does not wait, and returns `PaddedPoses` with C - 1 rows for each image. A GPU
+    then reports a label or camera that cannot be used as counts of -1.
     """
     arrays = {
-        "label_map": label_map,
         "vertex_map": vertex_map,
+        "label_map": label_map,
         "extents": extents,
         "intrinsics": intrinsics,
         "quaternions": quaternions,
         "gt": gt,
     }
+    if is_traced(vertex_map):
+        from detpost.ops import traced
+
+        if options.get("training_targets") and not padded:
+            return traced.outside_the_graph(_with_targets, arrays, options, device)
+        return traced.hough(arrays, options, device, padded)
+    stage = Hough.shared(options)
+    return stage.detect_padded(arrays, device) if padded else stage.detect(arrays, device)
+
+
+def _with_targets(arrays: Arrays, options: dict[str, Any], device: str | None) -> Detections:
     return Hough(**options).detect(arrays, device)

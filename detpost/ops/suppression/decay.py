@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from detpost.backend.boxes import box_spec, is_wide
-from detpost.backend.engine import Engine
+from detpost.backend.plan import Form
 from detpost.backend.rescore import Ranked, Rescoring
 from detpost.base.arrays import Array, arange
 from detpost.base.options import Choice, Flag, Number, option
@@ -12,6 +12,7 @@ from detpost.detections import Detections
 from detpost.detections.result import BOX_FORMATS
 from detpost.ops import common_options
 from detpost.ops.box_options import BoxOptions
+from detpost.ops.engine_head import Rows, Tail
 from detpost.ops.ragged import RaggedHead
 from detpost.ops.stage import Arrays, Step
 from detpost.ops.suppression.nms import Nms, suppress_result
@@ -56,8 +57,8 @@ class Decay(RaggedHead, Step, BoxOptions):
     ) -> Detections:
         return suppress_result(self, detections, device)
 
-    def columns(self, arrays: Arrays) -> tuple[Array, Array, Array, str]:
-        return self._reader().columns(arrays)
+    def box_columns(self, arrays: Arrays) -> tuple[int, str]:
+        return self._reader().box_columns(arrays)
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
         return self._reader().input_warnings(arrays)
@@ -67,14 +68,16 @@ class Decay(RaggedHead, Step, BoxOptions):
         limits = {"score_threshold": self.score_threshold, "pre_nms_top_n": self.pre_nms_top_n}
         return Nms.ranker(self, **{**given, **limits, **options})
 
-    def prepare(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        """The engine's second run, on the input with its new scores."""
+    def run_in_order(
+        self, arrays: Arrays, device: str | None, form: Form, tail: Tail | None = None
+    ) -> Rows:
+        """The engine runs twice: on the input, and on the input with its new scores."""
         reader = self._reader()
         boxes, scores, labels, box_format = reader.columns(arrays)
         shape = tuple(boxes.shape[:-1] if scores is None else scores.shape)
         classes = math.prod(shape[boxes.ndim - 1 :])
         # Flat input makes the host wait anyway, and padding it would multiply its rows.
-        if padded and arrays.get("image_index") is None:
+        if form == "padded" and arrays.get("image_index") is None:
             ranked, image, row = self._padded_rows(arrays, boxes.shape[-2], classes, device)
         else:
             detections = reader.detect(arrays, device)
@@ -103,7 +106,7 @@ class Decay(RaggedHead, Step, BoxOptions):
             max_detections=self.max_detections,
         )
         decayed = {**arrays, "boxes": boxes, "scores": scores, "labels": labels}
-        return ranker.prepare(decayed, device, padded)
+        return ranker.run_in_order(decayed, device, form, tail)
 
     def _padded_rows(
         self, arrays: Arrays, rows: int, classes: int, device: str | None

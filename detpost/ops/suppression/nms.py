@@ -1,17 +1,18 @@
 """Greedy non-maximum suppression of boxes that are already decoded."""
 
+from functools import partial
 from typing import Any
 
 from detpost.backend import views
 from detpost.backend.boxes import BOX_FORMATS, is_wide
 from detpost.backend.engine import Engine
-from detpost.base.arrays import Array, is_traced, like
+from detpost.base.arrays import Array, is_floating, is_traced, like
 from detpost.base.options import Integer, MapOf, Number, option
 from detpost.detections import Detections
 from detpost.ops import common_options
 from detpost.ops.box_options import BoxOptions
 from detpost.ops.input_checks import angle_warnings, box_warnings
-from detpost.ops.ragged import RaggedHead, ragged_rows, whole_numbers
+from detpost.ops.ragged import RaggedHead, whole_numbers
 from detpost.ops.stage import Arrays, Head, Stage, Step
 
 
@@ -66,23 +67,21 @@ class Nms(RaggedHead, Step, BoxOptions):
                 "neither class_agnostic nor eta, which share one threshold among labels.",
             )
 
-    def describe(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
+    def describe(self, arrays: Arrays, device: str | None) -> Engine:
         boxes, scores, labels, box_format = self.columns(arrays)
         rows = boxes.shape[:-1]
-        ragged = None
-        if arrays.get("image_index") is not None:
-            if len(rows) != 1:
-                raise self.wrong_shape("boxes", boxes, "(N, k) to go with image_index")
-            ragged = ragged_rows(self, arrays, rows[0])
+        ragged = self.ragged(arrays)
+        if arrays.get("image_index") is not None and not ragged:
+            raise self.wrong_shape("boxes", boxes, "(N, k) to go with image_index")
         images = ragged.images if ragged else 1 if len(rows) == 1 else rows[0]
-        engine = Engine(boxes, images, self.spec_of(box_format, is_wide(boxes)), device, padded)
-        call, score_view, classes = engine.call, None, 1
+        engine = Engine(boxes, images, self.spec_of(box_format, is_wide(boxes)), device)
+        score_view, classes = None, 1
 
         if scores is not None:
             if scores.shape == rows:
-                score_view = views.per_row(call.numbers(scores))
+                score_view = views.per_row(engine.numbers(scores))
             elif scores.shape[:-1] == rows and scores.shape[-1]:
-                score_view, classes = views.table(call.numbers(scores)), scores.shape[-1]
+                score_view, classes = views.table(engine.numbers(scores)), scores.shape[-1]
             else:
                 expected = f"{tuple(rows)} to go with boxes, or that and a last axis of classes"
                 raise self.wrong_shape("scores", scores, expected)
@@ -97,17 +96,17 @@ class Nms(RaggedHead, Step, BoxOptions):
                 )
             if labels.shape != rows:
                 raise self.wrong_shape("labels", labels, f"{tuple(rows)} to go with boxes")
-            engine.job.set_labels(
-                views.per_row(call.integers(whole_numbers(self, "labels", labels)))
-            )
+            if is_floating(labels):
+                labels = labels.derived(partial(whole_numbers, self, "labels"))
+            engine.read_labels(views.per_row(engine.integers(labels)))
 
-        engine.job.add_level(rows[-1], views.table(call.numbers(boxes)), score_view)
+        engine.spec.add_level(rows[-1], views.table(engine.numbers(boxes)), score_view)
         if ragged:
             ragged.declare(engine)
         return engine
 
-    def prepare(self, arrays: Arrays, device: str | None, padded: bool) -> Engine:
-        engine = super().prepare(arrays, device, padded)
+    def prepare(self, arrays: Arrays, device: str | None) -> Engine:
+        engine = super().prepare(arrays, device)
         if self.class_iou_thresholds:
             engine.class_thresholds(self.class_iou_thresholds)
         return engine
@@ -120,7 +119,7 @@ class Nms(RaggedHead, Step, BoxOptions):
             hint = "detpost.suppress takes batches, and scores for each class."
             raise self.wrong_shape(name, array, "(N, k)" if name == "boxes" else "(N,)", hint)
         arrays = {"boxes": boxes, "scores": scores, "labels": labels}
-        return self.prepare(arrays, device, False).source_index()
+        return self.run_in_order(arrays, device, "indices").fields[0]
 
     def columns(self, arrays: Arrays) -> tuple[Array, Array, Array, str]:
         """Boxes, scores, labels and the box format. Scores and labels may be None."""
@@ -138,6 +137,10 @@ class Nms(RaggedHead, Step, BoxOptions):
             labels = boxes[..., width + 1] if boxes.shape[-1] == width + 2 else labels
             boxes, scores = boxes[..., :width], boxes[..., width]
         return boxes, scores, labels, box_format
+
+    def box_columns(self, arrays: Arrays) -> tuple[int, str]:
+        boxes, _, _, box_format = self.columns(arrays)
+        return BOX_FORMATS[box_format], "float64" if is_wide(boxes) else "float32"
 
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
@@ -197,10 +200,10 @@ def nms(
     """
     options["iou_threshold"] = iou_threshold
     if is_traced(boxes):
-        from detpost.torch import traced
+        from detpost.ops import traced
 
         return traced.nms(boxes, scores, labels, options, device)
-    return Nms(**options).kept_rows(boxes, scores, labels, device)
+    return Nms.shared(options).kept_rows(boxes, scores, labels, device)
 
 
 def suppress(

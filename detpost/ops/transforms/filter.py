@@ -1,9 +1,11 @@
 """Keeping detections by their own score, label, size or rank."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from detpost.backend.steps import DROP, LabelRule, Steps
 from detpost.base.arrays import Array, arange, like, namespace
 from detpost.base.options import Either, Integer, ListOf, MapOf, Number, Text, option, suggest
 from detpost.detections import Detections, geometry
@@ -55,17 +57,42 @@ class Filter(Step):
         image_starts = xp.searchsorted(detections.image_index, detections.image_index)
         return detections.take(arange(len(detections), scores) - image_starts < self.max_detections)
 
+    def fold(self, steps: Steps, arrays: Arrays) -> bool:
+        sizes = self.min_size, self.max_size, self.min_area, self.max_area
+        sized = set(sizes) != {None}
+        if steps.cap is not None or (sized and steps.engine.columns > 5):
+            return False
+        numbers = partial(self._numbers, steps.class_names)
+        lowest = -np.inf if self.score_threshold is None else self.score_threshold
+        others = LabelRule(0, _float32(lowest))
+        rules: dict[int, LabelRule] = {}
+        for label, threshold in (self.class_thresholds or {}).items():
+            rules |= dict.fromkeys(numbers([label]), LabelRule(0, _float32(threshold)))
+        if self.labels is not None:
+            others, rules = (
+                DROP,
+                {label: rules.get(label, others) for label in numbers(self.labels)},
+            )
+        steps.map_labels(rules | dict.fromkeys(numbers(self.exclude_labels or ()), DROP), others)
+        if sized:
+            steps.limit_sizes(*sizes)
+        steps.cap = self.max_detections
+        return True
+
     def _among(self, detections: Detections, labels: Any) -> Array:
-        names = [] if detections.class_names is None else detections.class_names.tolist()
+        numbers = np.array(self._numbers(detections.class_names, labels), np.int64)
+        return namespace(detections.labels).isin(
+            detections.labels, like(numbers, detections.labels)
+        )
+
+    def _numbers(self, class_names: Array, labels: Any) -> list[int]:
+        names = [] if class_names is None else class_names.tolist()
         for label in labels:
             if isinstance(label, str) and label not in names:
                 hint = suggest(label, names) if names else "It has no class_names; give numbers."
                 raise self.input_error(f"the result has no class '{label}'. {hint}")
         numbers = [label for label in labels if isinstance(label, int)]
-        numbers += [number for number, name in enumerate(names) if name in labels]
-        return namespace(detections.labels).isin(
-            detections.labels, like(np.array(numbers, np.int64), detections.labels)
-        )
+        return numbers + [number for number, name in enumerate(names) if name in labels]
 
     def _sized(self, detections: Detections) -> Array:
         if detections.boxes is None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from detpost.backend.steps import DROP, REFUSE, LabelRule, Steps
 from detpost.base.arrays import Array, like, namespace, to_numpy
 from detpost.base.options import Choice, Either, Integer, ListOf, MapOf, Text, option, suggest
 from detpost.detections import Detections
@@ -60,30 +61,48 @@ class Relabel(Step):
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
     ) -> Detections:
-        names = (
-            detections.class_names if self.class_names is None else np.array(self.class_names, str)
-        )
-        if self.mapping is None:
-            offset = self.offset or 0
-            moved = {label: label + offset for label in range(0 if names is None else len(names))}
-            return detections.replace(
-                labels=detections.labels + offset, class_names=_moved(names, moved)
-            )
-        table = self._table(names, arrays)
-        if not table:
-            raise self.input_error("the mapping gives no class an id.")
+        table, names = self._mapping(detections.class_names, arrays)
+        if table is None:
+            labels = detections.labels + (self.offset or 0)
+            return detections.replace(labels=labels, class_names=self._new_names(names, table))
         old, new = (like(column, detections.labels) for column in np.array(sorted(table.items())).T)
         xp = namespace(detections.labels)
         place = xp.searchsorted(old, detections.labels).clip(0, len(table) - 1)
         mapped = old[place] == detections.labels
         if self.unmapped == "error" and not mapped.all():
             raise self._no_id(int(detections.labels[~mapped][0]), table, names, arrays)
-        if self.unmapped == "keep" and names is not None:
-            table = {**{n: n for n in range(len(names)) if n not in table.values()}, **table}
-        detections = detections.replace(
-            labels=xp.where(mapped, new[place], detections.labels), class_names=_moved(names, table)
-        )
+        labels = xp.where(mapped, new[place], detections.labels)
+        detections = detections.replace(labels=labels, class_names=self._new_names(names, table))
         return detections.take(mapped) if self.unmapped == "drop" else detections
+
+    def fold(self, steps: Steps, arrays: Arrays) -> bool:
+        table, names = self._mapping(steps.class_names, arrays)
+        if table is None:
+            steps.map_labels({}, LabelRule(self.offset or 0))
+        elif self.unmapped == "drop" and steps.cap is not None:
+            return False
+        else:
+            others = {"error": REFUSE, "drop": DROP, "keep": LabelRule()}[self.unmapped]
+            steps.map_labels({old: LabelRule(new - old) for old, new in table.items()}, others)
+        steps.class_names = self._new_names(names, table)
+        return True
+
+    def _mapping(self, names: Array, arrays: Arrays) -> tuple[dict[int, int] | None, Array]:
+        """The new id of each label, or None for an offset; and the model's class names."""
+        names = names if self.class_names is None else np.array(self.class_names, str)
+        table = None if self.mapping is None else self._table(names, arrays)
+        if table == {}:
+            raise self.input_error("the mapping gives no class an id.")
+        return table, names
+
+    def _new_names(self, names: Array, table: dict[int, int] | None) -> Array:
+        labels = range(0 if names is None else len(names))
+        if table is None:
+            table = {label: label + (self.offset or 0) for label in labels}
+        elif self.unmapped == "keep":
+            taken = set(table.values())
+            table = {label: label for label in labels if label not in taken} | table
+        return _moved(names, table)
 
     def _table(self, names: Array, arrays: Arrays) -> dict[int, int]:
         match self.mapping:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from detpost.backend.steps import Steps
 from detpost.base.arrays import Array, astype, dtype_name, like, namespace, to_numpy
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, option
 from detpost.detections import Detections
@@ -87,6 +88,30 @@ class Rescale(Step):
             image_shape=like(photograph.astype(np.float32), detections.scores),
             space="image",
         )
+
+    def fold(self, steps: Steps, arrays: Arrays) -> bool:
+        unit, stretch, columns = steps.space == "unit", self.mode == "stretch", steps.engine.columns
+        photograph = self.image_hw or arrays.get("image_hw")
+        uneven = columns == 5 and (unit or stretch)
+        if steps.space == "image" or photograph is None or uneven or (self.clip and columns != 4):
+            return False
+        fit, padded, frame = self.mode, self.input_hw or arrays.get("input_hw"), steps.frame
+        frame = None if unit else frame
+        source = frame if padded is None else padded
+        if stretch and unit:
+            source = padded = None
+        elif stretch and not self.input_hw and frame is not None:
+            source = frame
+        elif fit == "letterbox_top_left" and padded is None and not unit and "ratio" in arrays:
+            fit, source = "ratio", arrays["ratio"]
+        elif source is None:
+            return False
+        sizes = [steps.sizes(photograph), steps.sizes(source, 1 if fit == "ratio" else 2)]
+        sizes += [steps.sizes(None if other is source else other) for other in (padded, frame)]
+        views = [view for view in sizes if view is not None]
+        if len(views) == len(sizes):
+            steps.rescale(fit, self.clip, views)
+        return len(views) == len(sizes)
 
     def _transform(
         self, detections: Detections, arrays: Arrays, photograph: Array

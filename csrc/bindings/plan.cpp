@@ -1,0 +1,162 @@
+// Running a plan: its inputs get their addresses, and its outputs their memory.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "cpu/kernels.h"
+
+namespace detpost {
+namespace {
+
+// A plan's address is (input + 1) << 48, plus 2^47, plus an offset in that input. See
+// detpost/backend/engine.py.
+PlanSpec bound(const PlanSpec& plan, const std::vector<uintptr_t>& inputs) {
+  PlanSpec spec = plan;
+  spec.for_each_input([&](auto*& pointer) {
+    const uintptr_t address = uintptr_t(pointer), offset = address % (1ull << 48) - (1ull << 47);
+    if (address >> 48) {
+      pointer = std::decay_t<decltype(pointer)>(inputs.at((address >> 48) - 1) + offset);
+    }
+  });
+  return spec;
+}
+
+// The fields of a result, one after another in one block: the order is that of Output.
+struct Packing {
+  static constexpr int kFields = 7;
+  std::array<size_t, kFields + 1> starts = {};
+
+  Packing(const PlanSpec& plan, bool indices_only, int64_t rows) {
+    const int columns =
+        with_geometry(plan.head.spec, [](auto geometry) { return decltype(geometry)::kColumns; });
+    const size_t whole = indices_only ? 0 : rows, images = plan.head.images;
+    const size_t sizes[kFields] = {whole * columns * (plan.head.spec.wide ? 8 : 4),
+                                   whole * 4,
+                                   whole * 8,
+                                   plan.padded ? 0 : whole * 8,
+                                   size_t(rows) * 8,
+                                   plan.padded ? images * 8 : 0,
+                                   plan.steps.rescale && !plan.padded ? images * 8 : 0};
+    for (int i = 0; i < kFields; ++i) starts[i + 1] = starts[i] + (sizes[i] + 15) / 16 * 16;
+  }
+
+  Output in(char* block) const {
+    std::array<uintptr_t, kFields> addresses = {};
+    for (int i = 0; i < kFields; ++i) {
+      if (starts[i + 1] > starts[i]) addresses[i] = uintptr_t(block + starts[i]);
+    }
+    return at_addresses(addresses);
+  }
+
+  static Output at_addresses(const std::array<uintptr_t, kFields>& to) {
+    return {at<void>(to[0]),    at<float>(to[1]),   at<int64_t>(to[2]), at<int64_t>(to[3]),
+            at<int64_t>(to[4]), at<int64_t>(to[5]), at<float>(to[6])};
+  }
+};
+
+// A plan whose first kernels are running.
+struct Started {
+  PlanSpec spec;
+  Context context;
+  cuda::Launched launched;
+
+  int64_t finish(const std::array<uintptr_t, Packing::kFields>& addresses) {
+    const auto last = std::exchange(launched.finish, nullptr);
+    return run_in(context,
+                  [&](Context&) { return last(spec, context, Packing::at_addresses(addresses)); });
+  }
+
+  ~Started() {
+    if constexpr (kWithCuda) {
+      if (launched.finish) cuda::abandon(context);
+    }
+  }
+};
+
+struct Plan {
+  PlanSpec spec;
+  std::vector<size_t> sizes;  // of the inputs in bytes, if they are to be uploaded
+  bool indices_only;
+
+  // For inputs and a result in host memory. Returns the number of rows or kRefused, a block, and
+  // where each field starts in it.
+  nb::tuple run(Context& context, const nb::typed<nb::list, nb::object>& arrays) const {
+    std::vector<uintptr_t> inputs;
+    inputs.reserve(arrays.size());
+    for (nb::handle array : arrays)
+      inputs.push_back(PyLong_Check(array.ptr()) ? nb::cast<uintptr_t>(array) : address_of(array));
+    Block block;
+    Packing packing(spec, indices_only, 0);
+    const auto allocate = [&](int64_t rows) {
+      packing = Packing(spec, indices_only, rows);
+      block = Block(packing.starts.back());
+      return packing.in(block.memory.get());
+    };
+    const int64_t rows = run_in(context, [&](Context&) {
+      if constexpr (kWithCuda) {
+        if (context.on_gpu()) return upload_and_run(context, inputs, allocate);
+      }
+      return DETPOST_DISPATCH(detect)(bound(spec, inputs), context, allocate);
+    });
+    return nb::make_tuple(rows, std::move(block), packing.starts);
+  }
+
+  template <class Allocate>
+  int64_t upload_and_run(Context& context, std::vector<uintptr_t> inputs, Allocate allocate) const {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputs[i] = uintptr_t(cuda::on_device(context, at<void>(inputs[i]), sizes.at(i)));
+    const PlanSpec job = bound(spec, inputs);
+    const cuda::Launched launched = cuda::detect(job, context);
+    const Packing room(spec, indices_only, launched.room);
+    char* written = context.take<char>(room.starts.back());
+    const int64_t rows = launched.finish(job, context, room.in(written));
+    context.check_workspace();
+    if (rows == kRefused) return cuda::wait(context), rows;
+    const Block copy(room.starts.back());
+    cuda::download(context, copy.memory.get(), written, copy.size);
+    const Output out = allocate(rows);
+    const Packing exact(spec, indices_only, rows);
+    void* fields[] = {out.boxes,        out.scores, out.labels,     out.image_index,
+                      out.source_index, out.counts, out.image_shape};
+    for (int i = 0; i < Packing::kFields; ++i) {
+      const size_t bytes = exact.starts[i + 1] - exact.starts[i];
+      if (bytes) memcpy(fields[i], copy.memory.get() + room.starts[i], bytes);
+    }
+    return rows;
+  }
+
+  // For inputs on the GPU.
+  std::unique_ptr<Started> start(const Context& context,
+                                 const std::vector<uintptr_t>& inputs) const {
+    std::unique_ptr<Started> started(new Started{bound(spec, inputs), context, {}});
+    if constexpr (kWithCuda) {
+      started->launched =
+          run_in(started->context, [&](Context& own) { return cuda::detect(started->spec, own); });
+    }
+    return started;
+  }
+};
+
+}  // namespace
+
+void bind_plan(nb::module_& module) {
+  module.attr("REFUSED") = kRefused;
+  nb::class_<Started>(module, "Started")
+      .def("room", [](const Started& started) { return started.launched.room; })
+      .def("finish", &Started::finish);
+  nb::class_<Plan>(module, "Plan")
+      .def("__init__",
+           [](Plan* self, const PlanSpec& spec, std::vector<size_t> sizes, bool padded,
+              bool indices_only) {
+             (new (self) Plan{spec, std::move(sizes), indices_only})->spec.padded = padded;
+           })
+      .def("run", &Plan::run)
+      .def("start", &Plan::start);
+}
+
+}  // namespace detpost

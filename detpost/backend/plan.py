@@ -1,0 +1,160 @@
+"""Plans: what the engine does with arrays of given layouts, worked out once and kept."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from detpost.backend.devices import CPU, get_threads
+from detpost.backend.extension import native
+from detpost.backend.workspace import PER_THREAD_STREAM, borrow
+from detpost.base.arrays import Array, as_array, stored, to_numpy
+from detpost.base.layout import Fetch, Layout
+
+Form: TypeAlias = Literal["flat", "padded", "indices"]
+
+_MOST_PLANS = 1024
+
+
+class Field(NamedTuple):
+    """One array of a result."""
+
+    place: int
+    """Among the fields of Output, in csrc/common/detect/engine.h."""
+    by_row: bool
+    """Whether its first axis is the rows, which are not known in advance."""
+    shape: tuple[Any, ...]
+    """Without that axis."""
+    dtype: str
+
+
+def result_fields(
+    form: Form, images: Any, cap: int, columns: int, dtype: str, rescaled: bool = False
+) -> list[Field]:
+    """Boxes, scores, labels, image_index, source_index, counts and image_shape, if wanted."""
+    flat = form != "padded"
+    rows = () if flat else (images, cap)
+    fields = [
+        Field(0, flat, (*rows, columns), dtype),
+        Field(1, flat, rows, "float32"),
+        *(Field(place, flat, rows, "int64") for place in ((2, 3, 4) if flat else (2, 4))),
+    ]
+    if not flat:
+        return [*fields, Field(5, False, (images,), "int64")]
+    if form == "indices":
+        return fields[-1:]
+    return [*fields, Field(6, False, (images, 2), "float32")] if rescaled else fields
+
+
+class Plan:
+    """For NumPy arrays, on the CPU or copied to a GPU."""
+
+    def __init__(
+        self, compiled: native.Plan, inputs: list[Fetch], fields: list[Field], device: int
+    ) -> None:
+        self._compiled, self._inputs, self._device = compiled, inputs, device
+        self._fields = [(*field[:3], self._dtype(field.dtype)) for field in fields]
+        self.notes: Any = None
+        """What the stages want to remember of their description."""
+        self.values_read: list[tuple[Fetch, bytes]] = []
+
+    def run(self, arrays: Mapping[str, Array]) -> list[Array] | None:
+        """The fields of the result; None if a step refused a label or a size."""
+        return self._run_on_host([fetch(arrays) for fetch in self._inputs])
+
+    def _run_on_host(self, inputs: list[Array]) -> list[Array] | None:
+        if self._device == CPU:
+            rows, block, starts = self._compiled.run(native.Context(get_threads()), inputs)
+        else:
+            workspace = borrow(self._device, PER_THREAD_STREAM, native.allocate)
+            rows, block, starts = workspace.run(self._compiled.run, inputs)
+            workspace.give_back()
+        if rows == native.REFUSED:
+            return None
+        return [
+            np.ndarray((rows, *shape) if by_row else shape, dtype, block, starts[place])
+            for place, by_row, shape, dtype in self._fields
+        ]
+
+    def _dtype(self, name: str) -> Any:
+        return np.dtype(name)
+
+
+class _Layouts(Mapping[str, Layout]):
+    """Stand-ins for a call's arrays. It notes which values are read through them."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        values_read: list[tuple[Fetch, bytes]] = []
+
+        def read(fetch: Fetch) -> Array:
+            values = to_numpy(fetch(arrays))
+            values_read.append((fetch, _contents(values)))
+            return values
+
+        self.values_read = values_read
+        self._layouts = {name: _layout(name, array, read) for name, array in arrays.items()}
+
+    def __getitem__(self, name: str) -> Layout:
+        return self._layouts[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._layouts
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._layouts.get(name, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layouts)
+
+    def __len__(self) -> int:
+        return len(self._layouts)
+
+
+def _layout(name: str, array: Array, read: Callable[[Fetch], Array]) -> Layout:
+    if type(array) is np.ndarray:
+        size, place = array.itemsize or 1, None
+        usable = array.flags.aligned and not math.gcd(*array.strides) % size
+        strides = tuple([stride // size for stride in array.strides]) if usable else None
+    else:
+        strides, place = None if array.is_neg() else array.stride(), array.device
+    return Layout(tuple(array.shape), strides, array.dtype, place, itemgetter(name), read)
+
+
+def _contents(values: Array) -> bytes:
+    return repr(values.tolist()).encode() if values.dtype.hasobject else bytes(values.tobytes())
+
+
+_plans: dict[tuple[Hashable, ...], Plan] = {}
+
+
+def run_planned(
+    key: Hashable, arrays: Mapping[str, Array], describe: Callable[[Mapping[str, Layout]], Plan]
+) -> tuple[Plan, list[Array] | None]:
+    """Runs the plan for `key` and the arrays' layouts, which `describe` makes if there is none."""
+    given, parts = {}, [key]
+    for name, array in arrays.items():
+        if type(array) is not np.ndarray:
+            if array is None:
+                continue
+            array = stored(as_array(array))
+        given[name] = array
+        if type(array) is np.ndarray:
+            parts += name, array.dtype, array.shape, array.strides, array.flags.aligned
+        else:
+            parts += name, array.dtype, array.shape, array.stride(), array.device, array.is_neg()
+    plan = _plans.get(key := tuple(parts))
+    for fetch, contents in plan.values_read if plan else ():
+        if _contents(to_numpy(fetch(given))) != contents:
+            plan = None
+    if plan is None:
+        layouts = _Layouts(given)
+        plan = describe(layouts)
+        plan.values_read = layouts.values_read
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        _plans[key] = plan
+    return plan, plan.run(given)
