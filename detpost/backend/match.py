@@ -63,10 +63,17 @@ class Rows(NamedTuple):
 
     images: Array
     classes: Array
-    """Small numbers from 0."""
+    """Small numbers from 0. A row of class -1 matches nothing."""
     flags: Array = None
     """Bit s: in size range s, an object does not count, or a detection that matches nothing is
     ignored. Objects may also have REUSABLE and CROWD."""
+
+    def only(self, mask: Array) -> "Rows":
+        """The other rows keep their places, and match nothing."""
+        return self._replace(classes=np.where(mask, self.classes, -1))
+
+    def as_one_class(self) -> "Rows":
+        return Rows(self.images, np.zeros_like(self.classes))
 
 
 class Matches(NamedTuple):
@@ -88,14 +95,15 @@ class Scene:
         images = np.arange(max(int(side.images.max(initial=0)) for side in sides) + 2)
         self._count, self._overlap = len(detections.images), overlap
         self._arrays: list[Array] = []
-        for side in sides:
+        classes = max(int(side.classes.max(initial=0)) for side in sides) + 1
+        for spare, side in enumerate(sides, classes):
+            own = side.classes
             self._arrays += [
                 np.searchsorted(side.images, images),
-                _dense(side.classes, np.int32),
+                _dense(np.where(own < 0, spare, own) if own.min(initial=0) < 0 else own, np.int32),
                 _dense(np.zeros(len(side.images)) if side.flags is None else side.flags, np.uint8),
             ]
-        classes = max(int(side.classes.max(initial=0)) for side in sides) + 1
-        arguments: list[Any] = [*self._arrays, classes, overlap.native]
+        arguments: list[Any] = [*self._arrays, classes + 2, overlap.native]
         self._native = native.match.Scene(*arguments)
 
     def match(self, rules: Rules) -> Matches:

@@ -81,7 +81,9 @@ class Evaluator:
             )
         rows = _row_of_each(own := detections.row_extras[OWN_LABEL])
         own_labels = dict(zip(own[rows].tolist(), detections.labels[rows].tolist(), strict=True))
-        return PrecisionScore(records, comparison, own_labels)
+        score = PrecisionScore(records, comparison, own_labels)
+        score.comparison = None if self._matched else comparison
+        return score
 
     def _aligned(self, batches: list[Detections], partial: bool) -> tuple[Detections, Truth]:
         criteria = self.criteria

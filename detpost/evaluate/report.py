@@ -6,10 +6,13 @@ import numpy as np
 
 from detpost.base.formatting import listing, table
 from detpost.detections import Detections
+from detpost.evaluate.analysis.bootstrap import PairedDifference
+from detpost.evaluate.analysis.confusion import Confusion
+from detpost.evaluate.analysis.errors import KINDS, ErrorAnalysis
 from detpost.evaluate.difference.compare import Difference
 from detpost.evaluate.metrics.scoring import UNDEFINED, Score
 
-_EXAMPLES = 5
+_EXAMPLES, _CLASSES_IN_A_ROW, _MISTAKES = 5, 12, 25
 
 
 def figure_text(value: float) -> str:
@@ -37,6 +40,62 @@ def score_report(score: Score) -> str:
         f"metric: {score.metric}, images: {score.image_count:,}, objects: {score.positives.sum():,}"
     )
     return "\n\n".join([*parts, f"{heading}\n{table(figures, '<><')}"])
+
+
+def errors_report(analysis: ErrorAnalysis) -> str:
+    rows = [
+        [name.replace("_", " "), f"{count:,}", f"{gain:+.4f}", KINDS[name]]
+        for name, (count, gain) in analysis.kinds.items()
+    ]
+    heading = f"Errors at IoU {analysis.threshold:g}, from an AP of {analysis.ap:.4f}"
+    return f"{heading}\n{table([['error', 'count', 'AP if mended', ''], *rows], '<>><')}"
+
+
+def confusion_report(confusion: Confusion) -> str:
+    """The matrix, or its largest mistakes if it is too wide for a screen."""
+    names, matrix = list(confusion.classes.values()), confusion.matrix
+    true, detected = [*names, "(background)"], [*names, "(missed)"]
+    heading = (
+        f"Confusion at IoU {confusion.iou_threshold:g}, "
+        f"of scores from {confusion.score_threshold:g}"
+    )
+    if len(names) <= _CLASSES_IN_A_ROW:
+        rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(true, matrix, strict=True)]
+        lines = table([["true \\ detected", *detected], *rows], "<>")
+        return f"{heading}\n{lines}"
+    mistakes = matrix - np.diag(matrix.diagonal())
+    cells = np.argwhere(mistakes)
+    cells = cells[np.argsort(-mistakes[tuple(cells.T)], kind="stable")[:_MISTAKES]]
+    rows = [[true[i], detected[j], f"{matrix[i, j]:,}"] for i, j in cells.tolist()]
+    heading += f": {matrix.trace():,} right, {mistakes.sum():,} wrong, and most often"
+    return f"{heading}\n{table([['true', 'detected', 'count'], *rows], '<<>')}"
+
+
+def interval_texts(difference: float, margin: float) -> list[str]:
+    """A difference, and its interval."""
+    if np.isnan(difference):
+        return ["n/a", "n/a"]
+    interval = f"[{difference - margin:+.4f}, {difference + margin:+.4f}]"
+    return [f"{difference:+.4f}", "n/a" if np.isnan(margin) else interval]
+
+
+def paired_report(paired: PairedDifference) -> str:
+    changes = [(paired.classes[label], change) for label, change in paired.by_class.items()]
+    rows = [
+        [
+            name,
+            figure_text(change.a),
+            figure_text(change.b),
+            *interval_texts(change.difference, change.margin),
+            "more than noise" if change.significant else "",
+        ]
+        for name, change in [*changes * (len(changes) > 1), ("overall", paired.overall)]
+    ]
+    lines = table([[paired.figure, "A", "B", "A - B", "interval", ""], *rows], "<>>>><")
+    return (
+        f"{lines}\nPaired bootstrap over the images, {paired.resampling.resamples:,} resamples; "
+        f"each interval holds by itself at {100 * paired.resampling.confidence:g}%."
+    )
 
 
 def difference_report(difference: Difference) -> str:

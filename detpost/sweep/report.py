@@ -7,7 +7,7 @@ import numpy as np
 
 from detpost.base.formatting import table
 from detpost.evaluate.metrics.precision import PrecisionScore
-from detpost.evaluate.report import figure_text
+from detpost.evaluate.report import figure_text, interval_texts
 from detpost.pipeline import Pipeline
 from detpost.sweep.thresholds import best_f1, filter_options
 from detpost.sweep.trials import Sweep, Trial
@@ -32,7 +32,9 @@ def sweep_report(sweep: Sweep) -> str:
         values = [value_text(trial.setting.values.get(key, "-")) for key in keys]
         notes = ["best" if trial is sweep.best else "worse" if trial.worse else "within noise"]
         notes += ["as given"] * (trial is sweep.given)
-        compared = ["", ""] if trial is sweep.best else _comparison(trial.difference, trial.margin)
+        compared = (
+            ["", ""] if trial is sweep.best else interval_texts(trial.difference, trial.margin)
+        )
         rows.append(
             [
                 *values,
@@ -55,18 +57,11 @@ def sweep_report(sweep: Sweep) -> str:
     return table(rows, "<" * len(keys) + ">>>><") + "\n\n" + "\n".join(lines)
 
 
-def _comparison(difference: float, margin: float) -> list[str]:
-    if np.isnan(difference):
-        return ["n/a", "n/a"]
-    interval = f"[{difference - margin:+.4f}, {difference + margin:+.4f}]"
-    return [f"{difference:+.4f}", "n/a" if np.isnan(margin) else interval]
-
-
 def status(sweep: Sweep) -> str:
     best = f"{sweep.figure} {figure_text(sweep.best.value)}"
     if sweep.best is sweep.given:
         return f"The config as given is the best: {best}."
-    change, interval = _comparison(-sweep.given.difference, sweep.given.margin)
+    change, interval = interval_texts(-sweep.given.difference, sweep.given.margin)
     finding = "more than noise" if sweep.given.worse else "which may be noise"
     return f"The best has {best}, {change} {interval} against the config as given: {finding}."
 

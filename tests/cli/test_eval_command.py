@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from commandline import invoke
 from labelled import detections, instances, posed
 
 BOX = [10, 10, 60, 60]
+SAMPLES = Path(__file__).parents[2] / "sample_data"
 
 
 @pytest.fixture
@@ -84,3 +86,29 @@ def test_diff_across_formats(tmp_path):
 def test_the_samples_truth_is_what_its_script_makes(sample_data):
     made = runpy.run_path(sample_data / "make_truth.py")["document"]()
     assert made == json.loads((sample_data / "truth.json").read_text())
+
+
+@pytest.mark.parametrize("more", [[], ["--errors", "--confusion"]])
+def test_raw_outputs_score_as_their_saved_result(more, tmp_path):
+    raw = ["--config", "yolox_coco", SAMPLES / "yolox.npz", "--set", "yolo.iou_threshold=0.5"]
+    truth = ["--gt", SAMPLES / "truth.json", "--json", *more]
+    invoke("run", *raw, "-o", tmp_path / "a.npz")
+    summary = json.loads(invoke("eval", *raw, *truth, "--against", tmp_path / "a.npz").stdout)
+    assert summary.pop("against")["interval"] == [0, 0]
+    assert summary == json.loads(invoke("eval", tmp_path / "a.npz", *truth).stdout)
+
+
+def test_errors_confusion_and_difference_as_tables_and_a_picture(half_found, tmp_path):
+    pytest.importorskip("matplotlib")
+    detections([], [1]).save(tmp_path / "b.npz")
+    more = ["--errors", "--confusion-plot", tmp_path / "c.png", "--against", tmp_path / "b.npz"]
+    lines = [line.split() for line in invoke(*half_found, *more).stdout.splitlines()]
+    assert ["miss", "1", "+0.5000"] in [line[:3] for line in lines]
+    assert ["class", "2", "0", "0", "1"] in lines
+    assert ["overall", "0.5000", "0.0000", "+0.5000", "n/a"] in lines
+    assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("flag", ["--set=a.b=1", "--seed=0", "--score-threshold=0", "--figure=AP"])
+def test_a_flag_that_would_do_nothing_is_refused(half_found, flag):
+    assert "needs --" in invoke(*half_found, flag, status=2).stderr

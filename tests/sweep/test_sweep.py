@@ -11,10 +11,10 @@ import detpost
 from detpost import ConfigError, Pipeline, backend
 from detpost.batch.job import RunConfig
 from detpost.evaluate import Truth, evaluate
+from detpost.evaluate.analysis.bootstrap import draw_weights, margins
 from detpost.evaluate.metrics import matching
 from detpost.sweep.grid import expand, parse_grid
 from detpost.sweep.thresholds import best_f1, filter_options
-from detpost.sweep.trials import draw_weights, margins
 
 BOX = [10, 10, 60, 60]
 

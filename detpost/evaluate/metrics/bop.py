@@ -114,10 +114,10 @@ class BopScore(Score):
         found = np.bincount(self._images, self.hits[name].mean(axis=1))
         return ratio(found @ weights, np.bincount(self._images) @ weights)
 
-    def resampled_by_class(self, name: str, weights: Array) -> Array:
+    def resampled_with_classes(self, name: str, weights: Array) -> tuple[Array, Array]:
         own = self._class == np.arange(len(self.classes))[:, None]
-        weights = weights[self._images]
-        return ratio((own * self.hits[name].mean(axis=1)) @ weights, own @ weights)
+        found, each = own * self.hits[name].mean(axis=1), weights[self._images]
+        return self.resampled(name, weights), ratio(found @ each, own @ each)
 
 
 def score(

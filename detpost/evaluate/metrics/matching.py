@@ -58,7 +58,7 @@ class Comparison:
         true_flags[crowd] |= CROWD
 
         own = used_labels(detections.labels)
-        used: Array = np.union1d(own, truth.occupied).astype(np.int64)
+        used: Array = np.array(sorted({*own.tolist(), *truth.occupied}), np.int64)
         classes = relabelled(detections.labels, own, used.searchsorted(own).tolist())
         self.rows = Rows(detections.image_index, classes, self._outside(area))
         self.true_rows = Rows(objects.image_index, used.searchsorted(objects.labels), true_flags)

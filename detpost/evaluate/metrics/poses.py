@@ -149,10 +149,10 @@ class PoseScore(Score):
     def resampled(self, name: str, weights: Array) -> Array:
         return self._summary(name, weights[self._images])
 
-    def resampled_by_class(self, name: str, weights: Array) -> Array:
-        weights = weights[self._images]
+    def resampled_with_classes(self, name: str, weights: Array) -> tuple[Array, Array]:
+        each = weights[self._images]
         own = (self._class[:, None] == c for c in range(len(self.classes)))
-        return np.array([self._summary(name, weights * rows) for rows in own])
+        return self._summary(name, each), np.array([self._summary(name, each * x) for x in own])
 
 
 def _area_under_accuracy(distances: Array, weights: Array) -> Array:

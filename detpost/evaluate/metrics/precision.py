@@ -6,7 +6,7 @@ import numpy as np
 
 from detpost.backend.match import Curves, Rows, rank_by_class
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError
+from detpost.base.errors import ConfigError, InputError
 from detpost.detections.classes import relabelled, used_labels
 from detpost.evaluate.metrics.matching import Comparison, MatchRecords, outcomes
 from detpost.evaluate.metrics.protocols import HIT, IGNORED, SIZES, Figure
@@ -31,6 +31,8 @@ class PrecisionScore(Score):
     ) -> None:
         truth, protocol = comparison.truth, comparison.protocol
         self.records, self.protocol = records, protocol
+        self.comparison: Comparison | None = comparison
+        """None if the result was matched batch by batch."""
         self.own_labels = own_labels
         """Each label that the result came with, and the truth's label for it."""
         self.metric, self.class_figures = protocol.name, protocol.class_figures
@@ -38,9 +40,10 @@ class PrecisionScore(Score):
         self.image_ids, self.image_count = truth.objects.image_ids, truth.objects.image_count
         self.classes = {n: truth.classes.get(n, str(n)) for n in truth.occupied}
 
-        true_classes = np.searchsorted(truth.occupied, truth.objects.labels)
+        true_classes: Array = np.searchsorted(truth.occupied, truth.objects.labels)
         self._objects = comparison.true_rows._replace(classes=true_classes)
-        self.positives = self._positives("all")
+        self.positives, counting = self._positives("all"), self._counting("all")
+        self._class, self._images = true_classes[counting], self._objects.images[counting]
 
         places, used = {n: c for c, n in enumerate(self.classes)}, used_labels(records.labels)
         classes = relabelled(records.labels, used, [places.get(n, -1) for n in used.tolist()])
@@ -87,7 +90,7 @@ class PrecisionScore(Score):
     def overall(self, name: str) -> float:
         return float(mean_of_defined(self.by_class(name)))
 
-    def resampled_by_class(self, name: str, weights: Array) -> Array:
+    def resampled_with_classes(self, name: str, weights: Array) -> tuple[Array, Array]:
         if weights.ndim != 2 or len(weights) != self.image_count:
             raise InputError(
                 f"weights must have a row for each of the {self.image_count} images; "
@@ -98,10 +101,20 @@ class PrecisionScore(Score):
         objects = Rows(self._objects.images[counting], self._objects.classes[counting])
         steps = 0 if figure.levels is None else len(figure.levels) - 1
         images = self.records.images.take(self._order)
-        return self._curves(figure).resampled(images, objects, weights, steps, figure.recall)
+        each = self._curves(figure).resampled(images, objects, weights, steps, figure.recall)
+        return mean_of_defined(each), each
 
     def resampled(self, name: str, weights: Array) -> Array:
-        return mean_of_defined(self.resampled_by_class(name, weights))
+        return self.resampled_with_classes(name, weights)[0]
+
+
+def comparison_of(score: Score, purpose: str) -> Comparison:
+    """The detections and objects behind a score."""
+    if not isinstance(score, PrecisionScore):
+        raise ConfigError(f"{purpose} is not defined for the {score.metric} metric.")
+    if score.comparison is None:
+        raise ConfigError(f"{purpose} needs the whole result: score it with evaluate.")
+    return score.comparison
 
 
 def precision_at(levels: Array, outcomes: Array, positives: int) -> Array:

@@ -30,6 +30,9 @@ class Score:
     """(C,) true objects of each class that count."""
     detections: Array
     """(C,) detections of each class."""
+    _class: Array
+    _images: Array
+    """Of each true object that counts."""
 
     def overall(self, name: str) -> float:
         """The figure, or NaN."""
@@ -43,9 +46,14 @@ class Score:
         """(R,) the figure on R data sets. In the rth, image b occurs `weights[b, r]` times."""
         raise NotImplementedError
 
-    def resampled_by_class(self, name: str, weights: Array) -> Array:
-        """(C, R) the same for each class, or NaN."""
+    def resampled_with_classes(self, name: str, weights: Array) -> tuple[Array, Array]:
+        """`resampled`, and (C, R) the same for each class, or NaN."""
         raise NotImplementedError
+
+    def images_by_class(self) -> Array:
+        """(C,) how many images have an object of each class."""
+        cells = np.unique(self._class * self.image_count + self._images)
+        return np.bincount(cells // max(self.image_count, 1), minlength=len(self.classes))
 
     def figure_name(self, name: str) -> str:
         """The figure that a user means by `name`, in any letter case."""
