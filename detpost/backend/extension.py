@@ -4,6 +4,7 @@ from pathlib import Path
 
 try:
     from detpost import _native as native
+    from detpost._native import WITH_CUDA as _  # noqa: F401 The stubs' folder would import too.
 except ImportError as error:
     raise ImportError(
         f"detpost's compiled extension did not load from {Path(__file__).parents[1]}. If that is "
