@@ -17,11 +17,12 @@ from detpost.cli import options
 from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
 from detpost.detections import Detections, is_result
 from detpost.detections.concatenation import empty_result
-from detpost.detections.images import FILE_NAME
+from detpost.detections.images import FILE_NAME, images_of
 from detpost.detections.schema import RECORD
 from detpost.formats import FORMATS, ImageMatcher, folder_format, output_format, write_detections
 from detpost.formats.catalog import data_file, formats_of, named_format
 from detpost.formats.text import records
+from detpost.formats.text.shapes import with_masks
 from detpost.pipeline.extras import carry_plain
 
 _FATE = "They are converted as they are"
@@ -128,10 +129,15 @@ def _results(
             )
             for warning in input_warnings:
                 warn(warning, source.label)
-            if format != "yolo" and (naming.matcher or "image_hw" in detections.image_extras):
+            if not format.startswith("yolo") and (
+                naming.matcher or "image_hw" in detections.image_extras
+            ):
                 detections = _in_pixels(detections)
             if naming.matcher is not None:
                 detections = _with_file_names(detections, naming.matcher, format)
+            elif FORMATS[format].many_files and detections.image_ids.dtype.kind == "i":
+                own = ImageMatcher(images_of(detections))
+                detections = _with_file_names(detections, own, format)
         yield source, detections
 
 
@@ -160,7 +166,7 @@ def _in_pixels(detections: Detections) -> Detections:
         return detections
     from detpost.ops.transforms.rescale import Rescale
 
-    return Rescale(mode="stretch").apply(detections, {})
+    return with_masks(Rescale(mode="stretch").apply(detections, {}))
 
 
 def _with_file_names(detections: Detections, matcher: ImageMatcher, format: str) -> Detections:
@@ -169,5 +175,6 @@ def _with_file_names(detections: Detections, matcher: ImageMatcher, format: str)
         return detections.replace(image_extras=detections.image_extras | {FILE_NAME: own})
     if FORMATS[format].many_files:  # Their tools know an image by the name of its file.
         stems = matcher.stems_of(detections.image_ids)
-        return detections.replace(image_ids=np.array(stems, str)) if all(stems) else detections
+        if all(stems) and len(set(stems)) == len(stems):
+            return detections.replace(image_ids=np.array(stems, str))
     return detections

@@ -8,6 +8,7 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
 from detpost.detections.geometry import to_quads
+from detpost.detections.moving import moved_fields
 from detpost.evaluate.geometry import enclosing
 from detpost.evaluate.truth.truth import Truth
 from detpost.formats.text.yolo import LARGEST_UNIT
@@ -88,7 +89,9 @@ def _in_pixels(truth: Truth, detections: Detections, rows: Array) -> Truth:
         )
     boxes = to_quads(objects.boxes) if objects.box_format == "rotated" else objects.boxes
     boxes = boxes * np.tile(scale, boxes.shape[1] // 2)
-    return replace(truth, objects=objects.replace(boxes=boxes, image_shape=sizes, space="image"))
+    fields = moved_fields(objects, sizes[:, ::-1], 0 * sizes, sizes)
+    objects = objects.replace(boxes=boxes, image_shape=sizes, space="image", **fields)
+    return replace(truth, objects=objects)
 
 
 def _compare_sizes(detections: Detections, sizes: Array) -> None:

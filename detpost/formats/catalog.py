@@ -88,6 +88,13 @@ _TABLE = (
         "kitti", (".txt",), "KITTI: a file an image, of 2D and 3D boxes", "labels.kitti", **_LINES
     ),
     Format(
+        "yolo-boxes",
+        (".txt",),
+        "YOLO text without keypoints or polygons",
+        "text.yolo_boxes",
+        **_LINES,
+    ),
+    Format(
         "coco-labels",
         (".json",),
         "A COCO data set: images, categories and annotations",

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -113,7 +113,7 @@ def _from_folder(folder: FilePath) -> Images:
 
 
 @contextmanager
-def open_image(path: FilePath) -> Iterator[Any]:
+def open_image(path: FilePath | BinaryIO) -> Iterator[Any]:
     """Without Pillow's limit on pixels, which aerial images exceed. Whoever decodes sets one."""
     from PIL import Image
 

@@ -15,6 +15,7 @@ from PIL import Image
 
 from detpost import DetpostWarning, InputError
 from detpost.backend import text as native
+from detpost.detections import masks
 from detpost.evaluate import read_classes, read_truth
 from detpost.formats import read_detections
 
@@ -110,7 +111,7 @@ def test_a_converted_set_takes_ids_classes_and_backgrounds_from_the_flags():
         ("sea.png", 20),
     ]
     assert [each["category_id"] for each in document["annotations"]] == [2]
-    invoke("convert", "set", "--classes", "names.txt", "-o", "yolo/", "--format", "yolo")
+    invoke("convert", "out.json", "-o", "yolo/", "--format", "yolo")
     assert Path("yolo/a.txt").read_text() == "2 0.2 0.2 0.2 0.2\n"
     assert Path("yolo/classes.txt").read_text().split() == ["plane", "buoy", "Ship"]
 
@@ -284,6 +285,7 @@ def test_grouped_polygons_are_one_object_and_other_shapes_are_named():
     with pytest.warns(DetpostWarning) as caught:
         detections = read(labelme(*parts, ("mast", "line", [[0, 0], [1, 1]])), "set/a.json")
     assert detections.boxes.tolist() == [[0, 5, 60, 20]]
+    assert masks.areas(detections.masks).tolist() == [150]
     assert "left out: 1 line" in str(caught[-1].message)
 
 

@@ -104,8 +104,10 @@ def _objects(
         return bop.read_scenes(files)
     if format == "yolo":
         return yolo.read_files(files, None, given, data_set)
-    if format in ("dota", "kitti"):
-        return (dota if format == "dota" else kitti).read_files(files, None, given)
+    if format == "dota":
+        return dota.read_files(files, None, given)
+    if format == "kitti":
+        return kitti.read_files(files, None, given)
     objects: Detections = FORMATS[format].module.read_files(files)
     return objects
 

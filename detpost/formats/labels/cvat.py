@@ -4,7 +4,10 @@ import os
 from collections import Counter
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from detpost.base import limits
+from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.formats.images import IMAGE_EXTENSIONS
 from detpost.formats.labels.shapes import (
@@ -112,13 +115,24 @@ def _add_shape(shapes: Shapes, image: int, shape: Element, owner: Element, place
         shapes.add(image, name, turned([x - rx, y - ry, x + rx, y + ry], degrees), **fields)
     elif shape.tag == "mask":
         x, y, width, height = numbers("left", "top", "width", "height")
-        shapes.add_outline(image, name, [x, y, x + width, y + height], group, **fields)
+        bitmap = _bitmap(shape.get("rle", ""), height, width, place)
+        shapes.add_mask(image, name, bitmap, [x, y], group, **fields)
     else:
         pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
         if any(len(pair) != 2 for pair in pairs):
             raise InputError(f"{place}: points must be of the form x,y;x,y;x,y.")
         points = coordinates((cell for pair in pairs for cell in pair), place)
         shapes.add_outline(image, name, points, group, **fields)
+
+
+def _bitmap(text: str, height: float, width: float, place: str) -> Array:
+    """The runs go along each row in turn, and begin with background."""
+    runs = np.array(coordinates(text.split(","), place))
+    counts = np.append(runs, [height, width])
+    if (counts < 0).any() or (counts % 1).any() or not 0 < runs.sum() == height * width:
+        raise InputError(f"{place}: rle must be run lengths that add up to width times height.")
+    limits.check_inflation(int(8 * runs.sum()), len(text))
+    return (np.arange(len(runs)) % 2 == 1).repeat(runs.astype(np.int64)).reshape(int(height), -1)
 
 
 def _whole(name: str, text: str | None, place: str) -> int:

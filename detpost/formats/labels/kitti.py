@@ -32,7 +32,12 @@ IMAGE_BOX = "image_box"
 
 _COLUMNS = ("truncated", "occluded", "alpha", "x1", "y1", "x2", "y2", *"hwlxyz", "rotation_y")
 _UNKNOWN = np.array([-1, -1, -10, -1, -1, -1, -1, -1, -1, -1, -1000, -1000, -1000, -10.0])
-_EXTRAS = {"truncated": 0, "occluded": 1, "alpha": 2, IMAGE_BOX: slice(3, 7)}
+_EXTRAS: dict[str, int | slice] = {
+    "truncated": 0,
+    "occluded": 1,
+    "alpha": 2,
+    IMAGE_BOX: slice(3, 7),
+}
 _WIDTH = len(_COLUMNS) + 1
 
 

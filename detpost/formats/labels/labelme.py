@@ -1,10 +1,17 @@
 """labelme, and the tools that grew out of it: a JSON file for each image."""
 
+import base64
+import io
 import math
 from typing import Any
 
+import numpy as np
+
+from detpost.base import limits
+from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.text import decode_text, parse_json
+from detpost.formats.images import open_image
 from detpost.formats.labels.shapes import (
     ShapeReader,
     Shapes,
@@ -54,14 +61,28 @@ def _add_shape(shapes: Shapes, image: int, shape: dict[str, Any], place: str) ->
         "score": finite_numbers({"score": score}, place)[0],
         **{key: marks.get(key) in (True, "true") for key in ("difficult", "occluded", "truncated")},
     }
-    if kind in ("polygon", "mask"):
-        group = None if shape.get("group_id") is None else str(shape["group_id"])
+    group = None if shape.get("group_id") is None else str(shape["group_id"])
+    if kind == "polygon":
         shapes.add_outline(image, name, points, group, **fields)
+    elif kind == "mask":
+        corner = list(map(math.floor, enclosing(points)[:2]))
+        shapes.add_mask(image, name, _bitmap(shape.get("mask"), place), corner, group, **fields)
     elif kind == "circle":
         (x, y), radius = points[:2], math.dist(points[:2], points[2:])
         shapes.add(image, name, [x - radius, y - radius, x + radius, y + radius], **fields)
     else:
         shapes.add(image, name, enclosing(points) if kind == "rectangle" else points, **fields)
+
+
+def _bitmap(text: Any, place: str) -> Array:
+    try:
+        with open_image(io.BytesIO(base64.b64decode(text))) as image:
+            limits.check_inflation(8 * math.prod(image.size), len(text))
+            return np.asarray(image.convert("L")) > 0
+    except InputError:
+        raise
+    except (OSError, SyntaxError, TypeError, ValueError):
+        raise InputError(f"{place}: its mask must be a PNG image in base64.") from None
 
 
 _reader = ShapeReader(_add_file, ".json")

@@ -1,5 +1,6 @@
 """Objects that are drawn as shapes and named by their class, gathered into one result."""
 
+import json
 import math
 import os
 from collections import Counter
@@ -11,16 +12,18 @@ import numpy as np
 from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, reading
-from detpost.base.formatting import counted, listing
+from detpost.base.formatting import listing
 from detpost.base.text import read_bytes
-from detpost.detections import Detections
+from detpost.detections import Detections, Ragged
 from detpost.detections.classes import ClassMatcher, number_names
 from detpost.detections.geometry import to_quads
 from detpost.formats.catalog import label_files
 from detpost.formats.images import IMAGE_EXTENSIONS
+from detpost.formats.labels.polygons import outline
 from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import image_id_of
 from detpost.formats.text.numbers import NumberReader
+from detpost.formats.text.shapes import OUTLINES, with_masks
 
 Box = list[float]
 """x1, y1, x2, y2; or cx, cy, w, h and clockwise degrees; or four corners."""
@@ -38,7 +41,8 @@ class Shapes:
         """Shapes that are not read, by kind."""
         self._images: list[tuple[str, str, Sequence[float]]] = []
         self._objects: list[tuple[int, str, Box, dict[str, Any]]] = []
-        self._outlines: dict[Hashable, Box] = {}
+        self._outlines: dict[Hashable, tuple[int, list[Sequence[float]]]] = {}
+        """The row and the polygons of each object that has any."""
 
     def add_image(self, image_id: str, file_name: str, size: Sequence[float]) -> int:
         """`size` is height and width, or zeros. Returns the image's index."""
@@ -63,12 +67,29 @@ class Shapes:
     def add_outline(
         self, image: int, name: str, points: Sequence[float], group: Hashable, **fields: Any
     ) -> None:
-        """A polygon or a mask, as its enclosing box. Those of one group are parts of one object."""
+        """A polygon. Those of one group are parts of one object, whose box encloses them."""
         key = (image, name, group) if group is not None else len(self._objects)
-        box = self._outlines.setdefault(key, [])
-        if not box:
-            self.add(image, name, box, **fields)
+        row, parts = self._outlines.setdefault(key, (len(self._objects), []))
+        if not parts:
+            self.add(image, name, [], **fields)
+        parts.append(points)
+        box = self._objects[row][2]
         box[:] = enclosing([*box, *points])
+
+    def add_mask(
+        self,
+        image: int,
+        name: str,
+        bitmap: Array,
+        corner: Sequence[float],
+        group: Hashable,
+        **fields: Any,
+    ) -> None:
+        """`corner` is where the bitmap's top left is."""
+        if len(points := outline(bitmap) + corner):
+            self.add_outline(image, name, points.ravel().tolist(), group, **fields)
+        else:
+            self.left_out["empty mask"] += 1
 
     def detections(self) -> Detections:
         self._warn()
@@ -77,11 +98,14 @@ class Shapes:
         )
         ids, file_names, sizes = zip(*self._images, strict=True) if self._images else [()] * 3
         labels, class_names = number_names(names)
-        extras = {
+        extras: dict[str, Array] = {
             key: np.array([each.get(key, absent) for each in fields])
             for key, absent in _ABSENT.items()
             if any(each.get(key, absent) != absent for each in fields)
         }
+        if self._outlines:
+            texts = {row: json.dumps(parts) for row, parts in self._outlines.values()}
+            extras[OUTLINES] = Ragged.from_texts(texts.get(row, "") for row in range(len(names)))
         shapes = np.array(sizes, float).reshape(-1, 2)
         detections = Detections(
             boxes=_of_one_kind(boxes),
@@ -101,14 +125,9 @@ class Shapes:
             detections = ClassMatcher(dict(enumerate(dict.fromkeys(self.class_names)))).apply(
                 detections
             )
-        return detections.replace(numbered=False).ranked()
+        return with_masks(detections.replace(numbered=False).ranked())
 
     def _warn(self) -> None:
-        if self._outlines:
-            warn(
-                f"each polygon or mask is read as its enclosing box ({len(self._outlines):,} of "
-                f"{counted(len(self._objects), 'object')})."
-            )
         if self.left_out:
             kinds = listing([f"{count:,} {kind}" for kind, count in self.left_out.most_common()])
             warn(f"these shapes are left out: {kinds}.")

@@ -10,7 +10,7 @@ import numpy as np
 from detpost.backend.text import Field, write_rows
 from detpost.base.arrays import Array
 from detpost.base.text import encode_text
-from detpost.detections import Detections
+from detpost.detections import Detections, Ragged
 
 encode_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -100,6 +100,15 @@ def table_rows(columns: Sequence[Values], separator: str) -> bytes:
             quote = '"'
         fields += _fields(prefix + quote, values, quote, optional=False, is_json=is_list)
     return write_rows(fields, b"\n")
+
+
+def joined(lists: Ragged, separator: str) -> list[str]:
+    """The numbers of each row, with the separator between them."""
+    is_last, filled = np.zeros(len(lists.data), np.int64), lists.lengths > 0
+    is_last[lists.offsets[1:][filled] - 1] = 1
+    fields = [Field(b"", lists.data), Field(b"", is_last, [separator.encode(), b"\n"])]
+    texts = iter(write_rows(fields, b"").decode().split("\n"))
+    return [next(texts) if has_any else "" for has_any in filled.tolist()]
 
 
 def _fields(prefix: str, values: Values, suffix: str, optional: bool, is_json: bool) -> list[Field]:

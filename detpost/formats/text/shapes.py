@@ -24,7 +24,10 @@ SEGMENTATION, KEYPOINTS = "segmentation", "keypoints"
 VERSION = "format_version"
 """Tells that these two are fields in a file of ours. Version 1 may have extras of such names."""
 
-_OUTLINES = SEGMENTATION + JSON_SUFFIX
+UNIT_POLYGON = "unit_polygon"
+"""A ragged extra of x, y, x, y... in fractions of the photograph, whose size YOLO does not give."""
+
+OUTLINES = SEGMENTATION + JSON_SUFFIX
 _BYTES_OF_A_RUN = 16
 
 
@@ -83,6 +86,8 @@ def has_lists(texts: Excerpts) -> bool:
 
 def with_masks(detections: Detections) -> Detections:
     """Fills polygons that were read without the sizes of their images, which it now has."""
+    if UNIT_POLYGON in detections.row_extras and detections.image_shape is None:
+        detections = detections.replace(image_shape=detections.image_extras.get("image_hw"))
     texts = _outline_texts(detections)
     if detections.masks is not None or texts is None or detections.image_shape is None:
         return detections
@@ -94,10 +99,15 @@ def with_masks(detections: Detections) -> Detections:
 
 def _outline_texts(detections: Detections) -> list[str] | None:
     extras = detections.row_extras
-    if _OUTLINES in extras:
-        return list(map(str, extras[_OUTLINES].tolist()))
+    if OUTLINES in extras:
+        return list(map(str, extras[OUTLINES].tolist()))
     if SEGMENTATION in extras and extras[SEGMENTATION].ndim > 1:
         return list(map(rows.encode_json, extras[SEGMENTATION].tolist()))
+    if isinstance(extras.get(UNIT_POLYGON), Ragged) and detections.image_shape is not None:
+        polygons = extras[UNIT_POLYGON]
+        sizes = detections.image_shape[detections.image_index.repeat(polygons.lengths // 2), ::-1]
+        texts = rows.joined(Ragged((polygons.data * sizes.ravel()).round(6), polygons.offsets), ",")
+        return [text and f"[[{text}]]" for text in texts]
     return None
 
 
@@ -154,7 +164,7 @@ def shape_fields(
 def without_outlines(detections: Detections) -> Detections:
     extras = detections.row_extras.items()
     return detections.replace(
-        row_extras={n: a for n, a in extras if n not in (SEGMENTATION, _OUTLINES)}
+        row_extras={n: a for n, a in extras if n not in (SEGMENTATION, OUTLINES, UNIT_POLYGON)}
     )
 
 

@@ -9,7 +9,7 @@ from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, reading
 from detpost.base.text import read_text
-from detpost.detections import Detections
+from detpost.detections import Detections, Ragged
 from detpost.detections.geometry import from_corners, need_boxes, to_quads
 from detpost.formats.catalog import CLASS_LIST, label_files
 from detpost.formats.labels.data_yaml import DataSet, data_set_of
@@ -19,6 +19,8 @@ from detpost.formats.text.extras import text_array
 from detpost.formats.text.field_names import has_geometry, own_name
 from detpost.formats.text.folders import image_files, image_id_of, with_need_of_scores
 from detpost.formats.text.lines import LARGEST_UNIT, Lines, line_texts
+from detpost.formats.text.rows import Texts, joined
+from detpost.formats.text.shapes import UNIT_POLYGON, with_masks
 from detpost.formats.text.yolo_rows import read_rows
 
 __all__ = ["LARGEST_UNIT", "check", "files", "listed_classes", "parse", "read_files", "read_folder"]
@@ -149,19 +151,56 @@ def _lines(detections: Detections, scored: bool) -> list[str]:
     for name in ("iscrowd", "difficult"):
         if (detections.row_extras.get(name, np.zeros(0)) == 1).any():
             warn(f"YOLO has no flag {name}, so such objects are written as ordinary ones.")
-    upright = detections.box_format == "xyxy"
-    boxes = from_corners(detections.boxes, "cxcywh") if upright else to_quads(detections.boxes)
-    sizes = np.ones((len(boxes), 2))
+    sizes = np.ones((len(detections), 2))
     if detections.space != "unit":
         sizes = _sizes(detections)[detections.image_index, ::-1]
     with np.errstate(all="ignore"):
-        columns = [detections.labels, boxes / np.tile(sizes, boxes.shape[1] // 2)]
-        if upright and (points := detections.keypoints) is not None and len(points):
-            points = np.dstack([points[..., :2] / sizes[:, None], points[..., 2:]])
-            columns.append(astype(points, "float32").reshape(len(points), -1))
+        columns = [detections.labels, *_shapes(with_masks(detections), sizes)]
     if scored:
         columns.append(astype(detections.scores, "float32"))
     tracks = detections.row_extras.get("track_id")
     if tracks is not None and tracks.ndim == 1 and tracks.dtype.kind in "iu":
         columns.append(tracks.astype(np.int64))
     return line_texts(columns)
+
+
+def _shapes(detections: Detections, sizes: Array) -> list[Array | Texts]:
+    """A quad, a box with any keypoints, or a polygon. Boxes are divided by `sizes`."""
+    if detections.box_format != "xyxy":
+        return [to_quads(detections.boxes) / np.tile(sizes, 4)]
+    boxes, points = (
+        from_corners(detections.boxes, "cxcywh") / np.tile(sizes, 2),
+        detections.keypoints,
+    )
+    if points is not None and points.size:
+        if detections.masks is not None:
+            warn("a YOLO line has keypoints or a polygon, so the masks are left out.")
+        points = np.dstack([points[..., :2] / sizes[:, None], points[..., 2:]])
+        return [boxes, astype(points, "float32").reshape(len(points), -1)]
+    if detections.masks is not None:
+        from detpost.formats.labels.polygons import polygons_of
+
+        frames = detections.image_shape[detections.image_index, ::-1]
+        polygons = [
+            corners / frame for corners, frame in zip(polygons_of(detections), frames, strict=True)
+        ]
+    elif isinstance(listed := detections.row_extras.get(UNIT_POLYGON), Ragged):
+        polygons = [corners.reshape(-1, 2) for corners in listed]
+    else:
+        return [boxes]
+    return [_polygon_texts(polygons, to_quads(detections.boxes) / np.tile(sizes, 4))]
+
+
+def _polygon_texts(polygons: list[Array], quads: Array) -> Texts:
+    for row, (corners, quad) in enumerate(zip(polygons, quads.reshape(-1, 4, 2), strict=True)):
+        if not len(corners):
+            warn("some objects have no mask, so their boxes are written as polygons.")
+            corners = quad
+        elif not np.abs([corners.min(axis=0), corners.max(axis=0)] - quad[::2]).max() < 1e-4:
+            warn(
+                "YOLO has no box beside a polygon, and some boxes do not just enclose their masks. "
+                "To write the boxes instead, pass --format yolo-boxes."
+            )
+        # With fewer corners, it would be read as a quad or as a box with a score.
+        polygons[row] = np.vstack([corners, *[corners[-1]] * (5 - len(corners))]).ravel()
+    return Texts.of(joined(Ragged.from_rows(polygons, np.float32), " "))

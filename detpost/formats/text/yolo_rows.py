@@ -9,8 +9,10 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.formatting import counted
+from detpost.detections import Ragged
 from detpost.detections.geometry import to_corners
 from detpost.formats.text.lines import Lines, is_number
+from detpost.formats.text.shapes import UNIT_POLYGON
 
 _SAMPLE = 200
 _SETTLE = "A data.yaml beside the files settles that, with kpt_shape if there are keypoints."
@@ -72,16 +74,15 @@ def read_rows(lines: Lines, keypoint_shape: tuple[int, int] | None, described: b
     for row in np.flatnonzero(np.diff(tails).astype(bool) & (np.diff(lines.file_index) == 0)) + 1:
         raise lines.layout_error(row, f"YOLO text has {lines.widths[row - 1]} numbers, as before")
 
-    keypoints, extras = None, {}
+    keypoints = None
+    extras: dict[str, Array] = {}
     if shape or (sizes == 4).all():
         boxes = to_corners(numbers.first(4), "cxcywh")
         warnings += _order_warnings(numbers) if numbers.counts.max() <= 5 else []
     elif (sizes == 8).all():
         boxes = np.ascontiguousarray(numbers.first(8))
     else:
-        boxes = _enclosing(numbers, sizes)
-        polygons = f"{np.count_nonzero(sizes > 4):,} of {counted(len(sizes), 'line')}"
-        warnings.append(f"each polygon is read as its enclosing box ({polygons}).")
+        boxes, extras[UNIT_POLYGON] = _polygons(numbers, sizes)
     if shape:
         keypoints = np.ones((len(lines), shape[0], 3), np.float32)
         with np.errstate(over="ignore"):
@@ -117,12 +118,15 @@ def _outline_sizes(numbers: _Numbers) -> Array:
     return counts - np.where(even, 2 * tracked, counts % 2)
 
 
-def _enclosing(numbers: _Numbers, sizes: Array) -> Array:
+def _polygons(numbers: _Numbers, sizes: Array) -> tuple[Array, Ragged]:
+    """The box of each line, or that around its polygon; and the polygons."""
+    polygons = Ragged.from_lengths(None, lengths := np.where(sizes > 4, sizes, 0))
+    shifts = (numbers.starts + 1 - polygons.offsets[:-1]).repeat(lengths)
+    polygons.data = numbers.flat[np.arange(len(shifts)) + shifts]
+    points, firsts = polygons.data.reshape(-1, 2), polygons.offsets[:-1][sizes > 4] // 2
     boxes = to_corners(numbers.first(4), "cxcywh")
-    for size in np.unique(sizes[sizes > 4]).tolist():
-        points = numbers.first(size, sizes == size).reshape(-1, size // 2, 2)
-        boxes[sizes == size] = np.hstack([points.min(axis=1), points.max(axis=1)])
-    return boxes
+    boxes[sizes > 4] = np.hstack([f.reduceat(points, firsts) for f in (np.minimum, np.maximum)])
+    return boxes, polygons
 
 
 def _find_keypoints(
