@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, PaddedPoses, load
     from detpost.dumping import dump
+    from detpost.formats.inputs import read
+    from detpost.formats.outputs import write
     from detpost.ops.heads.box_head import box_head
     from detpost.ops.heads.detr import detr
     from detpost.ops.heads.end_to_end import end_to_end
@@ -40,6 +42,8 @@ _HOMES = {
     "Pipeline": "pipeline",
     "dump": "dumping",
     "load": "detections",
+    "read": "formats.inputs",
+    "write": "formats.outputs",
     "set_threads": "backend",
     "suppress": "ops.suppression.nms",
     "explain": "ops.suppression.explain",
@@ -74,11 +78,13 @@ __all__ = [
     "merge_tiles",
     "nms",
     "proposals",
+    "read",
     "retinanet",
     "set_threads",
     "soft_nms",
     "ssd",
     "suppress",
+    "write",
     "yolo",
 ]
 

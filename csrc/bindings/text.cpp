@@ -54,10 +54,11 @@ Field field_of(const nb::tuple& parts) {
 }  // namespace
 
 void bind_text(nb::module_& module) {
-  module.def("read_json", [](nb::bytes data, int layout, size_t columns, size_t cells,
-                             int threads) {
-    const std::string_view text = view(data);
-    return read_table([&] { return read_json(text, Layout(layout), {columns, cells}, threads); });
+  module.def("read_json", [](nb::bytes data, int layout, nb::bytes key, size_t columns,
+                             size_t cells, int threads) {
+    const std::string_view text = view(data), name = view(key);
+    return read_table(
+        [&] { return read_json(text, Layout(layout), name, {columns, cells}, threads); });
   });
   module.def("read_csv", [](nb::bytes data, size_t start, int separator, size_t width) {
     const std::string_view text = view(data);

@@ -12,9 +12,10 @@ from detpost.base.arrays import Array
 MISSING, INTEGER, FLOAT, DECIMAL, INTEGERS, FLOATS, TEXT = range(7)
 """The kinds of a cell, as in csrc/cpu/text/table.h. From DECIMAL on, a cell has a span."""
 
-Layout = Literal["list", "lines", "data set"]
+Layout = Literal["list", "lines", "annotations", "features"]
+"""A list of objects, lines of them, or an object with such a list under this key."""
 
-_LAYOUTS = ("list", "lines", "data set")
+_LAYOUTS = {"list": 0, "lines": 1, "annotations": 2, "features": 2}
 _FIELD_TYPES = ("int64", "float64", "float32")
 _LARGEST = 2**63 - 1
 
@@ -39,14 +40,16 @@ class RawTable(NamedTuple):
     widths: Array
     """CSV: (N,) the cells of each row, up to the last that is not empty."""
     members: Array
-    """A data set: the spans of each key and its value in turn; that of the annotations is empty."""
+    """A data set: the spans of each key and its value in turn; that of the list is empty."""
     problem: str
     """Why reading stopped at the last of the records. The columns are then incomplete."""
 
 
 def read_json(data: bytes, layout: Layout, most_columns: int, most_cells: int) -> RawTable:
     limits = min(most_columns, _LARGEST), min(most_cells, _LARGEST)
-    return _table(*native.text.read_json(data, _LAYOUTS.index(layout), *limits, get_threads()))
+    return _table(
+        *native.text.read_json(data, _LAYOUTS[layout], layout.encode(), *limits, get_threads())
+    )
 
 
 def read_csv(data: bytes, start: int, separator: str, width: int) -> RawTable:

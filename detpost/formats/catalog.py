@@ -38,7 +38,7 @@ class Format(NamedTuple):
     many_files: bool = False
     """Whether one result is a folder: a file for each image, or for each class."""
     named_fields: bool = False
-    """Whether it is text whose fields say what they hold, which may be a box with an angle."""
+    """Whether its fields say what they hold, which may be a box with an angle."""
     labels: bool = False
     """Whether it is made for ground truth, and lists images whether or not they have objects."""
     signature: str = ""
@@ -74,6 +74,15 @@ _TABLE = (
     Format("yolo", (".txt",), "YOLO text: a file an image, in 0..1", "text.yolo", **_LINES),
     Format("dota", (".txt",), "DOTA Task1: a file a class, of quads", "text.dota", **_LINES),
     Format("bop", (".csv",), "BOP results: 6D poses, in millimetres", "text.bop", **_TEXT),
+    Format("geojson", (".geojson",), "GeoJSON: a polygon a detection", "text.geojson", **_FIELDS),
+    Format(
+        "parquet",
+        (".parquet",),
+        "A table with types; needs pyarrow",
+        "parquet",
+        writable=True,
+        named_fields=True,
+    ),
     Format("npy", (".npy",), "One NumPy array, or a folder with a file an array", "arrays.npy"),
     Format("safetensors", (".safetensors",), "Named tensors, bfloat16 too", "arrays.safetensors"),
     Format("pt", (".pt", ".pth"), "Tensors from torch.save; needs torch", "arrays.pt"),

@@ -12,9 +12,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from detpost.backend.boxes import ANGLES
 from detpost.base import limits
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError
+from detpost.base.errors import ConfigError, InputError
 from detpost.base.files import FilePath, reading
 from detpost.base.npz.npy import MAGIC
 from detpost.base.text import as_utf8, plain_name, read_bytes, read_stream
@@ -53,8 +54,26 @@ def read_detections(
     path: FilePath, format: str | None = None, columns: str | None = None
 ) -> Detections:
     """The result in any input that `read_arrays` takes."""
+    return read(path, format=format, columns=columns)
+
+
+def read(
+    path: FilePath,
+    *,
+    format: str | None = None,
+    columns: str | None = None,
+    angle: str | None = None,
+) -> Detections:
+    """The detections in a file of any format, or in a folder that is one input, as NumPy arrays.
+
+    Without `format`, the extension and then the content decide. `columns` names the columns of a
+    table, as in "image=tile,score=p". `angle` is the unit of another program's rotated boxes.
+    Raises InputError, which names the file and the line or record.
+    """
+    if angle not in (None, *ANGLES):
+        raise ConfigError(f"angle must be one of {', '.join(ANGLES)}; got {angle!r}.")
     with reading(display_name(path)):
-        content = _read(path, format, None, columns)
+        content = _read(path, format, angle, columns)
         return content if isinstance(content, Detections) else Detections.from_arrays(content)
 
 
@@ -71,11 +90,12 @@ def _read(path: FilePath, format: str | None, angle: str | None, columns: str | 
         return _with_columns(chosen.module.read_folder, given if chosen.text else None)(path)
     with _open(path) as file:
         candidates = candidates or _binary_formats(_head(file))
-        if candidates and not candidates[0].text:
+        is_binary = bool(candidates) and not candidates[0].text
+        if is_binary and not candidates[0].named_fields:
             return candidates[0].module.read(file)
-        data = _text(file, bool(candidates))
+        data = read_bytes(file, limits.ARRAY_BYTES) if is_binary else _text(file, bool(candidates))
     name = "stdin" if path == STANDARD_INPUT else os.path.basename(plain_name(path))
-    chosen = candidates[0] if format else _text_format(data, candidates)
+    chosen = candidates[0] if format or is_binary else _text_format(data, candidates)
     parse = _with_columns(chosen.module.parse, given)
     return parse(data, name, angle) if chosen.named_fields else parse(data.decode(), name)
 
@@ -138,6 +158,8 @@ def _text(file: BinaryIO, is_named_as_text: bool) -> bytes:
 def _binary_formats(head: bytes) -> list[Format]:
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return [FORMATS["pt" if b"/data.pkl" in head else "npz"]]
+    if head.startswith(b"PAR1\x15"):
+        return [FORMATS["parquet"]]
     if head.startswith(MAGIC):
         return [FORMATS["npy"]]
     if head[4:9] == b"\0\0\0\0{":
@@ -151,8 +173,13 @@ def _text_format(data: bytes, candidates: list[Format]) -> Format:
     head = data[: 2**16].decode(errors="ignore").lstrip()
     if not names and re.search(r"(?m)^stages:", head):
         raise InputError("it is a config, not an input. Pass it with --config.")
-    if names in (["dota"], ["voc-results"]) or (names and not head):
+    if names in (["dota"], ["voc-results"], ["geojson"]) or (names and not head):
         return candidates[0]
+    if re.match(
+        r'\{[^[]*"(type"\s*:\s*"FeatureCollection"|features"\s*:\s*\[\s*\{\s*"(type|geometry)")',
+        head,
+    ):
+        return FORMATS["geojson"]
     if not head or re.match(r'\{\s*"|\[\s*[]{]', head):
         return FORMATS["jsonl" if FORMATS["jsonl"].module.recognise(data) else "coco"]
     if names in (["coco"], ["jsonl"]):
@@ -179,7 +206,8 @@ _KINDS = (
     (rb"\x08[\x03-\x1f]\x12", "an ONNX model", _OUTPUTS),
     (rb"\x80[\x02-\x05]", "a pickle, which detpost never loads", _RESAVE),
     (rb"\x89HDF|MATLAB ", "an HDF5 or MATLAB file", _RESAVE),
-    (rb"PAR1|ARROW1|\xd0\xcf\x11\xe0", "a table in a binary format", "Save it as CSV."),
+    (rb"PAR1", "a Parquet file", "End its name in .parquet."),
+    (rb"ARROW1|\xd0\xcf\x11\xe0", "a table in a binary format", "Save it as CSV or Parquet."),
     (rb"\x1f\x8b|\xfd7zXZ", "compressed", "Unpack it, or end its name in .gz or .xz."),
     (rb"BZh\d|\x28\xb5\x2f\xfd|7z\xbc\xaf", "compressed", _UNPACK),
     (rb".{257}ustar", "a tar archive", _UNPACK),

@@ -77,6 +77,19 @@ def write_detections(
         writer.add(found)
 
 
+def write(detections: Detections, path: FilePath | BinaryIO, *, format: str | None = None) -> None:
+    """Write detections to a file, whole or not at all, in the format that its extension names.
+
+    `format` overrides that. Formats with a file for each image or class, such as "yolo", take a
+    folder. Raises InputError if the format cannot express them, as COCO cannot rotated boxes.
+    """
+    if not isinstance(detections, Detections):
+        raise InputError(
+            f"write takes Detections and then a path, got {type(detections).__name__}."
+        )
+    write_detections(detections, path, format)
+
+
 @contextmanager
 def open_writer(
     target: FilePath | BinaryIO, format: str | None = None, *, identity_rotations: bool = False

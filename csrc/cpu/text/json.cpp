@@ -32,7 +32,8 @@ class Reader {
  public:
   Table table;
 
-  Reader(std::string_view text, Limits limits) : text_(text), limits_(limits) {}
+  Reader(std::string_view text, std::string_view key, Limits limits)
+      : text_(text), key_(key), limits_(limits) {}
 
   // `piece` is whole records of the text; in a list, with the commas between them.
   void read(std::string_view piece, Layout layout) {
@@ -113,8 +114,8 @@ class Reader {
       const std::string_view key = field.escaped_key();
       const char* start = field.value().raw_json_token().data();
       table.members.append(span_of({key.data() - 1, key.size() + 2}));
-      if (key == "annotations" && *start == '[') {
-        if (std::exchange(has_records, true)) throw Problem{"more annotations follow these"};
+      if (key == key_ && *start == '[') {
+        if (std::exchange(has_records, true)) throw Problem{"a second list of this name follows"};
         read_list(document, field.value().get_array());
         table.members.append({});
       } else {
@@ -219,7 +220,7 @@ class Reader {
     }
   }
 
-  const std::string_view text_;
+  const std::string_view text_, key_;
   const Limits limits_;
   json::parser parser_;
   Buffer<char> copy_;
@@ -250,10 +251,10 @@ std::vector<std::string_view> pieces_of(std::string_view run, Layout layout) {
 }
 
 Table read_pieces(std::string_view text, const std::vector<std::string_view>& pieces, Layout layout,
-                  Limits limits, int threads) {
+                  std::string_view key, Limits limits, int threads) {
   const int count = threads_for(threads, pieces.size() / 8, kNanosecondsPerByte * text.size());
   std::vector<std::unique_ptr<Reader>> readers(count);
-  for (auto& reader : readers) reader = std::make_unique<Reader>(text, limits);
+  for (auto& reader : readers) reader = std::make_unique<Reader>(text, key, limits);
   std::string problem;
   try {
     parallel_for(count, count, [&](int64_t share, int) {
@@ -285,7 +286,8 @@ Table read_pieces(std::string_view text, const std::vector<std::string_view>& pi
 
 }  // namespace
 
-Table read_json(std::string_view text, Layout layout, Limits limits, int threads) {
+Table read_json(std::string_view text, Layout layout, std::string_view key, Limits limits,
+                int threads) {
   std::string_view run = trimmed(text);
   if (layout == Layout::kList) {
     if (run.size() < 2 || run.front() != '[' || run.back() != ']') {
@@ -297,10 +299,10 @@ Table read_json(std::string_view text, Layout layout, Limits limits, int threads
   }
   if (layout != Layout::kDataSet) {
     const std::vector<std::string_view> pieces = pieces_of(run, layout);
-    Table table = read_pieces(text, pieces, layout, limits, threads);
+    Table table = read_pieces(text, pieces, layout, key, limits, threads);
     if (table.problem.empty() || pieces.size() == 1) return table;
   }
-  return read_pieces(text, {run}, layout, limits, 1);
+  return read_pieces(text, {run}, layout, key, limits, 1);
 }
 
 }  // namespace detpost::cpu::text

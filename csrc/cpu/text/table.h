@@ -89,10 +89,11 @@ struct Limits {
 enum class Layout {
   kList,     // [{...}, {...}]
   kLines,    // {...} {...}
-  kDataSet,  // {"annotations": [{...}, {...}], ...}
+  kDataSet,  // {"KEY": [{...}, {...}], ...}
 };
 
-Table read_json(std::string_view text, Layout layout, Limits limits, int threads);
+Table read_json(std::string_view text, Layout layout, std::string_view key, Limits limits,
+                int threads);
 
 // The rows from `start` on, split as Python's csv module does with skipinitialspace. Empty rows
 // are left out, and so are cells past the first `width`.

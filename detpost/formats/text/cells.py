@@ -60,15 +60,6 @@ class Column(Sequence[Any]):
         """The text, as it stands in the file, of cells that have a span."""
         return native.excerpts(self.data, self.raw.spans[rows])
 
-    @staticmethod
-    def of_floats(values: Array) -> "Column":
-        """Numbers that are already parsed."""
-        kinds = np.broadcast_to(np.uint8(FLOAT), len(values))
-        raw = RawColumn(kinds, values.view(np.int64), np.empty((0, 2), np.int64), np.empty(0))
-        column = Column(b"", raw, list, is_json=True)
-        column.kinds = {FLOAT}
-        return column
-
     def only(self, kept: Array) -> "Column":
         """The rows of a mask."""
         kinds, values, spans, items = self.raw
@@ -117,12 +108,37 @@ class Column(Sequence[Any]):
         return self.at(np.arange(len(self)))
 
 
+class ArrayColumn(Column):
+    """Numbers that are already parsed: (N,), or (N, ...) for lists of one shape."""
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.data, self.is_json = array, b"", True
+        kind = (INTEGER, FLOAT, INTEGERS, FLOATS)[(array.dtype.kind == "f") + 2 * (array.ndim > 1)]
+        if array.ndim > 1:
+            values = np.broadcast_to(np.int64(array.shape[1]), len(array))
+        else:
+            values = array.astype(np.float64 if kind == FLOAT else np.int64, copy=False)
+        kinds = np.broadcast_to(np.uint8(kind), len(array))
+        self.raw = RawColumn(kinds, values.view(np.int64), np.empty((0, 2), np.int64), np.empty(0))
+        self.kinds = {kind}
+
+    def at(self, rows: Array) -> list[Any]:
+        return [*self.array[rows].tolist()]
+
+    def only(self, kept: Array) -> "ArrayColumn":
+        return ArrayColumn(self.array[kept])
+
+    def matrix(self) -> Array:
+        """With as many axes as the lists have."""
+        return self.array.astype(np.float64, copy=False) if self.array.ndim > 1 else None
+
+
 def distinct(cells: Cells) -> tuple[list[Any], Array, Array]:
     """The values in their order of appearance, the first row of each, and which each cell has.
 
     A value that is spelt in two ways may be there twice.
     """
-    if isinstance(cells, Column):
+    if isinstance(cells, Column) and not (isinstance(cells, ArrayColumn) and cells.array.ndim > 1):
         return cells.distinct
     numbers: dict[Any, int] = {}
     keys = cells if set(map(type, cells)) <= {str} else map(repr, cells)

@@ -87,7 +87,7 @@ def check(detections: Detections) -> None:
 
 def write(parts: Iterable[Detections], file: BinaryIO) -> None:
     separator = b"[\n"
-    for text in object_texts(parts, _fields, ",\n"):
+    for text in object_texts(parts, _lines, ",\n"):
         file.write(separator + text)
         separator = b",\n"
     file.write(b"[]\n" if separator == b"[\n" else b"\n]\n")
@@ -106,7 +106,7 @@ def _without_scenes(detections: Detections) -> Detections:
     )
 
 
-def _fields(detections: Detections) -> dict[str, rows.Values]:
+def _lines(detections: Detections) -> bytes:
     fields = {
         "image_id": rows.image_ids(_without_scenes(detections), rows.encode_json),
         "category_id": rows.json_values(detections.labels),
@@ -119,4 +119,4 @@ def _fields(detections: Detections) -> dict[str, rows.Values]:
     for name, array, is_json in extra_fields(detections, reserved, of_images=False):
         flat = name == "keypoints" and array.ndim > 2  # COCO has them as x, y, v, x, y, v...
         fields[name] = rows.json_values(array.reshape(len(array), -1) if flat else array, is_json)
-    return fields
+    return rows.json_lines(fields)

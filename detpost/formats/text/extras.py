@@ -19,6 +19,7 @@ from detpost.detections.schema import RECORD
 from detpost.formats.text.cells import Column, distinct
 from detpost.formats.text.field_names import field_key
 from detpost.formats.text.numbers import Cells, NumberReader
+from detpost.formats.text.rows import encode_json
 
 JSON_SUFFIX = ".json"
 """Ends the name of an extra that holds JSON text: values too irregular for an array."""
@@ -47,7 +48,7 @@ def extra_arrays(
             array = _regular_array(typed)
             if array is None:
                 name += JSON_SUFFIX
-                array = _texts([v if v == "" else json.dumps(v, ensure_ascii=False) for v in typed])
+                array = _texts([v if v == "" else encode_json(v) for v in typed])
             array = array[index]
         if name.removeprefix("row.") != RECORD:
             arrays[name] = array

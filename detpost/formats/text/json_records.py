@@ -1,7 +1,7 @@
 """JSON objects as detections and back: what COCO results and JSON Lines share."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from detpost.formats.text.field_names import BOX_LISTS, COCO_FIELDS, has_geometr
 from detpost.formats.text.fields import Fields, Sizes
 from detpost.formats.text.json_table import Objects
 from detpost.formats.text.numbers import NumberReader
-from detpost.formats.text.rows import Values, json_lines
 
 _USUAL_FIELDS = {"image_id", "label", "score"}
 
@@ -41,29 +40,35 @@ def parse_objects(
     if format == "coco" and not is_coco and not fields.angle:
         # No output can use their text. Rotated ones are kept for their unit.
         return detections.ranked()
-    layout = {*fields.layout, *([repr(columns)] if columns else [])}
-    usual = layout == {*COCO_FIELDS} if is_coco else layout - {"box", "pose"} == _USUAL_FIELDS
-    names_used = "" if usual else str(sorted(layout))
-    source = records.Source(format, names_used, fields.nameless, angle=fields.angle)
+    source = source_of(fields, format, columns, is_coco)
     return records.attach(
         detections, source, records.Excerpts(objects.data, objects.spans[fields.kept])
     )
 
 
+def source_of(
+    fields: Fields, format: str, columns: Columns | None, is_coco: bool = False
+) -> records.Source:
+    layout = {*fields.layout, *([repr(columns)] if columns else [])}
+    usual = layout == {*COCO_FIELDS} if is_coco else layout - {"box", "pose"} == _USUAL_FIELDS
+    names_used = "" if usual else str(sorted(layout))
+    return records.Source(format, names_used, fields.nameless, angle=fields.angle)
+
+
 def object_texts(
     parts: Iterable[Detections],
-    fields: Callable[[Detections], Mapping[str, Values]],
+    lines: Callable[[Detections], bytes],
     separator: str,
 ) -> Iterator[bytes]:
-    """Runs of JSON objects, with `separator` between those of a run. It ends in a line break."""
+    """Runs of JSON objects, with `separator` between them. `lines` writes new ones, one a line."""
     for part in filter(len, records.in_runs(parts)):
         texts = records.original_texts(part)
         if not any(texts):
-            yield json_lines(fields(part))[:-1].replace(b"\n", separator.encode())
+            yield lines(part)[:-1].replace(b"\n", separator.encode())
             continue
         if not all(texts):
             changed = np.flatnonzero([not text for text in texts])
-            fresh = iter(json_lines(fields(part.take(changed))).decode().split("\n"))
+            fresh = iter(lines(part.take(changed)).decode().split("\n"))
             texts = [text or next(fresh) for text in texts]
         joined = separator.join(texts)
         if separator == "\n" and joined.count("\n") >= len(texts):  # As jq prints them.

@@ -5,7 +5,9 @@ module reads the file again, to find the line and the cause.
 """
 
 import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -43,19 +45,32 @@ def read_document(path: FilePath) -> Any:
     return parse_document(as_utf8(read_bytes(path)))
 
 
-def parse_document(data: bytes) -> Any:
-    """As `json.loads`, but the list of "annotations" of a COCO data set comes as `Objects`."""
-    if not data[:4096].lstrip().startswith(b"{"):
+def parse_document(data: bytes, key: native.Layout = "annotations") -> Any:
+    """As `json.loads`, but the list of objects under this key comes as `Objects`."""
+    if not re.match(rb"\s*\{", data):
         return parse_json(data.decode())
-    table = _read(data, "data set")
+    table = _read(data, key)
     keys, values = table.members[::2], table.members[1::2]
     is_list = values[:, 0] == values[:, 1]
-    decoded = iter(_decode(data, "data set", native.excerpts(data, values[~is_list])))
-    names = _decode(data, "data set", native.excerpts(data, keys))
+    decoded = iter(_decode(data, key, native.excerpts(data, values[~is_list])))
+    names = _decode(data, key, native.excerpts(data, keys))
     return {
-        name: _objects(data, "data set", table) if annotations else next(decoded)
+        name: _objects(data, key, table) if annotations else next(decoded)
         for name, annotations in zip(names, is_list.tolist(), strict=True)
     }
+
+
+def inner_objects(objects: Objects, key: str) -> dict[str, Cells]:
+    """The columns of the objects that are the values of a field. A gap or null has no fields."""
+    values = objects.columns.get(key, [])
+    if isinstance(values, Column) and values.kinds == {native.TEXT}:
+        texts = ["{}" if text == "null" else text for text in values.texts(np.arange(len(values)))]
+        with suppress(InputError):
+            return read_objects(f"[{','.join(texts)}]".encode(), "list").columns
+    for row, value in enumerate(values):
+        if not isinstance(value or {}, dict):
+            raise InputError(f"{objects.where(row)}: {key} must be an object, got {shown(value)}.")
+    return read_objects(json.dumps([value or {} for value in values]).encode(), "list").columns
 
 
 def _read(data: bytes, layout: native.Layout) -> native.RawTable:
@@ -119,7 +134,7 @@ def _explain(data: bytes, layout: native.Layout, otherwise: str) -> NoReturn:
                 at = json.decoder.WHITESPACE.match(text, after).end()  # type: ignore[attr-defined]
     else:
         values = parse_json(text)
-        values = values.get("annotations") if isinstance(values, dict) else values
+        values = values.get(layout) if isinstance(values, dict) else values
         for row, value in enumerate(values if isinstance(values, list) else ()):
             if not isinstance(value, dict):
                 _no_object(f"record {row + 1}", value)

@@ -30,11 +30,11 @@ def parse(data: bytes, name: str, angle: str | None, columns: Columns | None = N
 
 
 def write(parts: Iterable[Detections], file: BinaryIO) -> None:
-    for text in object_texts(parts, _fields, "\n"):
+    for text in object_texts(parts, lambda part: rows.json_lines(fields_of(part)), "\n"):
         file.write(text + b"\n")
 
 
-def _fields(detections: Detections) -> dict[str, Values]:
+def fields_of(detections: Detections) -> dict[str, Values]:
     def everywhere(value: object) -> Texts:
         return Texts.constant(encode_json(value), len(detections))
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from detpost.base.arrays import Array
-from detpost.formats.text.cells import Cells, Column, distinct, only
+from detpost.formats.text.cells import ArrayColumn, Cells, Column, distinct, only
 from detpost.formats.text.field_names import RESERVED, known_key, own_columns
 from detpost.formats.text.numbers import NumberReader, shown
 
@@ -81,8 +81,8 @@ class NamedCells:
 def split_lists(key: str, cells: Cells, width: int, numbers: NumberReader) -> dict[str, Cells]:
     """A column of lists as a column for each element."""
     matrix = cells.matrix() if isinstance(cells, Column) else None
-    if matrix is not None and matrix.shape[1] == width:
-        return {f"{key}[{i}]": Column.of_floats(column) for i, column in enumerate(matrix.T)}
+    if matrix is not None and matrix.shape[1:] == (width,):
+        return {f"{key}[{i}]": ArrayColumn(column) for i, column in enumerate(matrix.T)}
     lists = list(map(listed, cells))
     for row, values in enumerate(lists):
         if len(values) != width:
