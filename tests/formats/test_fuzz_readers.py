@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import random
-import re
 import time
 import warnings
 import zipfile
@@ -16,21 +15,15 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from damage import damaged
 from made_files import RECORD_FILES, entry, safetensors
 from made_results import made_poses, made_result, rich_result
 
 from detpost import DetpostError, DetpostWarning, InputError
+from detpost.detections import Ragged
 from detpost.formats import read_arrays, read_detections, read_images, write_detections
 
 QUICK_CASES = 150
-WORDS = [
-    *("", " ", "\n", "\t", '"', "'", ",", ";", "#", "=", "%", "/", "..", "[", "]", "{", "}", "\\"),
-    *("0", "-1", "007", "1,5", "1e999", "-1e308", "1e-320", "nan", "9" * 19, "9" * 400, "9" * 5000),
-    *("null", "true", "[]", "{}", "[[1]]", '[1, "a"]', '""', '"\\ud800"', '"\\u0000"', '"\\n"'),
-    *('"a\\rb"', '"#"', '" "', '"Score"', '"x1"', '"class"'),
-    *("é", "\ufeff", "\u2028", "²", "٣", "box", "bbox", "pose", "label", "image_id", "angle"),
-    *("image_shape", "box_format", "rotated", "row.x", "image.x", "x.json", "__record__", "space"),
-]  # fmt: skip
 ARRAYS = [
     *(np.zeros(shape) for shape in [(), 0, 3, 5, (5, 0), (5, 5), (5, 7), (3, 2), (5, 1, 1)]),
     *(np.full(5, value) for value in [-1, np.nan, 2**62, "a", b"\xff", True, 1j, np.float16(2)]),
@@ -53,6 +46,12 @@ def samples():
     files |= {f"poses.{f}": written(made_poses(), f) for f in ("jsonl", "csv")}
     images = [{"id": 3, "file_name": "a.jpg", "width": 4, "height": 5}]
     annotations = json.loads(written(made_result([3], [2]), "coco"))
+    shaped = made_result([3], [2], image_shape=np.array([[4, 5]]), keypoints=np.ones((2, 2, 3)))
+    shaped.masks = Ragged.from_rows([[3, 9, 8], [0, 20]], np.uint32)
+    files |= {f"shapes.{f}": written(shaped, f) for f in ("jsonl", "csv")}
+    files |= {"shapes.json": written(shaped, "coco")}
+    files |= {"a.geojson": written(made_result(columns=5, space="unknown"), "geojson")}
+    annotations[0]["segmentation"] = [[0, 0, 3, 0, 3, 4]]
     np.save(array := io.BytesIO(), np.ones((2, 4)))
     return files | {
         "set.json": json.dumps({"images": images, "annotations": annotations}).encode(),
@@ -61,26 +60,6 @@ def samples():
         "a.npy": array.getvalue(),
         "a.safetensors": safetensors({"boxes": entry("BF16", [2, 4], 0, 16)}, bytes(16)),
     }
-
-
-def damaged(data, rng):
-    for _ in range(rng.choice([1, 1, 2, 4])):
-        tokens = list(re.finditer(rb'[\w.+-]+|"[^"]*"|\[[^][]*\]|.', data, re.DOTALL))
-        if not tokens:
-            break
-        start, end = rng.choice(tokens).span()
-        word = rng.choice(WORDS).encode()
-        data = rng.choice(
-            [
-                *[data[:start] + word + data[end:]] * 4,
-                data[:start] + word + data[start:],
-                data.replace(data[start:end], word) if len(word) < 99 else data,
-                data[:start] + rng.choice(tokens)[0] + data[end:],
-                data[:start] + rng.randbytes(1) + data[start + 1 :],
-                data[:start] + data[rng.choice(tokens).start() :],
-            ]
-        )
-    return data
 
 
 def damaged_npz(data, rng):
@@ -117,7 +96,7 @@ def try_file(path, rng):
     if path.name not in others:
         if rng.random() < 0.5:
             found.scores = found.scores / 2  # So that records are written anew.
-        format = rng.choice(["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop"])
+        format = rng.choice(["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop", "geojson"])
         data = None
         with suppress(DetpostError):
             data = written(found, format)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from detpost.base.arrays import astype
-from detpost.base.errors import InputError
+from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath
 from detpost.detections import Detections
 from detpost.detections.classes import classes_of, number_names
@@ -80,7 +80,10 @@ def check(detections: Detections) -> None:
 
 
 def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
+    warned = False
     for part in parts:
+        if not warned and (warned := bool((part.scores != 1).any())):
+            warn("DOTA's labels have no scores, so those are left out. The format dota keeps them.")
         texts = records.original_texts(part)
         if not all(texts):
             texts = [old or new for old, new in zip(texts, _lines(part), strict=True)]

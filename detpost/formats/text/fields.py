@@ -93,7 +93,7 @@ class Fields(NamedCells):
 
         # In JSON, "7" is text, unless the file has all its numbers in quotes.
         quoted = not self.is_json or {type(column[0]) for column in cells.values()} == {str}
-        image_ids, image_index = self._images(ids, quoted, file_name)
+        image_ids, image_index = self._images(ids, quoted, coco, file_name)
         first_rows = np.searchsorted(np.maximum.accumulate(image_index), np.arange(len(image_ids)))
         labels, class_names, numbered = self._labels(coco, file_name)
         detections = Detections(
@@ -214,7 +214,9 @@ class Fields(NamedCells):
         self.keep_rows(self.kept)
         return only(ids, self.kept), names
 
-    def _images(self, cells: Cells, quoted: bool, file_name: str) -> tuple[Array, Array]:
+    def _images(
+        self, cells: Cells, quoted: bool, coco: bool, file_name: str
+    ) -> tuple[Array, Array]:
         """A scene is part of the id. So is a frame or a video, if it tells images apart."""
         if not cells:
             return np.array([os.path.splitext(file_name)[0]]), np.zeros(self.count, np.int64)
@@ -229,6 +231,9 @@ class Fields(NamedCells):
                 joins = not all(str(ids[i]).startswith(f"{names[n]}/") for i, n in pairs)
             else:
                 joins = len(pairs) > len(ids)
+            if joins and coco and key != "scene_id":  # COCO's image_id is all of the id.
+                warn(f"records of one image_id differ in {key}, but count as one image.", file_name)
+                continue
             if joins and key in FRAMES:
                 ids, index = with_scenes(ids[index], names, places)
             elif joins:

@@ -174,9 +174,13 @@ class Lines:
 
 def _data_of(line: str) -> str:
     words = [word for word in split_words(_COMMENT.sub("", line)) if word.strip(",;|")]
-    is_marked = bool(words) and words[0].startswith("#")
-    # Only the name of an image or a class may begin with #.
-    return "" if is_marked and (is_number(words[0][1:]) or not is_data(words)) else " ".join(words)
+    if words and words[0].startswith("#"):
+        # The name of an image or a class may begin with #. Before pixels, #1 is an image.
+        in_pixels = any(re.match(r"-?[1-9]\d", word) for word in words[1:])
+        is_result = in_pixels and all(map(is_number, words[1:]))
+        if not is_data(words) or (is_number(words[0][1:]) and not is_result):
+            return ""
+    return " ".join(words)
 
 
 def is_data(words: Sequence[str]) -> bool:
