@@ -189,6 +189,13 @@ def test_visibility_flags_tell_keypoints_without_a_data_yaml():
     assert detections.keypoints[0, :, 2].tolist() == [2, 0, 1, 2]
 
 
+def test_a_track_id_is_no_keypoint():
+    points = "0.4 0.4 0.6 0.6 0.4 0.6 0.6 0.4"
+    with pytest.warns(DetpostWarning, match="read as a box and 4 keypoints"):
+        detections = read(f"0 0.5 0.5 0.4 0.4 {points} 0.5 3\n" * 2)
+    assert detections.row_extras["track_id"].tolist() == [3, 3]
+
+
 def test_a_score_and_a_track_id_follow_the_box():
     detections = read("0 0.5 0.5 0.2 0.2 0.25 14\n1 0.2 0.2 0.1 0.1 0.5 3\n")
     assert detections.row_extras["track_id"].tolist() == [3, 14]

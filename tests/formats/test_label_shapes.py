@@ -52,6 +52,8 @@ def test_yolo_polygons_are_filled_as_pycocotools_does_and_keep_their_corners():
     assert (first["segmentation"], first["area"]) == ([polygon], expected.sum())
     assert "segmentation" not in second
 
+    printed = invoke("convert", "labels").stdout.splitlines()
+    assert [json.loads(line)["unit_polygon"] for line in printed] == [corners, []]
     invoke("convert", "labels", "-o", "unit.npz")
     for source in ("set.json", "unit.npz"):
         assert "no mask" in invoke("convert", source, "-o", "out/", "--format", "yolo").stderr

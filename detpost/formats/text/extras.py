@@ -14,7 +14,7 @@ from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.text import parse_json
-from detpost.detections import Detections
+from detpost.detections import Detections, Ragged
 from detpost.detections.schema import RECORD
 from detpost.formats.text.cells import Column, distinct
 from detpost.formats.text.field_names import field_key
@@ -66,7 +66,10 @@ def extra_fields(
         if math.prod(array.shape[1:]) <= _MAX_IMAGE_VALUES:
             extras[f"image.{name}"] = array[detections.image_index]
     for name, array in sorted(extras.items()):
-        if array.dtype.kind == "S":
+        if isinstance(array, Ragged) and not array.is_text:
+            array = Ragged.from_texts(json.dumps(row.tolist()) for row in array)
+            name += JSON_SUFFIX
+        elif array.dtype.kind == "S":
             array = np.char.decode(array, "utf-8", "replace")
         elif array.dtype.kind not in "biufUO":
             array = array.astype(str)

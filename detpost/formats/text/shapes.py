@@ -106,7 +106,8 @@ def _outline_texts(detections: Detections) -> list[str] | None:
     if isinstance(extras.get(UNIT_POLYGON), Ragged) and detections.image_shape is not None:
         polygons = extras[UNIT_POLYGON]
         sizes = detections.image_shape[detections.image_index.repeat(polygons.lengths // 2), ::-1]
-        texts = rows.joined(Ragged((polygons.data * sizes.ravel()).round(6), polygons.offsets), ",")
+        # Rounding brings back pixels such as 12.3, which lie on an edge of the fill's fine grid.
+        texts = rows.joined(Ragged((polygons.data * sizes.ravel()).round(3), polygons.offsets), ",")
         return [text and f"[[{text}]]" for text in texts]
     return None
 

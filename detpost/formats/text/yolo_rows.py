@@ -142,9 +142,10 @@ def _find_keypoints(
         return stated, []
     if fewest < 6 or most > fewest + 1 or (most == 6 and numbers.end_in_ids(numbers.counts > 0)):
         return None, []
+    tracked = numbers.end_in_ids(numbers.counts > 0) and numbers.last.max() > 2  # No visibility.
     shapes = [
         ((size - 4) // depth, depth)
-        for size in range(fewest, max(most - 3, 5), -1)
+        for size in range(fewest - tracked, max(most - 3, 5), -1)
         for depth in (3, 2)
         if (size - 4) % depth == 0
     ]
