@@ -190,8 +190,8 @@ def test_visibility_flags_tell_keypoints_without_a_data_yaml():
 
 
 def test_a_track_id_is_no_keypoint():
-    points = "0.4 0.4 0.6 0.6 0.4 0.6 0.6 0.4"
-    with pytest.warns(DetpostWarning, match="read as a box and 4 keypoints"):
+    points = "0.4 0.4 0.6 0.6 0.4 0.6 0.6 0.4 0.5 0.35"
+    with pytest.warns(DetpostWarning, match="read as a box and 5 keypoints"):
         detections = read(f"0 0.5 0.5 0.4 0.4 {points} 0.5 3\n" * 2)
     assert detections.row_extras["track_id"].tolist() == [3, 3]
 

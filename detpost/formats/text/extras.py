@@ -66,15 +66,14 @@ def extra_fields(
         if math.prod(array.shape[1:]) <= _MAX_IMAGE_VALUES:
             extras[f"image.{name}"] = array[detections.image_index]
     for name, array in sorted(extras.items()):
-        if isinstance(array, Ragged) and not array.is_text:
+        if is_list := isinstance(array, Ragged) and not array.is_text:
             array = Ragged.from_texts(json.dumps(row.tolist()) for row in array)
-            name += JSON_SUFFIX
         elif array.dtype.kind == "S":
             array = np.char.decode(array, "utf-8", "replace")
         elif array.dtype.kind not in "biufUO":
             array = array.astype(str)
         plain = name.removesuffix(JSON_SUFFIX)
-        is_json = plain not in extras and array.ndim == 1 and _is_json(array.tolist())
+        is_json = is_list or (plain not in extras and array.ndim == 1 and _is_json(array.tolist()))
         name = plain if is_json else name
         bare = name.removeprefix("row.")
         mistakable = field_key(bare) in (*reserved, "") or bare.startswith(("row.", "image."))
