@@ -6,6 +6,7 @@
 
 #include "bindings/bindings.h"
 #include "cpu/match/closest.h"
+#include "cpu/match/kitti.h"
 #include "cpu/match/precision.h"
 
 namespace detpost {
@@ -22,6 +23,22 @@ void bind_overlaps(nb::module_& module) {
   nb::class_<cpu::Overlap>(module, "Overlap");
   module.def("box_overlap", [](In<double> detections, In<double> objects, double offset) {
     return cpu::box_overlap(detections.data(), objects.data(), int(objects.shape(1)), offset);
+  });
+  module.def(
+      "mask_overlap",
+      [](In<uint32_t>& runs, In<int64_t>& offsets, In<int64_t>& heights, In<uint32_t>& true_runs,
+         In<int64_t>& true_offsets, In<int64_t>& true_heights, int threads) {
+        return cpu::mask_overlap(
+            {runs.data(), offsets.data(), heights.data(), int64_t(heights.size())},
+            {true_runs.data(), true_offsets.data(), true_heights.data(),
+             int64_t(true_heights.size())},
+            threads);
+      },
+      WithoutGil());
+  module.def("keypoint_overlap", [](In<float> detections, In<double> objects, In<double> boxes,
+                                    In<double> areas, In<double> sigmas) {
+    return cpu::keypoint_overlap({detections.data(), objects.data(), boxes.data(), areas.data(),
+                                  sigmas.data(), int64_t(sigmas.size())});
   });
   module.def("listed_overlap", [](In<int64_t> offsets, In<int64_t> objects, In<double> values) {
     return cpu::listed_overlap(offsets.data(), objects.data(), values.data());
@@ -85,6 +102,21 @@ void bind_matching(nb::module_& module) {
 }
 
 void bind_precision(nb::module_& module) {
+  module.def(
+      "kitti_precision",
+      [](In<int64_t>& objects, In<int64_t>& detections, In<double>& overlaps,
+         In<double>& similarities, In<bool>& object_counts, In<bool>& detection_counts,
+         In<bool>& is_false, In<float>& scores, Out<double>& curves) {
+        const cpu::KittiScene scene = {objects.data(),          detections.data(),
+                                       overlaps.data(),         similarities.data(),
+                                       int64_t(objects.size()), object_counts.data(),
+                                       detection_counts.data(), is_false.data(),
+                                       scores.data(),           int64_t(object_counts.size()),
+                                       int64_t(scores.size())};
+        cpu::kitti_precision(scene, curves.data(), curves.data() + cpu::kKittiPoints);
+      },
+      WithoutGil());
+
   module.def(
       "rank_by_class",
       [](In<float>& scores, In<int32_t>& classes, Out<int64_t>& order, Out<int64_t>& offsets,

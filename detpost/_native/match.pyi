@@ -9,6 +9,19 @@ _Array: TypeAlias = NDArray[Any]
 class Overlap: ...
 
 def box_overlap(detections: _Array, objects: _Array, offset: float, /) -> Overlap: ...
+def mask_overlap(
+    runs: _Array,
+    offsets: _Array,
+    heights: _Array,
+    true_runs: _Array,
+    true_offsets: _Array,
+    true_heights: _Array,
+    threads: int,
+    /,
+) -> Overlap: ...
+def keypoint_overlap(
+    detections: _Array, objects: _Array, boxes: _Array, areas: _Array, sigmas: _Array, /
+) -> Overlap: ...
 def listed_overlap(offsets: _Array, objects: _Array, values: _Array, /) -> Overlap: ...
 
 class Rules:
@@ -54,6 +67,18 @@ def pair_closest(
     margin: float,
     partners: _Array,
     threads: int,
+    /,
+) -> None: ...
+def kitti_precision(
+    objects: _Array,
+    detections: _Array,
+    overlaps: _Array,
+    similarities: _Array,
+    object_counts: _Array,
+    detection_counts: _Array,
+    is_false: _Array,
+    scores: _Array,
+    curves: _Array,
     /,
 ) -> None: ...
 def rank_by_class(

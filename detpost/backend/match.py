@@ -37,6 +37,29 @@ def box_overlap(detections: Array, objects: Array, pixel_offset: bool = False) -
     return Overlap(native.match.box_overlap, *boxes, float(pixel_offset))
 
 
+class Masks(NamedTuple):
+    runs: Array
+    offsets: Array
+    heights: Array
+    """Of each mask's frame."""
+
+
+def mask_overlap(detections: Masks, objects: Masks) -> Overlap:
+    """IoU of run lengths. The masks of an image share one frame."""
+    kinds = (np.uint32, np.int64, np.int64)
+    arrays = [*map(_dense, detections, kinds), *map(_dense, objects, kinds)]
+    return Overlap(native.match.mask_overlap, *arrays, get_threads())
+
+
+def keypoint_overlap(
+    detections: Array, objects: Array, boxes: Array, areas: Array, sigmas: Array
+) -> Overlap:
+    """COCO's similarity of (M, K, 3) and (N, K, 3) keypoints. The objects' boxes are xyxy."""
+    assert detections.shape[1:] == objects.shape[1:] == (len(sigmas), 3)
+    true = (_dense(array, np.float64) for array in (objects, boxes, areas, sigmas))
+    return Overlap(native.match.keypoint_overlap, _dense(detections, np.float32), *true)
+
+
 def listed_overlap(count: int, detections: Array, objects: Array, values: Array) -> Overlap:
     """Given values for pairs of rows, of `count` detections. Higher is better, so negate errors."""
     order = np.lexsort((objects, detections))
@@ -185,6 +208,28 @@ class Curves(NamedTuple):
     def _native(self) -> Any:
         cap = min(self.cap or _NO_CAP, _NO_CAP)
         return native.match.Curves(*self[:4], self.lanes.start, len(self.lanes), cap)
+
+
+def kitti_precision(
+    pairs: Array, similarities: Array, counting: tuple[Array, Array], is_false: Array, scores: Array
+) -> Array:
+    """(2, 41) precision and orientation similarity. See csrc/cpu/match/kitti.h.
+
+    `pairs` are those of `Scene.pairs`, in KITTI's order; `counting` marks objects and detections.
+    """
+    curves = np.empty((2, 41))
+    native.match.kitti_precision(
+        _dense(pairs["object"], np.int64),
+        _dense(pairs["detection"], np.int64),
+        _dense(pairs["overlap"], np.float64),
+        _dense(similarities, np.float64),
+        _dense(counting[0], bool),
+        _dense(counting[1], bool),
+        _dense(is_false, bool),
+        _dense(scores, np.float32),
+        curves,
+    )
+    return curves
 
 
 class PairingRows(NamedTuple):

@@ -84,8 +84,9 @@ def _gate_option(name: str, help: str) -> Callable[[Command], Command]:
 def command(results: tuple[str, ...], **flags: Any) -> None:
     """Score results against ground truth.
 
-    Gives COCO's twelve figures, VOC or DOTA AP, proposal recall or the errors of poses, overall
-    and for each class. With --config, the inputs are raw outputs, and go through its pipeline.
+    Gives the figures of COCO (boxes, masks or keypoints), LVIS, VOC, DOTA, KITTI or BOP, proposal
+    recall or the errors of poses, overall and for each class. With --config, the inputs are raw
+    outputs, and go through its pipeline.
 
     \b
     Example:

@@ -9,7 +9,7 @@ import click
 
 from detpost.base.arrays import Array
 from detpost.base.errors import ConfigError
-from detpost.base.options import Choice, Flag, Integer, Options, Text
+from detpost.base.options import Choice, Flag, Integer, ListOf, Options, Text
 from detpost.batch.inputs import expand_inputs
 from detpost.batch.outputs import protect_inputs
 from detpost.cli.options import PATH, Command, together
@@ -85,6 +85,8 @@ def option_flags(options: type[Options]) -> Callable[[Command], Command]:
             details = {"type": click.Choice(kind.choices, case_sensitive=False)}
         elif isinstance(kind, Integer):
             details = {"type": int, "metavar": "N"}
+        elif isinstance(kind, ListOf):
+            details = {"metavar": "N,N,...", "callback": lambda _, __, text: _numbers(text)}
         elif isinstance(kind, Text):
             details = {"metavar": "NAME"}
         shown = "" if default is None or isinstance(kind, Flag) else f"  [default: {default:g}]"
@@ -92,6 +94,13 @@ def option_flags(options: type[Options]) -> Callable[[Command], Command]:
             flag = "--" + name.replace("_", "-")
             flags.append(click.option(flag, default=None, help=help + shown, **details))
     return together(*flags)
+
+
+def _numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"must be numbers, as in 0.05,0.07; got '{text}'.") from None
 
 
 def given_options(options: type[Options], flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -30,11 +30,13 @@ def align(
     listed_images_only: bool,
     class_agnostic: bool,
     id_pattern: str | None,
+    keep_extras: bool = False,
 ) -> tuple[Detections, Truth]:
     """Both with the same `image_ids`, and the result ranked and in the truth's labels."""
     kind, detections = "poses" if poses else "boxes", detections.numpy().ranked()
     (ids, file_names, _), prefer = images_of(detections), preference(detections)
-    detections = detections.replace(row_extras={OWN_LABEL: detections.labels})
+    extras = detections.row_extras if keep_extras else {}
+    detections = detections.replace(row_extras=extras | {OWN_LABEL: detections.labels})
     if getattr(truth.objects, kind) is None:
         raise InputError(f"this metric compares {kind}, and the ground truth has none.")
     if getattr(detections, kind) is None:

@@ -12,7 +12,9 @@ from detpost.detections.classes import used_labels
 from detpost.evaluate.align import OWN_LABEL, align
 from detpost.evaluate.criteria import Criteria
 from detpost.evaluate.metrics import bop
+from detpost.evaluate.metrics.kitti import KittiScore
 from detpost.evaluate.metrics.matching import Comparison, MatchRecords
+from detpost.evaluate.metrics.overlaps import MASK_FRAME, with_true_masks
 from detpost.evaluate.metrics.poses import PoseScore
 from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.metrics.scoring import Score
@@ -34,13 +36,21 @@ class Evaluator:
     ) -> None:
         self.truth, self.criteria, self._models = truth, Criteria(**options), models
         self.metric = self.criteria.metric_for(truth)
+        self._protocol = protocol = self.criteria.protocol(self.metric)
+        if protocol and protocol.compares == "masks":
+            self.truth = with_true_masks(truth)
+        if truth.metric == "lvis" and not self.metric.startswith(("lvis", "proposals")):
+            warn(
+                f"the ground truth is LVIS's, which does not label every class in every image, so "
+                f"{self.metric} counts right detections as false. See --metric lvis or lvis_masks."
+            )
         self.reset()
 
     def reset(self) -> None:
         """Forget all batches."""
         self.detection_count = 0
         self._waiting: list[Detections] = []
-        self._waiting_rows = 0
+        self._waiting_rows, self._reaches_cap = 0, False
         self._matched: list[tuple[Array, MatchRecords]] = []
         """The truth's ids of some images, and the records on them."""
         self._samples: list[Detections] = []
@@ -59,6 +69,7 @@ class Evaluator:
         self._waiting += other._waiting
         self._waiting_rows += other._waiting_rows
         self._matched += other._matched
+        self._reaches_cap |= other._reaches_cap
         self._samples += other._samples
         self.detection_count += other.detection_count
 
@@ -69,15 +80,18 @@ class Evaluator:
             return bop.score(_joined(self._waiting), self.truth, only, pattern)
         # With the samples, ids and labels are checked as if the whole result were here.
         detections, truth = self._aligned(self._samples + self._waiting, False)
-        protocol = self.criteria.protocol(self.metric)
-        if protocol is None:
+        if self.metric == "kitti":
+            return KittiScore(detections, truth)
+        if (protocol := self._protocol) is None:
             return self._pose_score(detections, truth)
+        self._warn_of_unused(self._samples + self._waiting)
         comparison = Comparison(detections, truth, protocol)
         records = self._with_matched(comparison.records(), truth.objects.image_ids)
-        if protocol.cap and records.place.max(initial=0) >= protocol.cap:
+        if protocol.usual_cap and (self._reaches_cap or comparison.reaches_cap):
             warn(
-                f"some images have more than {protocol.cap} detections of one class, and only "
-                f"the best {protocol.cap} count. --max-detections moves that cap."
+                f"some images have more than {protocol.cap} detections"
+                f"{'' if protocol.image_cap else ' of one class'}, and only the best "
+                f"{protocol.cap} count. --max-detections moves that cap."
             )
         rows = _row_of_each(own := detections.row_extras[OWN_LABEL])
         own_labels = dict(zip(own[rows].tolist(), detections.labels[rows].tolist(), strict=True))
@@ -85,23 +99,40 @@ class Evaluator:
         score.comparison = None if self._matched else comparison
         return score
 
+    def _warn_of_unused(self, batches: list[Detections]) -> None:
+        for field in ("masks", "keypoints") if self.criteria.metric is None else ():
+            if any(getattr(batch, field) is not None for batch in batches):
+                other = "lvis_masks" if (self.metric, field) == ("lvis", "masks") else field
+                warn(
+                    f"the results have {field}, and only their boxes are scored. Pass "
+                    f"--metric {other} for those, or --metric {self.metric} to mean the boxes."
+                )
+
     def _aligned(self, batches: list[Detections], partial: bool) -> tuple[Detections, Truth]:
-        criteria = self.criteria
+        criteria, detections = self.criteria, _joined(batches)
+        compares = self._protocol.compares if self._protocol else self.metric
+        if compares != "masks":
+            detections = detections.replace(masks=None)
+        elif detections.masks is not None:
+            frames = {MASK_FRAME: detections.image_shape[detections.image_index]}
+            detections = detections.replace(row_extras=detections.row_extras | frames)
         return align(
-            _joined(batches),
+            detections,
             self.truth,
             poses=self.metric == "pose",
             listed_images_only=partial or criteria.listed_images_only,
             class_agnostic=criteria.class_agnostic or self.metric == "proposals",
             id_pattern=criteria.id_pattern,
+            keep_extras=compares in ("masks", "kitti"),
         )
 
     def _match_waiting(self) -> None:
-        if protocol := self.criteria.protocol(self.metric):
+        if protocol := self._protocol:
             batch = _joined(self._waiting)
             detections, truth = self._aligned([batch], True)
-            records = Comparison(detections, truth, protocol).records()
-            self._matched.append((truth.objects.image_ids, records))
+            comparison = Comparison(detections, truth, protocol)
+            self._matched.append((truth.objects.image_ids, comparison.records()))
+            self._reaches_cap |= comparison.reaches_cap
             self._samples.append(batch.take(_row_of_each(batch.labels)))
             self._waiting, self._waiting_rows = [], 0
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.base.errors import warn
+from detpost.base.errors import InputError, warn
 from detpost.detections.geometry import to_quads
 from detpost.detections.result import BOX_FORMATS
 
@@ -13,11 +13,16 @@ def corners(boxes: Array) -> Array:
     return to_quads(boxes).reshape(-1, 4, 2)
 
 
+def footprints(boxes: Array) -> Array:
+    """(N, 5) 3D boxes from above, as rotated boxes."""
+    return np.column_stack([boxes[:, [0, 1, 3, 4]], np.degrees(boxes[:, 6], dtype=np.float64)])
+
+
 def enclosing(boxes: Array) -> Array:
     """(N, 4) the smallest upright box around each box."""
     if boxes.shape[1] == 4:
         return np.asarray(boxes, np.float64)
-    points = corners(boxes)
+    points = corners(footprints(boxes) if boxes.shape[1] == 7 else boxes)
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
 
 
@@ -25,6 +30,10 @@ def in_one_format(a: Array, b: Array) -> tuple[Array, Array]:
     """Rotated boxes meet quads as quads. Either meets upright boxes by its enclosing box."""
     if a.shape[1] == b.shape[1]:
         return np.asarray(a, np.float64), np.asarray(b, np.float64)
+    if 7 in (a.shape[1], b.shape[1]):
+        if len(a) and len(b):
+            raise InputError("one side has 3D boxes and the other boxes on an image.")
+        return (a, a[:0]) if len(a) else (b[:0], b)
     if min(a.shape[1], b.shape[1]) > 4:
         return to_quads(a), to_quads(b)
     if len(a) and len(b):

@@ -64,7 +64,8 @@ class CandidateSearch {
   bool is_crowd(int64_t i) const { return scene_.objects.flags[first_ + i] & kCrowd; }
 
   void consider(int64_t detection, int32_t i) {
-    const double overlap = scene_.overlap->between(detection, first_ + i, is_crowd(i));
+    const double overlap =
+        scene_.overlap->between(detection, first_ + i, is_crowd(i), rules_.thresholds[0]);
     if (const Lanes reached = rules_.reached_by(overlap)) {
       candidates_.push_back({overlap, reached, i});
     }

@@ -4,9 +4,38 @@
 #include <cmath>
 
 #include "common/overlap/geometry.h"
+#include "cpu/threads.h"
 
 namespace detpost::cpu {
 namespace {
+
+// A box3d: a rotated footprint between two heights. Its "area" is its volume.
+struct Prism {
+  static constexpr int kColumns = 7;
+
+  struct Shape {
+    Rotated::Shape footprint;
+    double bottom, top;
+  };
+
+  static Shape shape(const double* box) {
+    const double footprint[] = {box[0], box[1], box[3], box[4], box[6] * (180 / M_PI)};
+    return {Rotated::shape(footprint), box[2] - box[5] / 2, box[2] + box[5] / 2};
+  }
+
+  static double area(const Shape& box, double) {
+    return Rotated::area(box.footprint, 0) * greater(box.top - box.bottom, 0.0);
+  }
+
+  static double intersection(const Shape& a, const Shape& b, double) {
+    const double height = lesser(a.top, b.top) - greater(a.bottom, b.bottom);
+    return height > 0 ? Rotated::intersection(a.footprint, b.footprint, 0) * height : 0;
+  }
+
+  static Bounds inner_bounds(const Shape& box, double, double inset) {
+    return Rotated::inner_bounds(box.footprint, 0, inset);
+  }
+};
 
 template <class G>
 class BoxOverlap : public Overlap {
@@ -14,7 +43,7 @@ class BoxOverlap : public Overlap {
   BoxOverlap(const double* detections, const double* objects, double offset)
       : boxes_{detections, objects}, offset_(offset) {}
 
-  double between(int64_t detection, int64_t object, bool crowd) const override {
+  double between(int64_t detection, int64_t object, bool crowd, double) const override {
     const auto a = shape(kDetections, detection), b = shape(kObjects, object);
     const double common = G::intersection(a, b, offset_);
     if (!(common > 0)) return 0;
@@ -44,12 +73,123 @@ class BoxOverlap : public Overlap {
   double offset_;
 };
 
+class MaskOverlap : public Overlap {
+ public:
+  MaskOverlap(const Masks& detections, const Masks& objects, int threads)
+      : masks_{detections, objects} {
+    for (const Side side : {kDetections, kObjects}) {
+      const Masks& masks = masks_[side];
+      spans_[side].resize(masks.count);
+      parallel_for(masks.count, threads_for(threads, masks.count, masks.offsets[masks.count]),
+                   [&](int64_t row, int) { spans_[side][row] = span_of(masks, row); });
+    }
+  }
+
+  double between(int64_t detection, int64_t object, bool crowd, double least) const override {
+    const Span &a = spans_[kDetections][detection], &b = spans_[kObjects][object];
+    const auto share = [&](int64_t common) {
+      return double(common) / double(crowd ? a.area : a.area + b.area - common);
+    };
+    const int64_t most =
+        std::min({a.area, b.area, lesser(a.end, b.end) - greater(a.first, b.first)});
+    if (most <= 0 || share(most) < least) return 0;
+
+    Cursor one(masks_[kDetections], detection), other(masks_[kObjects], object);
+    int64_t common = 0;
+    for (bool more = one.next() && other.next(); more;
+         more = one.end <= other.end ? one.next() : other.next()) {
+      common += greater<int64_t>(lesser(one.end, other.end) - greater(one.first, other.first), 0);
+    }
+    return share(common);
+  }
+
+  bool has_extents() const override { return true; }
+
+  // Its columns. Its rows would take a division for each run.
+  Extent extent(Side side, int64_t row) const override {
+    const Span& span = spans_[side][row];
+    if (span.area == 0) return {Bounds::nowhere(), 0};
+    const double height = double(greater<int64_t>(masks_[side].heights[row], 1));
+    return {Bounds::of(span.first / height, 0.0, span.end / height, 1.0), float(span.area)};
+  }
+
+ private:
+  struct Span {
+    int64_t first, end, area;  // in pixels, column by column
+  };
+
+  // Goes through the runs that are set.
+  struct Cursor {
+    const uint32_t *at, *stop;
+    int64_t first = 0, end = 0;
+
+    Cursor(const Masks& masks, int64_t row)
+        : at(masks.runs + masks.offsets[row]), stop(masks.runs + masks.offsets[row + 1]) {}
+
+    bool next() {
+      if (stop - at < 2) return false;
+      first = end + at[0], end = first + at[1];
+      at += 2;
+      return true;
+    }
+  };
+
+  static Span span_of(const Masks& masks, int64_t row) {
+    const uint32_t* runs = masks.runs + masks.offsets[row];
+    const int64_t pairs = (masks.offsets[row + 1] - masks.offsets[row]) / 2;
+    uint32_t gaps = 0, area = 0;  // a frame has under 2^32 pixels
+    for (int64_t i = 0; i < pairs; ++i) gaps += runs[2 * i], area += runs[2 * i + 1];
+    return {pairs ? runs[0] : 0, int64_t(gaps) + area, area};
+  }
+
+  Masks masks_[2];
+  std::vector<Span> spans_[2];
+};
+
+class KeypointOverlap : public Overlap {
+ public:
+  explicit KeypointOverlap(const Skeletons& skeletons) : all_(skeletons) {}
+
+  double between(int64_t detection, int64_t object, bool, double) const override {
+    const float* points = all_.detections + detection * all_.points * 3;
+    const double* true_points = all_.objects + object * all_.points * 3;
+    const double area = all_.areas[object] + 0x1p-52;
+    double sum = 0;
+    const auto add = [&](int64_t k, double dx, double dy) {
+      const double spread = 2 * all_.sigmas[k], squared = dx * dx + dy * dy;
+      // Further off, or at NaN, a point adds less than the sum's rounding.
+      if (squared < 80 * spread * spread * area) {
+        sum += std::exp(-(squared / (spread * spread) / area / 2));
+      }
+    };
+    int64_t labelled = 0;
+    for (int64_t k = 0; k < all_.points; ++k) {
+      const double* truth = true_points + 3 * k;
+      if (truth[2] > 0) ++labelled, add(k, points[3 * k] - truth[0], points[3 * k + 1] - truth[1]);
+    }
+    if (labelled) return sum / double(labelled);
+
+    const double* box = all_.boxes + object * 4;
+    const auto outside = [box](double value, int axis) {
+      const double size = box[axis + 2] - box[axis];
+      return greater(box[axis] - size - value, 0.0) + greater(value - box[axis + 2] - size, 0.0);
+    };
+    for (int64_t k = 0; k < all_.points; ++k) {
+      add(k, outside(points[3 * k], 0), outside(points[3 * k + 1], 1));
+    }
+    return sum / double(all_.points);
+  }
+
+ private:
+  Skeletons all_;
+};
+
 class ListedOverlap : public Overlap {
  public:
   ListedOverlap(const int64_t* offsets, const int64_t* objects, const double* values)
       : offsets_(offsets), objects_(objects), values_(values) {}
 
-  double between(int64_t detection, int64_t object, bool) const override {
+  double between(int64_t detection, int64_t object, bool, double) const override {
     const int64_t* end = objects_ + offsets_[detection + 1];
     const int64_t* at = std::lower_bound(objects_ + offsets_[detection], end, object);
     return at != end && *at == object ? values_[at - objects_] : NAN;
@@ -65,8 +205,17 @@ class ListedOverlap : public Overlap {
 std::unique_ptr<Overlap> box_overlap(const double* detections, const double* objects, int columns,
                                      double offset) {
   if (columns == 8) return std::make_unique<BoxOverlap<Quad>>(detections, objects, 0);
+  if (columns == 7) return std::make_unique<BoxOverlap<Prism>>(detections, objects, 0);
   if (columns == 5) return std::make_unique<BoxOverlap<Rotated>>(detections, objects, 0);
   return std::make_unique<BoxOverlap<Upright<double>>>(detections, objects, offset);
+}
+
+std::unique_ptr<Overlap> mask_overlap(const Masks& detections, const Masks& objects, int threads) {
+  return std::make_unique<MaskOverlap>(detections, objects, threads);
+}
+
+std::unique_ptr<Overlap> keypoint_overlap(const Skeletons& skeletons) {
+  return std::make_unique<KeypointOverlap>(skeletons);
 }
 
 std::unique_ptr<Overlap> listed_overlap(const int64_t* offsets, const int64_t* objects,

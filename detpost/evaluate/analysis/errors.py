@@ -6,7 +6,7 @@ import numpy as np
 
 from detpost.backend.match import CROWD, Curves, Rows, Rules, Scene, rank_by_class
 from detpost.base.arrays import Array
-from detpost.evaluate.metrics.matching import Comparison
+from detpost.evaluate.metrics.matching import Comparison, best_of_each_image
 from detpost.evaluate.metrics.precision import comparison_of
 from detpost.evaluate.metrics.scoring import Score
 
@@ -45,13 +45,11 @@ def analyse_errors(score: Score) -> ErrorAnalysis:
     """The mistakes at the metric's lowest threshold. Its cap counts for each image here."""
     comparison = comparison_of(score, "the analysis of errors")
     protocol, rows, objects = comparison.protocol, comparison.rows, comparison.true_rows
-    threshold, cap = float(protocol.thresholds[0]), next(iter(protocol.figures.values())).cap
-    if cap is not None:
-        place = np.arange(len(rows.images)) - np.searchsorted(rows.images, rows.images)
-        if (place >= cap).any():
-            within = comparison.detections.take(place < cap)
-            comparison = Comparison(within, comparison.truth, protocol)
-            rows, objects = comparison.rows, comparison.true_rows
+    threshold = float(protocol.thresholds[0])
+    within = best_of_each_image(comparison.detections, protocol.cap or len(rows.images))
+    if len(within) < len(rows.images):
+        comparison = Comparison(within, comparison.truth, protocol)
+        rows, objects = comparison.rows, comparison.true_rows
     counting = objects.flags & 1 == 0
     matched, ignored = _match(comparison, threshold, counting)
     is_true = matched >= 0

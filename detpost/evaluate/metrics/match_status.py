@@ -53,8 +53,10 @@ def judge(
     protocol = protocols.coco().at(iou_threshold)
     if truth.metric in ("voc", "dota"):
         protocol = protocols.pascal(truth.metric, iou_threshold, None)
+    elif truth.metric == "lvis":
+        protocol = protocol._replace(federated=True)
     comparison = Comparison(detections, truth, protocol)
-    matches = comparison.matches
+    matches, truth = comparison.matches, comparison.truth
     taken = np.isin(np.arange(len(truth.objects)), matches.object)
     objects = np.where(comparison.true_rows.flags & 1, IGNORED, np.where(taken, HIT, MISS))
     return MatchStatus(detections, truth, outcomes(matches.true_positive, matches.ignored), objects)

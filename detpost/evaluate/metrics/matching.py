@@ -1,18 +1,18 @@
 """A result and its truth, as the compiled matcher takes them, and the records that it leaves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from detpost.backend.match import CROWD, REUSABLE, Overlap, Rows, Scene, box_overlap
+from detpost.backend.match import CROWD, REUSABLE, Rows, Scene
 from detpost.base.arrays import Array
 from detpost.detections import Detections
 from detpost.detections.classes import relabelled, used_labels
-from detpost.detections.geometry import areas
-from detpost.evaluate.geometry import in_one_format
+from detpost.evaluate.metrics.overlaps import measures
 from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED, SIZES, Protocol
-from detpost.evaluate.truth.truth import Truth
+from detpost.evaluate.truth.truth import NEGATIVE, NOT_EXHAUSTIVE, Truth
 
 
 class MatchRecords(NamedTuple):
@@ -48,21 +48,34 @@ class Comparison:
     """`detections` are ranked, and have the images and labels of `truth`."""
 
     def __init__(self, detections: Detections, truth: Truth, protocol: Protocol) -> None:
+        self.reaches_cap = False
+        if protocol.image_cap is not None:
+            capped = best_of_each_image(detections, protocol.image_cap)
+            detections, self.reaches_cap = capped, len(capped) < len(detections)
+        if protocol.federated and "area" in truth.objects.row_extras:
+            truth = _without_empty_objects(truth)
         self.detections, self.truth, self.protocol = detections, truth, protocol
-        objects = truth.objects
-        self.overlap, area, true_area = self._boxes()
+        objects, everywhere = truth.objects, 2**protocol.rules.sizes - 1
+        self.overlap, area, true_area = measures(detections, truth, protocol)
+
+        flags, true_flags = self._outside(area), self._outside(true_area)
         crowd = truth.flag("iscrowd")
-        optional = crowd | truth.flag("difficult")
-        true_flags = self._outside(objects.row_extras.get("area", true_area))
-        true_flags[optional] = 2**protocol.rules.sizes - 1 + REUSABLE
+        true_flags[crowd | truth.flag("difficult")] = everywhere | REUSABLE
         true_flags[crowd] |= CROWD
+        if protocol.compares == "keypoints" and len(objects):
+            labelled = (objects.keypoints[..., 2] > 0).sum(axis=1)
+            true_flags[objects.row_extras.get("num_keypoints", labelled) == 0] |= everywhere
+        if protocol.federated:
+            flags[~_can_be_false(detections, objects) | (area <= 0)] = everywhere
 
         own = used_labels(detections.labels)
         used: Array = np.array(sorted({*own.tolist(), *truth.occupied}), np.int64)
         classes = relabelled(detections.labels, own, used.searchsorted(own).tolist())
-        self.rows = Rows(detections.image_index, classes, self._outside(area))
+        self.rows = Rows(detections.image_index, classes, flags)
         self.true_rows = Rows(objects.image_index, used.searchsorted(objects.labels), true_flags)
         self.matches = Scene(self.rows, self.true_rows, self.overlap).match(protocol.rules)
+        if protocol.cap is not None:
+            self.reaches_cap |= bool(self.matches.place.max(initial=0) >= protocol.cap)
 
     def records(self) -> MatchRecords:
         detections, matches = self.detections, self.matches
@@ -75,15 +88,6 @@ class Comparison:
             matches.ignored,
         )
 
-    def _boxes(self) -> tuple[Overlap, Array, Array]:
-        objects = self.truth.objects
-        boxes, true_boxes = in_one_format(self.detections.boxes, objects.boxes)
-        in_pixels = boxes.shape[1] == 4 and objects.space != "unit"
-        if self.protocol.one_based and in_pixels:
-            boxes = boxes + np.array([1, 1, 0, 0])
-        overlap = box_overlap(boxes, true_boxes, self.protocol.pixel_offset and in_pixels)
-        return overlap, areas(boxes), areas(true_boxes)
-
     def _outside(self, area: Array) -> Array:
         """A bit for each size range that an area is outside of. Sizes need pixels."""
         rules, flags = self.protocol.rules, np.zeros(len(area), np.uint8)
@@ -93,6 +97,41 @@ class Comparison:
             for bit, (low, high) in zip(range(rules.sizes), SIZES.values(), strict=False):
                 flags |= ((area < low) | (area > high)).view(np.uint8) << bit
         return flags
+
+
+def best_of_each_image(detections: Detections, cap: int) -> Detections:
+    offsets = detections.image_offsets()
+    if np.diff(offsets).max(initial=0) <= cap:
+        return detections
+    return detections.take(np.arange(len(detections)) - offsets[detections.image_index] < cap)
+
+
+def _without_empty_objects(truth: Truth) -> Truth:
+    """As the LVIS API loads them."""
+    filled = truth.objects.row_extras["area"] > 0
+    return truth if filled.all() else replace(truth, objects=truth.objects.take(filled))
+
+
+def _can_be_false(detections: Detections, objects: Detections) -> Array:
+    """Whether the truth has every object of a detection's class in its image, be that none."""
+    if not len(detections):
+        return np.zeros(0, bool)
+    used = used_labels(detections.labels)
+    keys = detections.image_index * len(used) + relabelled(
+        detections.labels, used, range(len(used))
+    )
+
+    def is_among(images: Array, labels: Array) -> Array:
+        classes: Array = np.searchsorted(used, labels).clip(max=len(used) - 1)
+        listed = np.append(np.sort((images * len(used) + classes)[used[classes] == labels]), -1)
+        return listed[np.searchsorted(listed[:-1], keys)] == keys
+
+    def is_listed(name: str) -> Array:
+        lists = objects.image_extras[name]
+        return is_among(np.arange(len(lists)).repeat(lists.lengths), lists.data)
+
+    checked = is_among(objects.image_index, objects.labels) | is_listed(NEGATIVE)
+    return checked & ~is_listed(NOT_EXHAUSTIVE)
 
 
 def place_in_group(groups: Array) -> Array:

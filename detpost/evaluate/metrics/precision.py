@@ -42,7 +42,9 @@ class PrecisionScore(Score):
 
         true_classes: Array = np.searchsorted(truth.occupied, truth.objects.labels)
         self._objects = comparison.true_rows._replace(classes=true_classes)
-        self.positives, counting = self._positives("all"), self._counting("all")
+        self._frequencies = np.array([truth.frequencies.get(n, "") for n in self.classes], str)
+        main = next(iter(protocol.figures.values()))
+        self.positives, counting = self._positives(main), self._counting(main)
         self._class, self._images = true_classes[counting], self._objects.images[counting]
 
         places, used = {n: c for c, n in enumerate(self.classes)}, used_labels(records.labels)
@@ -53,11 +55,16 @@ class PrecisionScore(Score):
         self.detections = np.diff(offsets)
         self._accumulated: dict[tuple[str, int | None, bool], tuple[Array, Array]] = {}
 
-    def _counting(self, size: str) -> Array:
-        return self._objects.flags >> list(SIZES).index(size) & 1 == 0
+    def _counting(self, figure: Figure) -> Array:
+        """Which true objects it counts."""
+        counting = self._objects.flags >> list(SIZES).index(figure.size) & 1 == 0
+        if figure.frequency is None:
+            return counting
+        return counting & (self._frequencies == figure.frequency)[self._objects.classes]
 
-    def _positives(self, size: str) -> Array:
-        return np.bincount(self._objects.classes[self._counting(size)], minlength=len(self.classes))
+    def _positives(self, figure: Figure) -> Array:
+        classes = self._objects.classes[self._counting(figure)]
+        return np.bincount(classes, minlength=len(self.classes))
 
     def _curves(self, figure: Figure) -> Curves:
         # A detection never changes the fate of a better one, so a cap can follow the matching.
@@ -72,18 +79,19 @@ class PrecisionScore(Score):
         if figure.cap is not None:
             each[:, curves.place >= figure.cap] = IGNORED
         scores = self.records.scores[self._order]
-        return Ranking(scores, each, curves.offsets, self._positives(figure.size))
+        return Ranking(scores, each, curves.offsets, self._positives(figure))
 
     def by_class(self, name: str) -> Array:
         figure = self.protocol.figures[name]
-        positives = self._positives(figure.size)
+        positives = self._positives(figure)
         # One pass gives precision and recall at all thresholds.
         levels = next(iter(self.protocol.figures.values())).levels
         levels = levels if figure.recall else figure.levels
         key = (figure.size, figure.cap, levels is None)
         if key not in self._accumulated:
             curves = self._curves(figure._replace(thresholds=slice(None)))
-            self._accumulated[key] = curves.average_precision(positives, levels)
+            every = self._positives(figure._replace(frequency=None))
+            self._accumulated[key] = curves.average_precision(every, levels)
         values = self._accumulated[key][figure.recall][:, figure.thresholds].mean(axis=1)
         return ratio(values, positives if figure.recall else positives > 0)
 
@@ -97,15 +105,12 @@ class PrecisionScore(Score):
                 f"got shape {weights.shape}."
             )
         figure = self.protocol.figures[name]
-        counting = self._counting(figure.size)
+        counting = self._counting(figure)
         objects = Rows(self._objects.images[counting], self._objects.classes[counting])
         steps = 0 if figure.levels is None else len(figure.levels) - 1
         images = self.records.images.take(self._order)
         each = self._curves(figure).resampled(images, objects, weights, steps, figure.recall)
         return mean_of_defined(each), each
-
-    def resampled(self, name: str, weights: Array) -> Array:
-        return self.resampled_with_classes(name, weights)[0]
 
 
 def comparison_of(score: Score, purpose: str) -> Comparison:

@@ -30,6 +30,8 @@ class Figure(NamedTuple):
     size: str = "all"
     levels: Array = None
     """The levels of recall at which precision is sampled. None takes the whole area."""
+    frequency: str | None = None
+    """Only LVIS's classes of this frequency count."""
 
 
 class Protocol(NamedTuple):
@@ -38,15 +40,28 @@ class Protocol(NamedTuple):
     """With more than one size range, they are those of SIZES."""
     figures: dict[str, Figure]
     class_figures: tuple[str, ...]
-    cap: int | None = None
-    """The cap of its main figure, if that is there by default."""
+    usual_cap: bool = False
+    """Whether the cap of its main figure is there by default, so that a user may not know of it."""
     pixel_offset: bool = False
     one_based: bool = False
     """The truth's first pixel is 1 and the results' 0, so x1 and y1 of the results grow by 1."""
+    compares: str = "boxes"
+    """Or masks, or keypoints."""
+    sigmas: tuple[float, ...] = ()
+    """Of the keypoints. None are COCO's."""
+    image_cap: int | None = None
+    """How many detections of each image count, whatever their classes."""
+    federated: bool = False
+    """A class is judged only on the images that were checked for it."""
 
     @property
     def thresholds(self) -> Array:
         return self.rules.thresholds
+
+    @property
+    def cap(self) -> int | None:
+        """Of the main figure."""
+        return self.image_cap or next(iter(self.figures.values())).cap
 
     def at(self, threshold: float) -> "Protocol":
         """With this one threshold, for a single outcome of each detection."""
@@ -57,24 +72,59 @@ class Protocol(NamedTuple):
 _COCO_RULES = Rules(_COCO_THRESHOLDS, len(SIZES), prefers_last=True)
 
 
+def _precision_figures(cap: int | None, measure: str, sizes: str) -> dict[str, Figure]:
+    meaning = f"average precision, mean over {measure} 0.50 to 0.95"
+    return _variants("AP", Figure(meaning, cap, levels=COCO_LEVELS), measure, sizes)
+
+
+def _variants(name: str, figure: Figure, measure: str | None, sizes: str) -> dict[str, Figure]:
+    """A figure, at two thresholds if there is a `measure`, and on the sizes with these initials."""
+    figures = {name: figure} if measure else {}
+    for percent, at in ((50, 0), (75, 5)) if measure else ():
+        meaning = f"at {measure} 0.{percent}"
+        figures[f"{name}{percent}"] = figure._replace(meaning=meaning, thresholds=slice(at, at + 1))
+    for size in (size for size in SIZES if size[0] in sizes):
+        figures[name + size[0]] = figure._replace(meaning=f"on {size} objects", size=size)
+    return figures
+
+
 def coco(max_detections: int | None = None) -> Protocol:
     cap = max_detections or 100
-    sizes = {"s": "small", "m": "medium", "l": "large"}
-    precision = Figure("average precision, mean over IoU 0.50 to 0.95", cap, levels=COCO_LEVELS)
-    figures = {
-        "AP": precision,
-        "AP50": precision._replace(meaning="at IoU 0.50", thresholds=slice(0, 1)),
-        "AP75": precision._replace(meaning="at IoU 0.75", thresholds=slice(5, 6)),
-    }
-    for letter, size in sizes.items():
-        figures[f"AP{letter}"] = precision._replace(meaning=f"on {size} objects", size=size)
+    figures = _precision_figures(cap, "IoU", "sml")
     for count in sorted({1, 10, 100, cap}):
         meaning = f"average recall with {count} for each image and class"
         figures[f"AR{count}"] = Figure(meaning, count, recall=True)
-    for letter, size in sizes.items():
-        figures[f"AR{letter}"] = Figure(f"on {size} objects", cap, recall=True, size=size)
+    figures |= _variants("AR", figures[f"AR{cap}"], None, "sml")
     by_class = ("AP", "AP50", "AP75", "AR100")
-    return Protocol("coco", _COCO_RULES, figures, by_class, None if max_detections else cap)
+    return Protocol("coco", _COCO_RULES, figures, by_class, not max_detections)
+
+
+def masks(max_detections: int | None) -> Protocol:
+    return coco(max_detections)._replace(name="masks", compares="masks")
+
+
+def keypoints(max_detections: int | None, sigmas: tuple[float, ...]) -> Protocol:
+    cap = max_detections or 20
+    recall = Figure(f"average recall with {cap} for each image and class", cap, recall=True)
+    figures = _precision_figures(cap, "OKS", "ml") | _variants("AR", recall, "OKS", "ml")
+    by_class = ("AP", "AP50", "AP75", "AR")
+    protocol = Protocol("keypoints", _COCO_RULES, figures, by_class, not max_detections)
+    return protocol._replace(compares="keypoints", sigmas=sigmas)
+
+
+def lvis(name: str, max_detections: int | None) -> Protocol:
+    cap = max_detections or 300
+    figures = _precision_figures(None, "IoU", "sml")
+    for word in ("rare", "common", "frequent"):
+        meaning = f"on {word} classes"
+        figures[f"AP{word[0]}"] = figures["AP"]._replace(meaning=meaning, frequency=word[0])
+    figures["AR"] = Figure(f"average recall with {cap} for each image", None, recall=True)
+    figures |= _variants("AR", figures["AR"], None, "sml")
+    protocol = Protocol(
+        name, _COCO_RULES, figures, ("AP", "AP50", "AP75", "AR"), not max_detections
+    )
+    compares = "masks" if name == "lvis_masks" else "boxes"
+    return protocol._replace(compares=compares, image_cap=cap, federated=True)
 
 
 def proposals() -> Protocol:
@@ -98,4 +148,4 @@ def pascal(name: str, iou_threshold: float, cap: int | None, one_based: bool = F
         "recall": Figure("share of the objects found, mean over classes", cap, recall=True),
     }
     rules = Rules(np.array([iou_threshold]), strict=name != "voc", best_only=True)
-    return Protocol(name, rules, figures, tuple(figures), None, name == "voc", one_based)
+    return Protocol(name, rules, figures, tuple(figures), False, name == "voc", one_based)

@@ -44,11 +44,11 @@ class Score:
 
     def resampled(self, name: str, weights: Array) -> Array:
         """(R,) the figure on R data sets. In the rth, image b occurs `weights[b, r]` times."""
-        raise NotImplementedError
+        return self.resampled_with_classes(name, weights)[0]
 
     def resampled_with_classes(self, name: str, weights: Array) -> tuple[Array, Array]:
         """`resampled`, and (C, R) the same for each class, or NaN."""
-        raise NotImplementedError
+        raise ConfigError(f"the {self.metric} metric has no bootstrap intervals.")
 
     def images_by_class(self) -> Array:
         """(C,) how many images have an object of each class."""

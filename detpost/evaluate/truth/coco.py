@@ -9,9 +9,9 @@ import numpy as np
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import counted
-from detpost.detections import Detections
+from detpost.detections import Detections, Ragged
 from detpost.detections.geometry import to_corners
-from detpost.evaluate.truth.truth import Truth, true_objects
+from detpost.evaluate.truth.truth import NEGATIVE, NOT_EXHAUSTIVE, Truth, true_objects
 from detpost.formats.text import shapes
 from detpost.formats.text.cells import Cells, Column, distinct
 from detpost.formats.text.coco import data_set_images
@@ -79,10 +79,26 @@ def read(document: Any) -> Truth:
         objects = objects if listed.all() else objects.reordered(listed)
         if count and not len(objects):
             raise InputError("no annotation has a category_id that 'categories' lists.")
-    truth = Truth(objects, classes)
+    entries = _records(document, "images")
+    if is_lvis := any(NEGATIVE in entry for entry in entries):
+        objects.image_extras |= {key: _lists(entries, key) for key in (NEGATIVE, NOT_EXHAUSTIVE)}
+    truth = Truth(objects, classes, "lvis" if is_lvis else "coco")
+    for label, category in zip(labels, categories, strict=True) if is_lvis else ():
+        truth.frequencies[label] = str(category.get("frequency"))
     if "segmentation" in annotations:
         truth.read_masks = partial(_with_masks, shapes.segmentations(annotations["segmentation"]))
     return truth
+
+
+def _lists(images: list[dict[str, Any]], key: str) -> Ragged:
+    lists = [image.get(key) for image in images]
+    for row, labels in enumerate(lists):
+        if not isinstance(labels, list) or not all(
+            type(n) is int and abs(n) < 2**63 for n in labels
+        ):
+            raise InputError(f"images[{row}].{key} must be a list of category ids, as in LVIS.")
+    flat = np.array([label for labels in lists for label in labels or ()], np.int64)
+    return Ragged.from_lengths(flat, [len(labels or ()) for labels in lists])
 
 
 def _with_masks(texts: Excerpts, objects: Detections) -> Detections:

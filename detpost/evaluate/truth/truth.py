@@ -16,6 +16,9 @@ from detpost.detections.classes import ClassMatcher, classes_of, relabelled, use
 from detpost.detections.images import ImageMatcher, Images, images_of
 from detpost.formats.text.shapes import with_masks
 
+NEGATIVE, NOT_EXHAUSTIVE = "neg_category_ids", "not_exhaustive_category_ids"
+"""LVIS's image extras: the labels known to be absent, and those whose objects are not all there."""
+
 
 @dataclass(eq=False)
 class Truth:
@@ -32,6 +35,8 @@ class Truth:
     """False if the files only name their classes, so that the labels are our own invention."""
     read_masks: Callable[[Detections], Detections] = with_masks
     """Gives the objects their masks, which only some metrics need."""
+    frequencies: dict[int, str] = field(default_factory=dict)
+    """In LVIS, r, c or f for each label: its class is rare, common or frequent."""
 
     def __post_init__(self) -> None:
         self.numbered = self.numbered and self.objects.numbered
