@@ -9,7 +9,7 @@ from detpost.base.stage_list import STAGES
 if TYPE_CHECKING:
     from detpost import compat
     from detpost.backend import set_threads
-    from detpost.detections import Detections, PaddedDetections, PaddedPoses, load
+    from detpost.detections import Detections, PaddedDetections, PaddedPoses, concatenate, load
     from detpost.dumping import dump
     from detpost.formats.inputs import read
     from detpost.formats.outputs import write
@@ -42,6 +42,7 @@ _HOMES = {
     "Pipeline": "pipeline",
     "dump": "dumping",
     "load": "detections",
+    "concatenate": "detections",
     "read": "formats.inputs",
     "write": "formats.outputs",
     "set_threads": "backend",
@@ -64,6 +65,7 @@ __all__ = [
     "Pipeline",
     "box_head",
     "compat",
+    "concatenate",
     "detr",
     "dump",
     "end_to_end",

@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-OPTIONAL = ("torch", "torchvision", "onnx", "onnxruntime", "distributed")
+OPTIONAL = ("torch", "torchvision", "onnx", "onnxruntime", "distributed", "pandas", "supervision")
 
 
 def examples(page):

@@ -17,8 +17,8 @@ from detpost.cli import options
 from detpost.cli.destination import files_read, open_output, protect_from_one, writes_one_each
 from detpost.detections import Detections, is_result
 from detpost.detections.concatenation import empty_result
+from detpost.detections.fields import RECORD
 from detpost.detections.images import FILE_NAME, images_of
-from detpost.detections.schema import RECORD
 from detpost.formats import FORMATS, ImageMatcher, folder_format, output_format, write_detections
 from detpost.formats.catalog import data_file, formats_of, named_format
 from detpost.formats.text import records

@@ -17,7 +17,7 @@ from detpost.base import limits
 from detpost.base.arrays import Array, like, to_numpy
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import listing
-from detpost.detections.result import Detections
+from detpost.detections.table import DetectionTable, Table
 
 MOST_NAMED = 2**20
 """`class_names` is indexed by label, so larger labels go without names."""
@@ -62,16 +62,26 @@ def name_table(pairs: Iterable[tuple[int, str]]) -> Array:
     return _names_array([table.get(label, "") for label in range(max(table) + 1)])
 
 
-def classes_of(detections: Detections) -> dict[int, str]:
+def classes_of(detections: DetectionTable) -> dict[int, str]:
     """Each label that has a name, with that name."""
     names = [] if detections.class_names is None else detections.class_names.tolist()
     return {label: name for label, name in enumerate(names) if name}
 
 
-def labels_named(detections: Detections, names: Iterable[str]) -> list[int]:
-    """The labels of the classes with one of these names, in any spelling."""
-    keys = set(map(_class_key, names))
-    return [label for label, name in classes_of(detections).items() if _class_key(name) in keys]
+def labels_named(class_names: Sequence[str], wanted: str) -> list[int]:
+    """The labels of the classes of this name: in just this spelling, or else in any."""
+    exact = [label for label, name in enumerate(class_names) if name == wanted]
+    key = _class_key(wanted)
+    return exact or [label for label, name in enumerate(class_names) if _class_key(name) == key]
+
+
+def warn_of_made_up_labels(stage: str, detections: DetectionTable) -> None:
+    """For a stage that is about to go by number."""
+    if not detections.numbered and len(detections):
+        warn(
+            f"{stage} goes by labels that were made up, since the input only names its classes, "
+            "and they differ from file to file. Use the names, or pass a COCO file as --images."
+        )
 
 
 def used_labels(labels: Array) -> Array:
@@ -128,7 +138,7 @@ class ClassMatcher:
     def _names(self) -> Array:
         return name_table(self.classes.items())
 
-    def apply(self, detections: Detections) -> Detections:
+    def apply(self, detections: Table) -> Table:
         """A result with names, in the labels and names of the data set.
 
         A class that the data set lacks gets a label after its last, and then `numbered` is false.
@@ -153,8 +163,8 @@ class ClassMatcher:
 
 
 def in_classes(
-    detections: Detections, classes: Mapping[int, str], occupied: Collection[int] = ()
-) -> Detections:
+    detections: Table, classes: Mapping[int, str], occupied: Collection[int] = ()
+) -> Table:
     """The result with the names of `classes`. Made-up labels become the real ones, by name."""
     if detections.numbered:
         return detections.replace(class_names=name_table(classes.items()))
@@ -180,7 +190,7 @@ class ClassRegister:
             return None
         return _names_array(self._names) if tight else self._array[: len(self._names)]
 
-    def add(self, part: Detections) -> Array:
+    def add(self, part: DetectionTable) -> Array:
         """The labels of this part, as they are numbered among all."""
         names, mixed = part.class_names, self._bare_numbers and not self.numbered
         table = None
@@ -243,7 +253,7 @@ class ClassRegister:
             self._array[: len(old)] = old
 
 
-def in_common_classes(results: Iterable[Detections]) -> list[Detections]:
+def in_common_classes(results: Iterable[Table]) -> list[Table]:
     """The results with one label for each name, and with the same `class_names`."""
     register = ClassRegister()
     moved = [detections.replace(labels=register.add(detections)) for detections in results]

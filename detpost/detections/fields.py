@@ -23,6 +23,16 @@ IMAGE_FIELDS = ("image_ids", "image_shape")
 BOX_FORMATS = {4: "xyxy", 5: "rotated", 8: "quad"}
 """The boxes that lie on an image, by their columns."""
 ALL_BOX_FORMATS = BOX_FORMATS | {7: "box3d"}
+BOX_COLUMNS = {
+    "quad": ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"),
+    "xyxy": ("x1", "y1", "x2", "y2"),
+    "box3d": ("cx", "cy", "cz", "length", "width", "height", "yaw"),
+    "rotated": ("cx", "cy", "w", "h", "angle"),
+    "cxcywh": ("cx", "cy", "w", "h"),
+    "xywh": ("x", "y", "w", "h"),
+}
+"""What a table calls the numbers of a box. A format comes before those whose names it includes."""
+POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
 SPACES = ("image", "network", "unit", "unknown")
 
 RECORD = "__record__"

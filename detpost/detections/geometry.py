@@ -3,9 +3,19 @@
 import numpy as np
 
 from detpost.backend.boxes import ANGLES
-from detpost.base.arrays import Array, astype, namespace
-from detpost.base.errors import InputError
-from detpost.detections import Detections
+from detpost.base.arrays import (
+    Array,
+    astype,
+    concatenate,
+    dtype_name,
+    full,
+    like,
+    namespace,
+    to_numpy,
+)
+from detpost.base.errors import ConfigError, InputError
+from detpost.detections.fields import BOX_COLUMNS
+from detpost.detections.table import DetectionTable
 
 _CORNER_SIGNS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
@@ -49,7 +59,41 @@ def to_quads(boxes: Array) -> Array:
     return np.stack([x, y], axis=2).reshape(-1, 8)
 
 
-def need_boxes(detections: Detections, format: str, spaces: tuple[str, ...] = ("image",)) -> None:
+def converted(detections: DetectionTable, box_format: str, angle: str = "cw_degrees") -> Array:
+    """See `Detections.boxes_as`."""
+    boxes, own_format = detections.boxes, detections.box_format
+    if angle not in ANGLES:
+        raise ConfigError(f"angle must be one of {', '.join(ANGLES)}; got {angle!r}.")
+    if box_format not in BOX_COLUMNS:
+        raise ConfigError(f"box_format is one of {', '.join(BOX_COLUMNS)}; got {box_format!r}.")
+    if box_format == own_format and (box_format != "rotated" or angle == "cw_degrees"):
+        return boxes
+    formats = own_format, box_format
+    if "none" in formats or "box3d" in formats or formats == ("quad", "rotated"):
+        held = "bare poses" if boxes is None else f"{own_format} boxes"
+        raise InputError(f"{held} cannot be given as {box_format}.")
+    dtype = dtype_name(boxes)
+    if box_format == own_format:
+        return concatenate([boxes[:, :4], boxes[:, 4:] / ANGLES[angle] + 0.0], axis=1)
+    if own_format != "xyxy":  # On the host for tensors too: a GPU's sine rounds differently.
+        corners = to_quads(to_numpy(boxes))
+        points = corners.reshape(-1, 4, 2)
+        around = np.hstack([points.min(axis=1), points.max(axis=1)])
+        boxes = astype(like(corners if box_format == "quad" else around, boxes), dtype)
+    elif box_format == "quad":
+        return boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]]
+    if box_format in ("xyxy", "quad"):
+        return boxes
+    low, high = boxes[:, :2], boxes[:, 2:]
+    no_angle = full((len(boxes), int(box_format == "rotated")), 0, dtype, boxes)
+    with np.errstate(all="ignore"):
+        first = low if box_format == "xywh" else low / 2 + high / 2
+        return concatenate([first, high - low, no_angle], axis=1)
+
+
+def need_boxes(
+    detections: DetectionTable, format: str, spaces: tuple[str, ...] = ("image",)
+) -> None:
     """Refuse a result whose numbers a reader of this format would take for something else."""
     if detections.boxes is None:
         raise InputError(

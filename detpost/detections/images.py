@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from detpost.base.arrays import Array
+from detpost.base.arrays import Array, to_numpy
 from detpost.base.errors import ConfigError, InputError, warn
-from detpost.detections.result import Detections
+from detpost.detections.table import DetectionTable, Table
 
 _KINDS = ("jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "gif", "ppm", "pgm")
 IMAGE_EXTENSIONS = tuple(f".{kind}" for kind in _KINDS)
@@ -25,6 +25,7 @@ FILE_NAME = "file_name"
 _INTEGERS = re.compile(r"-?[0-9]{1,100}(/[0-9]{1,100})*")
 # BOP pads scenes and frames to six digits, and may put a folder such as rgb between them.
 _BOP_NAME = re.compile(r"(?:.*/)?(0[0-9]{5})(?:_|/(?:[a-z_]+/)?)([0-9]{6})")
+_SCENE_ID = re.compile(r"[0-9]+/[0-9]+")
 _AMBIGUOUS = -2
 
 Preference = Literal["id", "name"] | None
@@ -41,12 +42,12 @@ class Images(NamedTuple):
     """(B, 2) int64 height and width of the photographs, or None."""
 
 
-def images_of(detections: Detections) -> Images:
+def images_of(detections: DetectionTable) -> Images:
     """A result's ids, and its file names if it has them."""
     return Images(detections.image_ids, _file_names(detections))
 
 
-def _file_names(detections: Detections) -> list[str] | None:
+def _file_names(detections: DetectionTable) -> list[str] | None:
     if (column := _text_column(detections.image_extras)) is not None:
         return list(map(str, column.tolist()))
     if (column := _text_column(detections.row_extras)) is None or not len(detections):
@@ -283,8 +284,9 @@ class ImageMatcher:
 
     @cached_property
     def _paths(self) -> list[str]:
-        """Without file names, ids of text stand for them."""
-        names = self.images.file_names or (self._ids if self._has_names else ())
+        """Without file names, ids of text stand for them, but for those such as 48/1."""
+        ids = self._ids if self._has_names else ()
+        names = self.images.file_names or ["" if _SCENE_ID.fullmatch(n) else n for n in ids]
         return [composed(name).replace("\\", "/") for name in names]
 
     @cached_property
@@ -327,6 +329,21 @@ class ImageMatcher:
         return _index(map(_value, stems)) | _index(map(_value, self._ids))
 
 
+def row_of_image(detections: DetectionTable, image_id: Any) -> int:
+    """The row of `image_ids` that an id or a file name stands for."""
+    wanted, ids = to_numpy(image_id).reshape(-1), detections.image_ids
+    if len(wanted) != 1 or wanted.dtype.kind not in "iuU":
+        raise InputError(f"an image id is a whole number or text, got {image_id!r:.60}.")
+    if wanted.dtype.kind == ids.dtype.kind and len(rows := np.flatnonzero(ids == wanted)) == 1:
+        return int(rows[0])
+    row = int(ImageMatcher(images_of(detections)).find(wanted, prefer="id")[0])
+    if row < 0:
+        raise InputError(
+            f"there is no image {wanted.item()!r}. The ids are {_examples(ids[:4].tolist())}."
+        )
+    return row
+
+
 def match_images(ids: Array, images: Images, source: str = "--images") -> Array:
     """The row of `images` for each id. See `ImageMatcher`; `source` names `images` in errors."""
     return ImageMatcher(images).match(ids, source)
@@ -358,7 +375,7 @@ def image_key(image_id: int | str) -> Hashable:
     return _value(name) or name
 
 
-def on_images(detections: Detections, ids: Array, rows: Array) -> Detections:
+def on_images(detections: Table, ids: Array, rows: Array) -> Table:
     """A NumPy result on the list of images `ids`, in which its own are at `rows`.
 
     An image whose row is -1 is left out. Sizes and image extras are kept if every image has them.

@@ -18,7 +18,7 @@ _BYTES_OF_A_SPAN = 128
 
 def from_bitmaps(bitmaps: Array, name: str = "masks") -> Ragged:
     """The run lengths of (M, H, W) or (M, 1, H, W), in which what is not 0 is set."""
-    if bitmaps.ndim < 3 or tuple(bitmaps.shape[1:-2]) not in ((), (1,)):
+    if len(bitmaps.shape) < 3 or tuple(bitmaps.shape[1:-2]) not in ((), (1,)):
         raise InputError(f"'{name}' must have shape (N, H, W), got {tuple(bitmaps.shape)}.")
     count, (height, width) = len(bitmaps), bitmaps.shape[-2:]
     origins = _origins(np.tile([height, width], (count, 1)))

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from io import BytesIO
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 import numpy as np
 
@@ -15,17 +15,12 @@ from detpost.base.npz.writer import npz_bytes, write_npz
 from detpost.detections.columns import NEVER_RAGGED, Layout
 from detpost.detections.fields import RECORD, follows_images, follows_rows
 from detpost.detections.schema import OFFSETS, version_for
+from detpost.detections.table import DetectionTable
 
 _SMALL_BYTES = 2**24
 
 
-class Result(Protocol):
-    def columns(self) -> dict[str, Array]: ...
-
-    def to_arrays(self) -> dict[str, Array]: ...
-
-
-def result_bytes(detections: Result) -> bytes:
+def result_bytes(detections: DetectionTable) -> bytes:
     """The bytes that `save` writes, by a short way for a run's thousands of small results."""
     arrays = detections.to_arrays()
     small = sum([array.nbytes for array in arrays.values()]) <= _SMALL_BYTES

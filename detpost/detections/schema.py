@@ -11,13 +11,10 @@ from detpost.detections.fields import (
     ALL_BOX_FORMATS,
     BOX_FORMATS,
     IMAGE_FIELDS,
-    RECORD,
     ROW_FIELDS,
     SPACES,
 )
 from detpost.detections.ragged import Ragged
-
-__all__ = ["RECORD", "check_version", "checked_fields", "fields_of", "flattened", "is_result"]
 
 FORMAT_VERSION = 2
 """The latest. A file says 1 unless it has keypoints, 3D boxes or ragged arrays."""
@@ -105,6 +102,32 @@ def checked_fields(arrays: Mapping[str, Array]) -> dict[str, Any]:
         "masks": _masks(declared.get("masks"), image_shape, image_index),
         "numbered": not is_result(arrays) or _scalar(arrays, "numbered") not in (False, 0),
     }
+
+
+def checked_ids(value: Array, count: int) -> Array:
+    """(count,) distinct ids, int64 or text."""
+    ids = to_numpy(value)
+    if ids.ndim > 2 or ids.size != count:
+        raise InputError(
+            f"image_ids must have shape ({count},), one for each image; got {ids.shape}."
+        )
+    ids = ids.reshape(-1)
+    if ids.dtype.kind in "SUO":
+        ids = as_text(ids)
+    elif ids.dtype.kind in "iuf" and (np.abs(ids) < 2**63).all() and not (ids % 1).any():
+        ids = ids.astype(np.int64)
+    else:
+        raise InputError(f"image_ids must be whole numbers or text; got {ids.dtype} {ids[:3]}.")
+    if len(set(ids.tolist())) < count:
+        values, counts = np.unique(ids, return_counts=True)
+        raise InputError(f"image_ids lists {values[counts > 1][0].item()!r} more than once.")
+    return ids
+
+
+def as_text(array: Array) -> Array:
+    if array.dtype.kind == "S":
+        return np.char.decode(array, "utf-8", "replace")
+    return np.array(array.tolist(), dtype=str)
 
 
 def _with_ragged(arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -223,7 +246,7 @@ def _array(
     if array.dtype.kind not in _KINDS[kind]:
         raise InputError(f"{name} must hold {kind}, got {array.dtype}.")
     if array.dtype.kind == "S":
-        return np.array([text.decode(errors="replace") for text in array.tolist()], str)
+        return as_text(array)
     if dtype == "int64":
         return _as_int64(array, name)
     return array if dtype is None else astype(array, dtype)

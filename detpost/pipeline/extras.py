@@ -9,6 +9,7 @@ from detpost.base.errors import InputError
 from detpost.detections import masks
 from detpost.detections.fields import as_keypoints
 from detpost.detections.result import SPACES, Detections
+from detpost.detections.schema import as_text, checked_ids
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import DESCRIPTIONS, MODEL_ARRAYS
 
@@ -21,7 +22,7 @@ def describe(detections: Detections, arrays: Arrays) -> None:
     """Give a new result the ids, sizes, class names and space that its input states."""
     count = detections.image_count
     if "image_ids" in arrays:
-        detections.image_ids = _image_ids(arrays["image_ids"], count)
+        detections.image_ids = checked_ids(arrays["image_ids"], count)
     if detections.image_shape is None and "image_shape" in arrays:
         shape = _for_each_image("image_shape", arrays["image_shape"], count, (2,))
         detections.image_shape = astype(like(shape, detections.scores), "float32")
@@ -38,11 +39,11 @@ def describe(detections: Detections, arrays: Arrays) -> None:
 
 
 def stated_names(arrays: Arrays) -> Array:
-    return _text(to_numpy(arrays["class_names"])).reshape(-1)
+    return as_text(to_numpy(arrays["class_names"])).reshape(-1)
 
 
 def stated_space(arrays: Arrays) -> str:
-    space = " ".join(_text(to_numpy(arrays["space"])).flat).lower()
+    space = " ".join(as_text(to_numpy(arrays["space"])).flat).lower()
     if space not in SPACES:
         raise InputError(f"space must be one of {', '.join(SPACES)}; got '{space}'.")
     return space
@@ -184,31 +185,6 @@ def _for_each_image(name: str, value: Array, count: int, shape: tuple[int, ...])
     if tuple(array.shape) != (count, *shape):
         array = namespace(array).broadcast_to(array, (count, *shape))
     return array.clone() if is_tensor(array) else array.copy()
-
-
-def _image_ids(value: Array, count: int) -> Array:
-    ids = to_numpy(value)
-    if ids.ndim > 2 or ids.size != count:
-        raise InputError(
-            f"image_ids must have shape ({count},), one for each image; got {ids.shape}."
-        )
-    ids = ids.reshape(-1)
-    if ids.dtype.kind in "SUO":
-        ids = _text(ids)
-    elif ids.dtype.kind in "iuf" and (np.abs(ids) < 2**63).all() and not (ids % 1).any():
-        ids = ids.astype(np.int64)
-    else:
-        raise InputError(f"image_ids must be whole numbers or text; got {ids.dtype} {ids[:3]}.")
-    if len(set(ids.tolist())) < count:
-        values, counts = np.unique(ids, return_counts=True)
-        raise InputError(f"image_ids lists {values[counts > 1][0].item()!r} more than once.")
-    return ids
-
-
-def _text(array: Array) -> Array:
-    if array.dtype.kind == "S":
-        return np.char.decode(array, "utf-8", "replace")
-    return np.array(array.tolist(), dtype=str)
 
 
 def _native(array: Array) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from detpost import Detections
+from detpost.detections import Ragged
 
 
 def made_result(ids=(5001, 42, 7), per_image=(3, 0, 2), columns=4, seed=0, **changes):
@@ -38,6 +39,15 @@ def rich_result(**changes):
         },
         image_extras={"ratio": np.array([0.5, 0.25, 2.0])},
     ).replace(**changes)
+
+
+def full_result():
+    """`rich_result`, with keypoints and masks."""
+    random, rich = np.random.default_rng(2), rich_result()
+    frames = rich.image_shape[rich.image_index].astype(int).prod(axis=1)
+    runs = [np.diff([0, *np.sort(random.choice(pixels, 6, False)), pixels]) for pixels in frames]
+    keypoints = random.uniform(0, 99, (5, 4, 3)).astype(np.float32)
+    return rich.replace(keypoints=keypoints, masks=Ragged.from_rows(runs, np.uint32))
 
 
 def made_poses(**changes):

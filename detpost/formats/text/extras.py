@@ -15,7 +15,7 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.text import parse_json
 from detpost.detections import Detections, Ragged
-from detpost.detections.schema import RECORD
+from detpost.detections.fields import RECORD
 from detpost.formats.text.cells import Column, distinct
 from detpost.formats.text.field_names import field_key
 from detpost.formats.text.numbers import Cells, NumberReader

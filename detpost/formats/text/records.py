@@ -12,7 +12,7 @@ import numpy as np
 from detpost.backend.text import excerpts
 from detpost.base.arrays import Array
 from detpost.detections import Detections, Ragged
-from detpost.detections.schema import RECORD
+from detpost.detections.fields import RECORD
 
 _ROWS_AT_ONCE = 2**15
 _NUMBERS = ("scores", "boxes", "poses", "keypoints")

@@ -7,8 +7,11 @@ import numpy as np
 
 from detpost.backend.steps import DROP, LabelRule, Steps
 from detpost.base.arrays import Array, arange, like, namespace
+from detpost.base.errors import warn
 from detpost.base.options import Either, Integer, ListOf, MapOf, Number, Text, option, suggest
 from detpost.detections import Detections, geometry
+from detpost.detections.classes import labels_named, warn_of_made_up_labels
+from detpost.detections.fields import RECORD
 from detpost.ops import common_options
 from detpost.ops.stage import Arrays, Step
 
@@ -80,19 +83,28 @@ class Filter(Step):
         return True
 
     def _among(self, detections: Detections, labels: Any) -> Array:
-        numbers = np.array(self._numbers(detections.class_names, labels), np.int64)
+        if any(isinstance(label, int) for label in labels):
+            warn_of_made_up_labels(self.name, detections)
+        # A text file names only the classes that occur in it, and an empty one none.
+        complete = detections.numbered and RECORD not in detections.row_extras
+        complete = len(detections) > 0 if detections.class_names is None else complete
+        numbers = np.array(self._numbers(detections.class_names, labels, complete), np.int64)
         return namespace(detections.labels).isin(
             detections.labels, like(numbers, detections.labels)
         )
 
-    def _numbers(self, class_names: Array, labels: Any) -> list[int]:
+    def _numbers(self, class_names: Array, labels: Any, complete: bool = True) -> list[int]:
         names = [] if class_names is None else class_names.tolist()
+        numbers: list[int] = []
         for label in labels:
-            if isinstance(label, str) and label not in names:
+            numbers += (own := labels_named(names, label) if isinstance(label, str) else [label])
+            if not own:
                 hint = suggest(label, names) if names else "It has no class_names; give numbers."
-                raise self.input_error(f"the result has no class '{label}'. {hint}")
-        numbers = [label for label in labels if isinstance(label, int)]
-        return numbers + [number for number, name in enumerate(names) if name in labels]
+                if complete:
+                    raise self.input_error(f"the result has no class '{label}'. {hint}")
+                if hint.endswith("?"):
+                    warn(f"filter: an input has no class '{label}'. {hint}")
+        return numbers
 
     def _sized(self, detections: Detections) -> Array:
         if detections.boxes is None:

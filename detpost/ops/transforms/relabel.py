@@ -8,7 +8,7 @@ from detpost.backend.steps import DROP, REFUSE, LabelRule, Steps
 from detpost.base.arrays import Array, like, namespace, to_numpy
 from detpost.base.options import Choice, Either, Integer, ListOf, MapOf, Text, option, suggest
 from detpost.detections import Detections
-from detpost.detections.classes import name_key
+from detpost.detections.classes import name_key, warn_of_made_up_labels
 from detpost.ops.stage import Arrays, Step
 
 COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
@@ -61,7 +61,13 @@ class Relabel(Step):
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
     ) -> Detections:
+        if not len(detections) and detections.class_names is None and self.mapping == "names":
+            return detections  # An empty text file names no classes.
         table, names = self._mapping(detections.class_names, arrays)
+        if self.mapping != "names" or self.class_names is not None:
+            warn_of_made_up_labels(self.name, detections)
+        elif self.unmapped != "keep":
+            detections = detections.replace(numbered=True)
         if table is None:
             labels = detections.labels + (self.offset or 0)
             return detections.replace(labels=labels, class_names=self._new_names(names, table))
