@@ -19,11 +19,11 @@ from detpost.cli.errors import say
 from detpost.cli.options import PATH, Command
 from detpost.detections import Detections, concatenate
 from detpost.evaluate import report
+from detpost.evaluate.accumulator import Accumulator
 from detpost.evaluate.analysis.bootstrap import Resampling, paired_difference
 from detpost.evaluate.analysis.confusion import SCORE_THRESHOLD, confusion_matrix
 from detpost.evaluate.analysis.errors import analyse_errors
 from detpost.evaluate.criteria import Criteria
-from detpost.evaluate.evaluation import Evaluator
 from detpost.evaluate.metrics.scoring import Score
 from detpost.formats import read_images
 
@@ -96,8 +96,8 @@ def command(results: tuple[str, ...], **flags: Any) -> None:
     flags["confusion"] = flags["confusion"] or bool(flags["confusion_plot"])
     resampling = shared.given_options(Resampling, flags)
     _check_usage(results, flags)
-    evaluator = _evaluated(results, flags)
-    score = evaluator.compute()
+    accumulator = _accumulated(results, flags)
+    score = accumulator.compute()
     failures = _failures(score, flags)
 
     sections: dict[str, tuple[Any, Callable[[Any], str]]] = {}
@@ -107,10 +107,10 @@ def command(results: tuple[str, ...], **flags: Any) -> None:
         least = SCORE_THRESHOLD if flags["score_threshold"] is None else flags["score_threshold"]
         sections["confusion"] = confusion_matrix(score, least), report.confusion_report
     if flags["against"]:
-        evaluator.reset()
+        accumulator.reset()
         format = None if flags["config"] else flags["input_format"]
-        evaluator.update(load_results([flags["against"]], format, flags["strict"]))
-        paired = paired_difference(score, evaluator.compute(), **resampling)
+        accumulator.update(load_results([flags["against"]], format, flags["strict"]))
+        paired = paired_difference(score, accumulator.compute(), **resampling)
         sections["against"] = paired, report.paired_report
 
     if flags["plot"]:
@@ -149,34 +149,34 @@ def _check_usage(results: Sequence[str], flags: Mapping[str, Any]) -> None:
         shared.check_outputs(charts, [*results, *filter(None, [flags["against"]])], flags)
 
 
-def _evaluated(results: Sequence[str], flags: Mapping[str, Any]) -> Evaluator:
-    """An evaluator that has been given all results."""
+def _accumulated(results: Sequence[str], flags: Mapping[str, Any]) -> Accumulator:
+    """An accumulator that has been given all results."""
     criteria = shared.given_options(Criteria, flags)
     if flags["config"]:
         criteria.pop("id_pattern", None)  # The run applies it.
 
-    def new_evaluator() -> Evaluator:
+    def new_accumulator() -> Accumulator:
         truth = shared.load_truth(flags, flags["images"] and read_images(flags["images"]))
-        return Evaluator(truth, models=shared.load_models(flags, truth), **criteria)
+        return Accumulator(truth, models=shared.load_models(flags, truth), **criteria)
 
     with ThreadPoolExecutor(1) as thread:
-        evaluator = thread.submit(new_evaluator)
+        accumulator = thread.submit(new_accumulator)
         if get_threads() == 1:
-            evaluator.result()
+            accumulator.result()
         batches: list[Detections] = []
         try:
             if not flags["config"]:
                 batches.append(load_results(results, flags["input_format"], flags["strict"]))
             else:
                 run = _pipeline_run(results, flags)
-                update = evaluator.result().update
+                update = accumulator.result().update
                 run(batches.append if flags["errors"] or flags["confusion"] else update)
         except Exception:
-            evaluator.result()  # A fault of the truth is named first, whichever was found first.
+            accumulator.result()  # A fault of the truth is named first, whichever was found first.
             raise
         if batches:
-            evaluator.result().update(concatenate(batches))
-        return evaluator.result()
+            accumulator.result().update(concatenate(batches))
+        return accumulator.result()
 
 
 def _pipeline_run(

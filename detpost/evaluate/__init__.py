@@ -4,8 +4,9 @@ from detpost.evaluate.analysis.bootstrap import paired_difference
 from detpost.evaluate.analysis.confusion import confusion_matrix
 from detpost.evaluate.analysis.errors import analyse_errors
 from detpost.evaluate.difference.compare import Difference, diff
-from detpost.evaluate.evaluation import Evaluator, evaluate
+from detpost.evaluate.evaluation import evaluate
 from detpost.evaluate.metrics.scoring import Score
+from detpost.evaluate.training import Evaluator
 from detpost.evaluate.truth import Truth, read_classes, read_truth
 from detpost.evaluate.truth.models import read_models
 

@@ -8,7 +8,8 @@ from labelled import crowded_scene, detections, instances, truth_of, xywh
 
 import detpost
 from detpost import ConfigError, DetpostWarning, InputError
-from detpost.evaluate import Evaluator, evaluate, evaluation
+from detpost.evaluate import accumulator, evaluate
+from detpost.evaluate.accumulator import Accumulator
 from detpost.evaluate.geometry import corners
 
 TWELVE = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
@@ -229,10 +230,10 @@ def test_many_objects_in_an_image_equal_pycocotools(seed, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"metric": "voc"}, {"listed_images_only": True}])
 @pytest.mark.filterwarnings("ignore:the results list")
 def test_batches_in_any_order_and_merged_give_the_same_score(options, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "_ROWS_AT_ONCE", 30)
+    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 30)
     document, found = crowded_scene(7, 30)
     truth = truth_of(document, tmp_path)
-    one, other = Evaluator(truth, **options), Evaluator(truth, **options)
+    one, other = Accumulator(truth, **options), Accumulator(truth, **options)
     for start in np.random.default_rng(0).permutation(np.arange(0, 28, 2)):
         (one if start % 3 else other).update(found.images(start, start + 2))
     one.merge(other)

@@ -10,7 +10,8 @@ from labelled import crowded_scene, detections, instances, truth_of, xywh
 
 from detpost import ConfigError, DetpostWarning, InputError
 from detpost.detections import masks
-from detpost.evaluate import Evaluator, evaluate, evaluation
+from detpost.evaluate import accumulator, evaluate
+from detpost.evaluate.accumulator import Accumulator
 from detpost.formats import read_detections
 
 BOX = [10, 10, 60, 60]
@@ -120,13 +121,13 @@ def test_lvis_equals_its_api(metric, kind, seed, tmp_path, monkeypatch):
 
 
 def test_lvis_truth_chooses_its_metric_and_is_scored_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "_ROWS_AT_ONCE", 30)
+    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 30)
     document, found = federated(0)
     truth = truth_of(document, tmp_path)
-    evaluator = Evaluator(truth)
+    batches = Accumulator(truth)
     for image in range(found.image_count):
-        evaluator.update(found.images(image, image + 1))
-    assert evaluator.compute().to_dict() == evaluate(found, truth, metric="lvis").to_dict()
+        batches.update(found.images(image, image + 1))
+    assert batches.compute().to_dict() == evaluate(found, truth, metric="lvis").to_dict()
     with pytest.warns(DetpostWarning, match="LVIS.*--metric lvis"):
         evaluate(found, truth, metric="coco")
 
