@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from detpost.ops.heads.ssd import ssd
     from detpost.ops.heads.yolo import yolo
     from detpost.ops.iou import iou
+    from detpost.ops.poses.correct_depth import correct_depth
     from detpost.ops.poses.hough import hough
+    from detpost.ops.poses.keypoint_voting import keypoint_voting
+    from detpost.ops.poses.pnp import dense_pnp, pnp
     from detpost.ops.suppression.decay import matrix_nms, soft_nms
     from detpost.ops.suppression.explain import Explanation, explain
     from detpost.ops.suppression.fuse import fuse
@@ -40,6 +43,7 @@ _HOMES = {
     "PaddedDetections": "detections",
     "PaddedPoses": "detections",
     "Pipeline": "pipeline",
+    "dense_pnp": "ops.poses.pnp",
     "dump": "dumping",
     "load": "detections",
     "concatenate": "detections",
@@ -66,6 +70,8 @@ __all__ = [
     "box_head",
     "compat",
     "concatenate",
+    "correct_depth",
+    "dense_pnp",
     "detr",
     "dump",
     "end_to_end",
@@ -75,10 +81,12 @@ __all__ = [
     "fuse",
     "hough",
     "iou",
+    "keypoint_voting",
     "load",
     "matrix_nms",
     "merge_tiles",
     "nms",
+    "pnp",
     "proposals",
     "read",
     "retinanet",

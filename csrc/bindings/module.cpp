@@ -6,6 +6,7 @@ void bind_device(nb::module_& module);
 void bind_match(nb::module_& module);
 void bind_text(nb::module_& module);
 void bind_pose_errors(nb::module_& module);
+void bind_correspond(nb::module_& module);
 void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_plan(nb::module_& module);
@@ -42,6 +43,8 @@ NB_MODULE(_native, module) {
   nanobind::module_ text = module.def_submodule("text");
   detpost::bind_text(text);
   detpost::bind_hough(module);
+  nanobind::module_ correspond = module.def_submodule("correspond");
+  detpost::bind_correspond(correspond);
   detpost::bind_engine(module);
   detpost::bind_plan(module);
   detpost::bind_iou(module);

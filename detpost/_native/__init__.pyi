@@ -2,6 +2,7 @@
 
 from typing import Any, overload
 
+from detpost._native import correspond as correspond
 from detpost._native import match as match
 from detpost._native import pose_errors as pose_errors
 from detpost._native import text as text

@@ -32,6 +32,8 @@ class Match:
     """Each input of the stage with the name of its array, whether or not they differ."""
     options: dict[str, Any] = field(default_factory=dict)
     guesses: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    """Stages that follow it, with their defaults."""
 
     def guess(self, sentence: str, **options: Any) -> None:
         self.options.update(options)

@@ -9,29 +9,6 @@ from detpost.inspect.clues import Match, are_corners, floats, is_named, likelies
 from detpost.ops.stage import Arrays
 
 
-def hough(arrays: Arrays, known: Arrays) -> Match | None:
-    maps = [n for n, a in arrays.items() if a.dtype.kind in "iu" and a.ndim in (2, 3)]
-    for labels in maps:
-        grid = arrays[labels].shape[-2:]
-        for vertices, array in floats(arrays).items():
-            shape = array.shape[-3:]
-            last, first = shape[:2] == grid and shape[-1], shape[1:] == grid and shape[0]
-            if array.ndim < 3 or min(grid) < 8 or not any(n and n % 3 == 0 for n in (last, first)):
-                continue
-            inputs = {"label_map": labels, "vertex_map": vertices}
-            cameras = [name for name in arrays if arrays[name].shape[-2:] == (3, 3)]
-            cameras = [name for name in cameras if name != "extents"]
-            if camera := likeliest(cameras, "intrinsics"):
-                inputs["intrinsics"] = camera
-            match = Match("hough", "PoseCNN's label and vertex maps", inputs)
-            match.guess(
-                "an image holds one object of each class. For more, set vote_threshold.",
-                vote_threshold=None,
-            )
-            return match
-    return None
-
-
 def detr(arrays: Arrays, known: Arrays) -> Match | None:
     tables = {name: array for name, array in floats(arrays).items() if array.ndim in (2, 3)}
     for name, boxes in tables.items():

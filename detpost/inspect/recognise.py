@@ -10,7 +10,7 @@ import yaml
 from detpost.base.errors import DetpostError
 from detpost.base.formatting import listing
 from detpost.detections import is_result
-from detpost.inspect import anchored, direct, finished
+from detpost.inspect import anchored, direct, finished, poses
 from detpost.inspect.clues import Match
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import ALIASES, DESCRIPTIONS, stage_names
@@ -18,7 +18,7 @@ from detpost.pipeline.pipeline import Pipeline
 
 # From the heads that need most to fit, to those that need least.
 _RECOGNISERS = (
-    direct.hough,
+    poses.pixel_maps,
     finished.counted_rows,
     finished.whole_rows,
     anchored.ssd,
@@ -155,6 +155,7 @@ def _config(match: Match, arrays: Arrays, known: Arrays, rescale: str | None) ->
     (head,) = Pipeline([{match.stage: match.options}]).stages
     shown = {key: getattr(head, key) for key in _SHOWN if key in head.options}
     stages = [{match.stage: {**match.options, **shown}}]
+    stages += [{name: {}} for name in match.after]
     stages += _rescale(match, getattr(head, "space", "image"), known, rescale)
     stages += _relabel(match, known)
 
@@ -189,7 +190,12 @@ def _rescale(match: Match, space: str, known: Arrays, mode: str | None) -> list[
 
 
 def _relabel(match: Match, known: Arrays) -> list[dict[str, Any]]:
-    if "category_ids" in known and match.stage not in ("proposals", "hough"):
+    if "category_ids" in known and match.stage not in (
+        "proposals",
+        "hough",
+        "keypoint_voting",
+        "pnp",
+    ):
         match.guess("category_ids holds the data set's id of each class.")
         return [{"relabel": {"mapping": "category_ids"}}]
     if match.stage == "ssd" and known[match.inputs["scores"]].shape[-2] == 91:

@@ -118,7 +118,7 @@ class Hough(Head):
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
         if self.training_targets and arrays.get("gt") is not None:
             return {}  # its rows name images by their place in the batch
-        axes = {"label_map": 3, "vertex_map": 4, "intrinsics": 3, "quaternions": 3}
+        axes = {"label_map": 3, "vertex_map": 4, "intrinsics": 3, "quaternions": 3, "depth_map": 3}
         present = [name for name in axes if arrays.get(name) is not None]
         return {name: np.ndim(arrays[name]) == axes[name] for name in present}
 

@@ -14,19 +14,9 @@ _COUNT_LIMIT = 2**31
 
 def read_scene(stage: Stage, arrays: Arrays) -> Scene:
     """Checks shapes, and reads no values but those of a floating-point label map."""
-    label_map, vertex_map = stage.need(arrays, "label_map"), stage.need(arrays, "vertex_map")
+    label_map, images, height, width = read_label_map(stage, arrays)
+    vertex_map = stage.need(arrays, "vertex_map")
     extents, intrinsics = stage.need(arrays, "extents"), stage.need(arrays, "intrinsics")
-    shape = tuple(label_map.shape)
-    if len(shape) not in (2, 3):
-        hint = "For class scores, take their argmax first." if len(shape) == 4 else ""
-        raise stage.wrong_shape("label_map", label_map, "(B, H, W) or (H, W)", hint)
-    images, height, width = shape if len(shape) == 3 else (1, *shape)
-    if max(height, width) >= _SIDE_LIMIT or height * width >= _COUNT_LIMIT or images > MOST_IMAGES:
-        expected = "(B, H, W) with H and W under 2^24, H × W under 2^31, and B at most 2^26"
-        raise stage.wrong_shape("label_map", label_map, expected)
-    if label_map.is_floating_point() if is_tensor(label_map) else label_map.dtype.kind == "f":
-        _check_whole(stage, label_map)
-
     shape = extents.shape
     if len(shape) != 2 or shape[1] != 3 or not 0 < shape[0] < _COUNT_LIMIT:
         raise stage.wrong_shape("extents", extents, "(C, 3)", "Row 0 is the background's.")
@@ -42,6 +32,22 @@ def read_scene(stage: Stage, arrays: Arrays) -> Scene:
     sizes = images, height, width, classes
     layout = _vertex_layout(stage, vertex_map, *sizes)
     return Scene(label_map, vertex_map, extents, intrinsics, quaternions, *sizes, *layout)
+
+
+def read_label_map(stage: Stage, arrays: Arrays) -> tuple[Array, int, int, int]:
+    """The array as it was given, and its images, height and width."""
+    label_map = stage.need(arrays, "label_map")
+    shape = tuple(label_map.shape)
+    if len(shape) not in (2, 3):
+        hint = "For class scores, take their argmax first." if len(shape) == 4 else ""
+        raise stage.wrong_shape("label_map", label_map, "(B, H, W) or (H, W)", hint)
+    images, height, width = shape if len(shape) == 3 else (1, *shape)
+    if max(height, width) >= _SIDE_LIMIT or height * width >= _COUNT_LIMIT or images > MOST_IMAGES:
+        expected = "(B, H, W) with H and W under 2^24, H × W under 2^31, and B at most 2^26"
+        raise stage.wrong_shape("label_map", label_map, expected)
+    if label_map.is_floating_point() if is_tensor(label_map) else label_map.dtype.kind == "f":
+        _check_whole(stage, label_map)
+    return label_map, images, height, width
 
 
 def _with_batch(array: Array, axes: int) -> tuple[int, ...]:
