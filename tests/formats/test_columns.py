@@ -172,6 +172,8 @@ def test_a_class_has_its_number_and_its_name_under_any_titles(read):
     found = read("label,class_id,x1,y1,x2,y2\ndog,16,1,2,3,4\nDog,16,1,2,3,4\ncat,3,1,2,3,4")
     assert (found.labels.tolist(), found.numbered) == ([16, 16, 3], True)
     assert found.label_names() == ["dog", "dog", "cat"]
+    with pytest.warns(DetpostWarning, match="label 1 is called 'cat' and 'dog'"):
+        read("label,class_name,x1,y1,x2,y2\n1,dog,1,2,3,4\n1,cat,1,2,3,4")
     assert not read("label,x1,y1,x2,y2\ndog,1,2,3,4").numbered
 
 

@@ -68,7 +68,7 @@ def _from_columns(fields: NamedCells, stated: str) -> Box:
                     f"{columns} and {angle} may be a rotated box. If so, name them cx, cy, w, h "
                     f"and angle; if not, name the last row.{angle}. --columns can do either."
                 )
-            return box_format, {key: fields.take(key) for key in keys}
+            return box_format, {fields.names[key]: fields.take(key) for key in keys}
     return "", {}
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import listing
 from detpost.detections import Detections
+from detpost.detections.classes import name_key as class_key
 from detpost.detections.classes import name_table, number_names
 from detpost.detections.concatenation import empty_result
 from detpost.detections.fields import SPACES
@@ -258,7 +260,9 @@ class Fields(NamedCells):
             names, _, index = distinct(self.peek(name_key))
             table = None
             if names and all(isinstance(name, str) for name in names):
-                table = name_table((label, names[n]) for label, n in _pairs(labels, index))
+                pairs = sorted((label, names[n]) for label, n in _pairs(labels, index) if names[n])
+                if (table := name_table(pairs)) is None and name_key not in ("name", keys[0]):
+                    _warn_of_two_names(pairs, file_name)
             # Names that do not fit the numbers stay an extra, unless they are the class itself.
             if table is not None or number_key == keys[0]:
                 self.take(number_key), self.take(name_key if table is not None else "")
@@ -271,6 +275,17 @@ class Fields(NamedCells):
         self.layout.append("classes by name")
         labels, table = number_names(list(map(str, names)))
         return labels[index], table, False
+
+
+def _warn_of_two_names(pairs: list[tuple[int, str]], file_name: str) -> None:
+    for (label, name), (next_label, other) in pairwise(pairs):
+        if label == next_label and class_key(name) != class_key(other):
+            warn(
+                f"label {label} is called {shown(name)} and {shown(other)}, so the class names are "
+                "not used. To go by the names, skip the labels: --columns _=label.",
+                file_name,
+            )
+            return
 
 
 def _are_integers(cells: Cells) -> bool:
