@@ -21,6 +21,7 @@ from detpost.detections.images import (
     pick_ids,
 )
 from detpost.formats.text import records
+from detpost.formats.text.cells import Column
 from detpost.formats.text.cells import distinct as distinct_cells
 from detpost.formats.text.numbers import Cells, NumberReader, shown
 
@@ -65,6 +66,8 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
     They are integers if all are. With `quoted`, 7 as text counts as an integer; 007 never does.
     """
     values, first_rows, index = distinct_cells(cells)
+    if isinstance(cells, Column) and (integers := cells.integers()) is not None:
+        return integers[first_rows], index
     for row, cell in zip(first_rows.tolist(), values, strict=True):
         if type(cell) not in (int, float, str) or (
             type(cell) is str and (not cell or "\0" in cell)

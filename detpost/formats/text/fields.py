@@ -260,7 +260,7 @@ class Fields(NamedCells):
             names, _, index = distinct(self.peek(name_key))
             table = None
             if names and all(isinstance(name, str) for name in names):
-                pairs = sorted((label, names[n]) for label, n in _pairs(labels, index) if names[n])
+                pairs = [(label, names[n]) for label, n in _pairs(labels, index) if names[n]]
                 if (table := name_table(pairs)) is None and name_key not in ("name", keys[0]):
                     _warn_of_two_names(pairs, file_name)
             # Names that do not fit the numbers stay an extra, unless they are the class itself.
@@ -278,7 +278,7 @@ class Fields(NamedCells):
 
 
 def _warn_of_two_names(pairs: list[tuple[int, str]], file_name: str) -> None:
-    for (label, name), (next_label, other) in pairwise(pairs):
+    for (label, name), (next_label, other) in pairwise(sorted(pairs)):
         if label == next_label and class_key(name) != class_key(other):
             warn(
                 f"label {label} is called {shown(name)} and {shown(other)}, so the class names are "
