@@ -135,6 +135,12 @@ class DetectionTable:
                 order = None
             if ((scores[1:] <= scores[:-1]) | (images[1:] != images[:-1])).all():
                 return self.replace() if order is None else self.reordered(order)
+            if scores.dtype == np.float32 and not np.isnan(scores).any():
+                # One key for both, so that sorting finds the images in order already.
+                bits = (np.float32(0) - scores).view(np.int32)
+                keys = (images.astype(np.int64) << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF))
+                by_key = stable_argsort(keys)
+                return self.reordered(by_key if order is None else order[by_key])
         by_score = stable_argsort(-self.scores)
         return self.reordered(by_score[stable_argsort(self.image_index[by_score])])
 

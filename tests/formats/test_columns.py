@@ -125,6 +125,7 @@ def test_a_row_may_begin_with_a_hash(read):
     ("header", "advice"),
     [
         ("tile,x1,y1,x2,y2,class,score", "image=tile"),
+        ("name,x1,y1,x2,y2,row.kind,score", "image=name"),
         (",x1,y1,x2,y2,class,score", "image=column_1"),
         ("image,x1,y1,x2,y2,species,score", "class=species"),
         ("image,x1,y1,x2,y2,class,p", "score=p"),
@@ -133,7 +134,7 @@ def test_a_row_may_begin_with_a_hash(read):
 def test_an_unknown_column_that_could_be_a_missing_one(read, header, advice):
     with pytest.warns(DetpostWarning, match=f"--columns {advice}"):
         read(f"{header}\n{ROWS}")
-    assert_trees(read(f"{header}\n{ROWS}", advice))
+    assert_trees(read(f"{header.replace('row.kind', 'class')}\n{ROWS}", advice))
 
 
 def test_familiar_and_declared_extras_need_no_warning(read):

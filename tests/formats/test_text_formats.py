@@ -204,3 +204,14 @@ def test_a_coco_data_set_lists_its_images(tmp_path):
     found = read_detections(tmp_path / "a.json")
     assert (found.image_ids.tolist(), found.image_index.tolist()) == ([3, 4], [1])
     assert (found.boxes.tolist(), found.image_shape[1].tolist()) == ([[1, 2, 4, 6]], [48, 64])
+
+
+@pytest.mark.parametrize("special", [[], [np.nan]])
+def test_rows_are_ranked_by_image_then_score_then_position(tmp_path, special):
+    rng = np.random.default_rng(0)
+    scores = rng.choice([-np.inf, -2, -1e-45, -0.0, 0.0, 1e-45, 0.5, np.inf, *special], 500)
+    images = np.r_[:5, rng.integers(5, size=495)]
+    rows = (f"{image},{score},1,2,3,4\n" for image, score in zip(images, scores, strict=True))
+    (tmp_path / "a.csv").write_text("image,score,x1,y1,x2,y2\n" + "".join(rows))
+    order = read_detections(tmp_path / "a.csv").source_index
+    assert order.tolist() == np.lexsort((-scores, images)).tolist()

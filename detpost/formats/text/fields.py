@@ -143,7 +143,7 @@ class Fields(NamedCells):
             for name in self.columns
             if name in detections.row_extras
             and not _FAMILIAR.fullmatch(field_key(name))
-            and known_key(name) not in (*ALIASES["image_id"], *scopes)
+            and known_key(name) not in (*ALIASES["image_id"], "class_name", *scopes)
         }
         effects = {"image": "are on one image", "class": "are of one class", "score": "score 1"}
         for role in filter(self._lacks.get, effects):
@@ -273,6 +273,13 @@ class Fields(NamedCells):
         if "" in names:
             raise self.numbers.input_error(first_rows[names.index("")], "the class is missing.")
         self.layout.append("classes by name")
+        if self.nameless and all(str(name).lower().endswith(IMAGE_EXTENSIONS) for name in names):
+            title = self.names[name_key]
+            warn(
+                f"{title} is read as the class, but has the names of image files. If it is the "
+                f"image, pass --columns image={title}.",
+                file_name,
+            )
         labels, table = number_names(list(map(str, names)))
         return labels[index], table, False
 
