@@ -8,7 +8,16 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, operators, ratios, scaling, suppression, sweep, workloads
+from benchmarks import (
+    commands,
+    evaluation,
+    operators,
+    ratios,
+    scaling,
+    suppression,
+    sweep,
+    workloads,
+)
 from benchmarks.settings import Settings
 from detpost import backend
 
@@ -17,6 +26,7 @@ PARTS = {
     "full-size": (operators.run, workloads.FULL_SIZE),
     "commands": (commands.run, commands.JOBS),
     "ratios": (ratios.run, ratios.ROWS),
+    "evaluation": (evaluation.run, evaluation.ROWS),
     "small": (operators.run, workloads.SMALL),
     "scaling": (scaling.run, ["scaling"]),
     "suppression": (suppression.run, ["suppression"]),

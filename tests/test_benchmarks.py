@@ -9,9 +9,10 @@ from pathlib import Path
 def test_a_short_run_reports_the_chosen_rows(tmp_path):
     options = ["--scale=0.002", "--repeats=1", "--cores=0", "--peer=none", "--device=cpu"]
     places = ["--folder", tmp_path / "files", "--json", tmp_path / "rows.json"]
-    command = [sys.executable, "-m", "benchmarks", "box-head", "files-deflated", *options, *places]
+    rows = ["box-head", "files-deflated", "eval-lvis"]
+    command = [sys.executable, "-m", "benchmarks", *rows, *options, *places]
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], encoding="utf-8")
     (row,) = json.loads((tmp_path / "rows.json").read_text())
     assert (row["name"], row["device"], row["peers"]) == ("box-head-1", "cpu", {})
-    assert "| files-deflated | 2, " in printed
+    assert "| files-deflated | 2, " in printed and "| eval-lvis | all | " in printed
     assert len(list(tmp_path.glob("files/*/*.npz"))) == 2

@@ -157,7 +157,7 @@ def _accumulated(results: Sequence[str], flags: Mapping[str, Any]) -> Accumulato
 
     def new_accumulator() -> Accumulator:
         truth = shared.load_truth(flags, flags["images"] and read_images(flags["images"]))
-        return Accumulator(truth, models=shared.load_models(flags, truth), **criteria)
+        return Accumulator(truth, models=shared.load_models(flags, truth), pool=thread, **criteria)
 
     with ThreadPoolExecutor(1) as thread:
         accumulator = thread.submit(new_accumulator)

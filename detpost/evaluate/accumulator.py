@@ -1,7 +1,9 @@
 """From batches of a result to its score, through match records."""
 
 from collections.abc import Mapping
-from typing import Any
+from concurrent.futures import Executor, Future
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,16 +26,31 @@ from detpost.evaluate.truth import Truth
 _ROWS_AT_ONCE = 1 << 16
 
 
+class _Matched(NamedTuple):
+    image_ids: Array
+    """As the truth has them."""
+    records: MatchRecords
+    reaches_cap: bool
+    sample: Detections
+    """The batch with all its images, and only one row for each label."""
+
+
 class Accumulator:
     """Scores a result that arrives in batches, in any order, and keeps only its match records.
 
     An image must be whole in one batch. The score is that of `evaluate` on all batches together,
-    and `options` are the same.
+    and `options` are the same. With a `pool`, batches are matched there while more arrive.
     """
 
     def __init__(
-        self, truth: Truth, *, models: Mapping[int, Array] | None = None, **options: Any
+        self,
+        truth: Truth,
+        *,
+        models: Mapping[int, Array] | None = None,
+        pool: Executor | None = None,
+        **options: Any,
     ) -> None:
+        self._pool = pool
         self.truth, self.criteria, self._models = truth, Criteria(**options), models
         self.metric = self.criteria.metric_for(truth)
         self._protocol = protocol = self.criteria.protocol(self.metric)
@@ -50,27 +67,34 @@ class Accumulator:
         """Forget all batches."""
         self.detection_count = 0
         self._waiting: list[Detections] = []
-        self._waiting_rows, self._reaches_cap = 0, False
-        self._matched: list[tuple[Array, MatchRecords]] = []
-        """The truth's ids of some images, and the records on them."""
-        self._samples: list[Detections] = []
-        """The images of the matched batches, with one row for each label."""
+        self._waiting_rows = 0
+        self._matched: list[_Matched] = []
+        self._running: Future[_Matched] | None = None
+
+    def empty_copy(self) -> "Accumulator":
+        """With the same truth and options, and no batches."""
+        other = copy(self)
+        other.reset()
+        return other
 
     def update(self, detections: Detections) -> None:
-        """Add a batch. The one before it may be matched now."""
-        if self._waiting_rows >= _ROWS_AT_ONCE:
-            self._match_waiting()
+        """Add a batch. Those before it may be matched now."""
+        if self._waiting_rows >= _ROWS_AT_ONCE and self._protocol:
+            batches, self._waiting, self._waiting_rows = self._waiting, [], 0
+            if self._pool is None:
+                self._matched.append(self._match(batches))
+            else:
+                self._finish()
+                self._running = self._pool.submit(self._match, batches)
         self._waiting.append(detections)
         self._waiting_rows += len(detections)
         self.detection_count += len(detections)
 
     def merge(self, other: "Accumulator") -> None:
         """Add the batches of an accumulator with the same truth and options."""
+        self._matched += other._finish()
         self._waiting += other._waiting
         self._waiting_rows += other._waiting_rows
-        self._matched += other._matched
-        self._reaches_cap |= other._reaches_cap
-        self._samples += other._samples
         self.detection_count += other.detection_count
 
     def compute(self) -> Score:
@@ -79,15 +103,18 @@ class Accumulator:
             only, pattern = self.criteria.listed_images_only, self.criteria.id_pattern
             return bop.score(_joined(self._waiting), self.truth, only, pattern)
         # With the samples, ids and labels are checked as if the whole result were here.
-        detections, truth = self._aligned(self._samples + self._waiting, False)
+        batches = [part.sample for part in self._finish()] + self._waiting
+        detections, truth = self._aligned(batches, False)
         if self.metric == "kitti":
             return KittiScore(detections, truth)
         if (protocol := self._protocol) is None:
             return self._pose_score(detections, truth)
-        self._warn_of_unused(self._samples + self._waiting)
+        self._warn_of_unused(batches)
         comparison = Comparison(detections, truth, protocol)
         records = self._with_matched(comparison.records(), truth.objects.image_ids)
-        if protocol.usual_cap and (self._reaches_cap or comparison.reaches_cap):
+        if protocol.usual_cap and (
+            comparison.reaches_cap or any(m.reaches_cap for m in self._matched)
+        ):
             warn(
                 f"some images have more than {protocol.cap} detections"
                 f"{'' if protocol.image_cap else ' of one class'}, and only the best "
@@ -126,20 +153,23 @@ class Accumulator:
             keep_extras=compares in ("masks", "kitti"),
         )
 
-    def _match_waiting(self) -> None:
-        if protocol := self._protocol:
-            batch = _joined(self._waiting)
-            detections, truth = self._aligned([batch], True)
-            comparison = Comparison(detections, truth, protocol)
-            self._matched.append((truth.objects.image_ids, comparison.records()))
-            self._reaches_cap |= comparison.reaches_cap
-            self._samples.append(batch.take(_row_of_each(batch.labels)))
-            self._waiting, self._waiting_rows = [], 0
+    def _match(self, batches: list[Detections]) -> _Matched:
+        assert self._protocol is not None
+        batch = _joined(batches)
+        comparison = Comparison(*self._aligned([batch], True), self._protocol)
+        ids, sample = comparison.truth.objects.image_ids, batch.take(_row_of_each(batch.labels))
+        return _Matched(ids, comparison.records(), comparison.reaches_cap, sample)
+
+    def _finish(self) -> list[_Matched]:
+        if self._running is not None:
+            self._matched.append(self._running.result())
+            self._running = None
+        return self._matched
 
     def _with_matched(self, records: MatchRecords, image_ids: Array) -> MatchRecords:
         """The records of the matched batches, in the place of those of their samples."""
         parts, is_new = [], np.ones(len(image_ids), bool)
-        for ids, part in self._matched:
+        for ids, part, *_ in self._matched:
             rows: Array = np.searchsorted(image_ids, ids).astype(np.int32)
             parts.append(part._replace(images=rows[part.images]))
             is_new[rows] = False

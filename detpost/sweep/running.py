@@ -29,15 +29,15 @@ def run_all(
     run_config: RunConfig,
     sources: Sequence[Source],
     pipelines: Sequence[Pipeline],
+    receivers: Sequence[Callable[[Detections], None]],
     device: str,
     advance: Callable[[float], object],
-) -> list[list[Detections]]:
-    """The results of each pipeline, in parts, up to its first stage that gathers."""
-    runner = _Runner(run_config, pipelines, len(sources), device, advance)
+) -> None:
+    """Hands each pipeline's results to its receiver, up to its first stage that gathers."""
+    runner = _Runner(run_config, pipelines, receivers, len(sources), device, advance)
     for outcome in with_warnings(runner.outcomes(sources)):
         if outcome.error:
             raise outcome.error
-    return runner.parts
 
 
 class _Runner:
@@ -47,11 +47,12 @@ class _Runner:
         self,
         run_config: RunConfig,
         pipelines: Sequence[Pipeline],
+        receivers: Sequence[Callable[[Detections], None]],
         count: int,
         device: str,
         advance: Callable[[float], object],
     ) -> None:
-        self.parts: list[list[Detections]] = [[] for _ in pipelines]
+        self._receivers = receivers
         self._job, self._advance, self._share = run_config, advance, 1 / (count * len(pipelines))
         self._by_head: dict[str, list[int]] = {}
         for at, pipeline in enumerate(pipelines):
@@ -109,7 +110,7 @@ class _Runner:
                 bound = run_config.pipeline.bind(arrays, run_config.common)
                 if decoded is None:
                     decoded = run_config.decode(outcome, bound, self._choice)
-                self.parts[at].append(run_config.refine(decoded, bound, self._choice))
+                self._receivers[at](run_config.refine(decoded, bound, self._choice))
                 self._advance(self._share * inputs)
 
 

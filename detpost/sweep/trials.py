@@ -1,19 +1,21 @@
 """Many settings of one pipeline, scored on the same inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from detpost.backend import get_threads
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.batch.inputs import Source
 from detpost.batch.job import RunConfig
-from detpost.detections import concatenate
+from detpost.detections import Detections
+from detpost.evaluate.accumulator import Accumulator
 from detpost.evaluate.analysis.bootstrap import Resampling, draw_weights, margins
 from detpost.evaluate.criteria import Criteria
-from detpost.evaluate.evaluation import evaluate
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
 from detpost.sweep.grid import Setting, expand, identity
@@ -77,29 +79,46 @@ def sweep(
         identity(run_config.pipeline)
     )
     pipelines = [setting.pipeline for setting in settings]
-    parts = run_all(run_config, sources, pipelines, device, lambda share: advance(share / 2))
-
+    gathered: list[list[Detections]] = [[] for _ in settings]
     values, counts = np.empty(len(settings)), [0] * len(settings)
     resampled = np.empty((len(settings), criteria.resamples))
-    leader, weights = given, None
-    for at in sorted(range(len(settings)), key=lambda at: at != given):
-        pipeline, results = pipelines[at], parts[at]
-        joined = results if pipeline.gathers else [concatenate(results)]
-        detections = pipeline.combine(
-            joined, "cpu" if device == "auto" else device, run_config.common
-        )
-        results.clear()
-        score = evaluate(detections, truth, models=models, **scoring)
-        figure = score.figure_name(criteria.figure or next(iter(score.figures)))
-        if weights is None:
-            weights = draw_weights(score.image_count, criteria.resamples, criteria.seed)
-        values[at], counts[at] = score.overall(figure), len(detections)
-        resampled[at] = score.resampled(figure, weights)
-        gain = (values[at] - values[leader]) * (-1 if figure in score.errors else 1)
-        # Sums in another order differ by rounding, which must not pick the winner.
-        if at == given or gain > 1e-12 or np.isnan(values[leader]):
-            leader, best = at, score
-        advance(0.5 / len(settings))
+
+    with ThreadPoolExecutor(get_threads()) as pool:
+        first = Accumulator(truth, models=models, pool=pool, **scoring)
+        accumulators = [first.empty_copy() for _ in settings]
+        receivers = [
+            parts.append if pipeline.gathers else accumulator.update
+            for pipeline, parts, accumulator in zip(pipelines, gathered, accumulators, strict=True)
+        ]
+        run_all(run_config, sources, pipelines, receivers, device, lambda share: advance(share / 2))
+
+        def scored(at: int) -> Score:
+            if pipelines[at].gathers:
+                place = "cpu" if device == "auto" else device
+                accumulators[at].update(
+                    pipelines[at].combine(gathered[at], place, run_config.common)
+                )
+                gathered[at].clear()
+            score, counts[at] = accumulators[at].compute(), accumulators[at].detection_count
+            accumulators[at].reset()
+            return score
+
+        def measured(at: int, score: Score | None = None) -> tuple[int, Score]:
+            score = score or scored(at)
+            values[at], resampled[at] = score.overall(figure), score.resampled(figure, weights)
+            return at, score
+
+        leader, best = given, scored(given)
+        figure = best.figure_name(criteria.figure or next(iter(best.figures)))
+        weights = draw_weights(best.image_count, criteria.resamples, criteria.seed)
+        measured(given, best)
+        # Every batch was handed to the pool before these, so none waits for work behind it.
+        for at, score in pool.map(measured, [at for at in range(len(settings)) if at != given]):
+            gain = (values[at] - values[leader]) * (-1 if figure in score.errors else 1)
+            # Sums in another order differ by rounding, which must not pick the winner.
+            if gain > 1e-12 or np.isnan(values[leader]):
+                leader, best = at, score
+            advance(0.5 / (len(settings) - 1))
     if np.isnan(values[leader]):
         raise InputError(f"{figure} is undefined for every setting. Choose another with --figure.")
 
