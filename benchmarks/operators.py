@@ -28,9 +28,8 @@ COMPUTE_SOMETHING_ELSE = ("OpenCV",)
 
 def arrays_of(result):
     if isinstance(result, detpost.Detections):
-        return [
-            to_numpy(a) for a in (result.boxes, result.scores, result.labels, result.source_index)
-        ]
+        rows = result.boxes, result.scores, result.labels, result.source_index, result.poses
+        return [to_numpy(array) for array in rows if array is not None]
     return [to_numpy(result)]
 
 
@@ -143,7 +142,7 @@ def remark(name, call, result, device):
     if device == "cpu" and result.image_count > 1:
         one, two = side_by_side({n: partial(on_threads, n, call) for n in (1, 2)}).values()
         return f"{one / two:.2f}× with two threads"
-    if device != "cpu" and "padded" in signature(call).parameters:
+    if device != "cpu" and "padded" in signature(call).parameters and result.poses is None:
         padded = partial(call, padded=True)
         eager, graph = (milliseconds(own, device, 0.2) for own in (padded, replayed(padded)))
         return f"padded {eager:.3f}, as a graph {graph:.3f}"

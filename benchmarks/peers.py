@@ -89,6 +89,24 @@ def opencv_rotated_nms(arrays, device):
     return lambda: cv2.dnn.NMSBoxesRotated(boxes, scores, 0.0, 0.4)
 
 
+def opencv_pnp(arrays, device, method):
+    import cv2
+
+    cv2.setNumThreads(1)
+    labels, camera = arrays["label_map"][0], arrays["intrinsics"][0]
+
+    def pose(label):
+        y, x = np.nonzero(labels == label)
+        points, pixels = arrays["coordinate_map"][0, y, x], np.float32(np.c_[x, y])
+        if method == "USAC":
+            settings = cv2.UsacParams()
+            settings.threshold = 8
+            return cv2.solvePnPRansac(points, pixels, camera.copy(), None, params=settings)
+        return cv2.solvePnPRansac(points, pixels, camera, None)
+
+    return lambda: [pose(label) for label in np.flatnonzero(np.bincount(labels.ravel()))[1:]]
+
+
 def powerboxes_rotated_iou(arrays, device):
     import powerboxes
 

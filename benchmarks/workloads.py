@@ -169,6 +169,15 @@ def hough(load, peer=None, **options):
     return Workload(load, bind, peer or {}, check=partial(poses.check, refine=options["refine"]))
 
 
+def _posed(load, config, peers=None):
+    def bind(arrays):
+        read = {name: array for name, array in arrays.items() if name not in ("gt", "points")}
+        return partial(detpost.Pipeline.from_yaml(config), read)
+
+    return Workload(load, bind, peers or {}, check=poses.check_poses)
+
+
+_OPENCV_PNP = {f"OpenCV {m}": partial(peers.opencv_pnp, method=m) for m in ("RANSAC", "USAC")}
 # No other voting layer runs on a CPU, so the yardstick is reading the vertex map once.
 _READING = {"NumPy's sum": lambda arrays, device: partial(np.sum, arrays["vertex_map"])}
 
@@ -195,7 +204,9 @@ SMALL = {
     "hough-1": hough(poses.photographed, skip_pixels=1, refine=False),
     "hough-10": hough(poses.photographed, _READING, skip_pixels=10, refine=False),
     "hough-refine": hough(poses.photographed, skip_pixels=10, refine=True),
+    "pvnet": _posed(poses.directions, "pvnet"),
+    "dense-pnp": _posed(poses.coordinates, "dense_pnp", _OPENCV_PNP),
 }
-"""Real outputs of small networks. The vertex maps are simulated."""
+"""Real outputs of small networks. The vertex and coordinate maps are simulated."""
 
 WORKLOADS = FULL_SIZE | SMALL

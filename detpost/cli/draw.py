@@ -9,6 +9,7 @@ from detpost.base.formatting import counted
 from detpost.batch.inputs import expand_inputs, read_common
 from detpost.batch.job import RunConfig
 from detpost.batch.naming import Naming
+from detpost.batch.outputs import protect_inputs
 from detpost.batch.results import load_results
 from detpost.cli import options
 from detpost.cli import truth_options as shared
@@ -16,11 +17,13 @@ from detpost.cli.errors import say
 from detpost.cli.options import PATH
 from detpost.cli.progress import share_bar
 from detpost.evaluate.truth import read_classes
+from detpost.evaluate.truth.models import read_models
 from detpost.formats import match_images, pick_ids, read_images
 from detpost.formats.images import IMAGE_EXTENSIONS
 from detpost.plot import backgrounds
 from detpost.plot.draw import Drawing
 from detpost.plot.gallery import Gallery, Votes, select
+from detpost.plot.scenes import Scenes
 
 
 @click.command()
@@ -60,7 +63,15 @@ from detpost.plot.gallery import Gallery, Votes, select
     help="The overlap that makes a hit.  [default: 0.5]",
 )
 @click.option("--class-agnostic", is_flag=True, help="A hit need not have the right label.")
-@options.with_option("The arrays intrinsics and extents, to draw poses as 3D boxes.")
+@click.option(
+    "--cameras",
+    type=PATH,
+    metavar="PATH",
+    help="To draw poses: BOP's scene_camera.json, or a folder above it. The data set's photographs "
+    "and models are used too. Default: those of a BOP --gt.",
+)
+@options.with_option("To draw poses: the array intrinsics, and extents for 3D boxes.")
+@shared.model_options
 @click.option(
     "--votes",
     multiple=True,
@@ -98,16 +109,31 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
     )
     if listed and is_table and listed.sizes is not None:
         found.image_extras["image_hw"] = listed.sizes[match_images(found.image_ids, listed)]
+    truth = flags["gt"] and shared.load_truth(flags, listed)
+    classes = flags["classes"] and read_classes(flags["classes"])
+    scenes = Scenes.at(flags["cameras"], flags["split"]) if flags["cameras"] else None
+    if truth and not scenes and not common:
+        scenes = Scenes.beside(truth.objects)
+    models = flags["models"] or (scenes.model_folder() if scenes else None)
+    names = classes or (truth and truth.classes) or None
     drawing = Drawing(
         found,
-        flags["gt"] and shared.load_truth(flags, listed),
-        classes=flags["classes"] and read_classes(flags["classes"]),
+        truth,
+        classes=classes,
+        models=read_models(models, unit=flags["model_unit"], classes=names) if models else None,
         tags=flags["tags"],
         iou_threshold=flags["iou_threshold"],
         class_agnostic=flags["class_agnostic"],
     )
-    gallery = Gallery(drawing, output, flags["format"], None if is_table else source)
+    ids, photographs = drawing.found.image_ids, {}
+    if scenes:
+        drawing.found = backgrounds.with_camera_list(drawing.found, scenes.cameras(ids))
+        photographs = scenes.photographs(ids)
+    if source and not is_table:
+        photographs = backgrounds.find_photographs(drawing.found, source)
+    gallery = Gallery(drawing, output, flags["format"], photographs)
     shared.check_outputs(gallery.paths, [*results, *flags["votes"]], flags)
+    protect_inputs(gallery.paths, photographs.values())
 
     votes: Votes = ()
     if flags["votes"]:

@@ -68,7 +68,7 @@ model_options = together(
         "--models",
         type=PATH,
         metavar="PATH",
-        help="The objects' points, for ADD and ADD-S: an .npz, .ply or .xyz file, or a folder.",
+        help="The objects' points, for ADD or outlines: an .npz, .ply or .xyz file, or a folder.",
     ),
     click.option("--model-unit", type=_UNIT, help="Of the models. Default: mm for .ply, else m."),
 )

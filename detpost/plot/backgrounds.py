@@ -13,12 +13,13 @@ from detpost.base.formatting import listing
 from detpost.batch.inputs import Source
 from detpost.batch.job import RunConfig
 from detpost.detections import Detections
+from detpost.detections.images import name_of_file
 from detpost.formats import ImageMatcher, Images, match_images, pick_ids
 from detpost.formats.image_ids import ids_from_stem
 from detpost.formats.images import IMAGE_EXTENSIONS, open_image
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import camera_matrices
-from detpost.plot.draw import Camera
+from detpost.plot.poses import Camera
 
 _MOST_PIXELS = 1 << 29
 """Above the largest aerial images of DOTA. Pillow's own limit is below them."""
@@ -33,6 +34,9 @@ def find_photographs(detections: Detections, source: Path) -> dict[int, Path]:
     names = [file.name for file in files]
     matcher = ImageMatcher(Images(np.array(names, str), names))
     rows = matcher.find(detections.image_ids)
+    if (rows < 0).all():  # The folders of a BOP data set are part of an image's name.
+        in_scene = np.array([name_of_file(file.absolute().as_posix()) for file in files], str)
+        rows = ImageMatcher(Images(in_scene)).find(detections.image_ids)
     if "file_name" in detections.image_extras:
         listed = [
             name.replace("\\", "/").rpartition("/")[2]
@@ -62,20 +66,22 @@ def open_photograph(path: Path) -> Image.Image:
 
 
 def with_cameras(detections: Detections, arrays: Arrays) -> Detections:
-    """With the image extra `camera`, from the arrays `intrinsics` and `extents`."""
+    """With the image extra `camera`, from the array `intrinsics` and any `extents`."""
     ids = np.ravel(arrays.get("image_ids", detections.image_ids))
     views = cameras(arrays, len(ids))
     if views is None:
-        raise InputError(
-            f"--with needs the arrays intrinsics and extents; found {listing([*arrays])}."
-        )
+        raise InputError(f"--with needs the array intrinsics; found {listing([*arrays])}.")
     same = all(np.array_equal(view.intrinsics, views[0].intrinsics) for view in views)
     rows = (
         [0] * detections.image_count
         if same
         else match_images(detections.image_ids, Images(ids), "--with")
     )
-    picked = np.fromiter((views[row] for row in rows), object, detections.image_count)
+    return with_camera_list(detections, [views[row] for row in rows])
+
+
+def with_camera_list(detections: Detections, views: Sequence[Camera]) -> Detections:
+    picked = np.fromiter(views, object, detections.image_count)
     return detections.replace(image_extras=detections.image_extras | {"camera": picked})
 
 
@@ -84,13 +90,12 @@ def cameras(arrays: Arrays, count: int) -> list[Camera] | None:
     intrinsics, extents = arrays.get("intrinsics"), arrays.get("extents")
     if intrinsics is None and "meta_data" in arrays:
         intrinsics = camera_matrices(arrays["meta_data"])
-    if intrinsics is None or extents is None:
+    if intrinsics is None:
         return None
-    if intrinsics.shape[-2:] != (3, 3) or not intrinsics.size or extents.shape[1:] != (3,):
-        raise InputError(
-            f"intrinsics must have shape (B, 3, 3) or (3, 3), and extents (C, 3); got "
-            f"{intrinsics.shape} and {extents.shape}."
-        )
+    if intrinsics.shape[-2:] != (3, 3) or not intrinsics.size:
+        raise InputError(f"intrinsics must have shape (B, 3, 3) or (3, 3); got {intrinsics.shape}.")
+    if extents is not None and extents.shape[1:] != (3,):
+        raise InputError(f"extents must have shape (C, 3); got {extents.shape}.")
     matrices = intrinsics.reshape(-1, 3, 3).astype(float)
     if (matrices == matrices[0]).all():
         matrices = matrices[:1].repeat(count, axis=0)

@@ -57,10 +57,21 @@ class Canvas:
             path += path[:2] if closed else []
             self._pen.line(path, colour, round(width * self._unit), joint="curve")
 
-    def dot(self, point: Array, colour: Colour) -> None:
+    def dot(self, point: Array, colour: Colour, size: float = 4) -> None:
         if np.isfinite(point).all():
-            (x, y), radius = self._pixels(point[None])[0], 4 * self._unit
+            (x, y), radius = self._pixels(point[None])[0], size * self._unit
             self._pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, "black")
+
+    def tint(self, mask: Array, colour: Colour) -> None:
+        """Colour the picture faintly where a bitmap, whose pixels are the frame's, is set."""
+        stencil = Image.fromarray(mask)
+        if (box := stencil.getbbox()) is None:
+            return
+        corners = np.array(self._pixels(np.reshape(box, (2, 2)))) / self._fine
+        (left, top), (right, bottom) = np.round(corners).astype(int).tolist()
+        size = max(right - left, 1), max(bottom - top, 1)
+        alpha = stencil.crop(box).convert("L").point(lambda value: value * 2 // 5).resize(size)
+        self._picture.paste(colour, (left, top), alpha)
 
     def tag(self, points: Array, text: str, colour: Colour) -> None:
         """Write beside a shape, in the first of a few places that no earlier tag has, if any."""

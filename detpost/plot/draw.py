@@ -9,12 +9,13 @@ from PIL import Image
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
-from detpost.detections.geometry import rotation_matrices
+from detpost.detections.masks import to_bitmaps
 from detpost.evaluate.geometry import corners, enclosing
 from detpost.evaluate.metrics.match_status import MISS, judge
 from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED
 from detpost.evaluate.truth import Truth
 from detpost.plot.canvas import Canvas, Colour
+from detpost.plot.poses import Camera, Surface, pose_lines
 
 STATUSES: dict[int, tuple[str, Colour]] = {
     HIT: ("hits", (60, 220, 130)),
@@ -23,17 +24,7 @@ STATUSES: dict[int, tuple[str, Colour]] = {
     IGNORED: ("ignored", (165, 170, 180)),
 }
 
-_CUBE = np.array([[x, y, z] for x in (-0.5, 0.5) for y in (-0.5, 0.5) for z in (-0.5, 0.5)])
-_EDGES = np.array([(i, i | bit) for i in range(8) for bit in (1, 2, 4) if not i & bit])
-
-
-class Camera(NamedTuple):
-    """What it takes to project the 3D boxes of one image."""
-
-    intrinsics: Array
-    """(3, 3)."""
-    extents: Array
-    """(C, 3) the size of each label's object in metres, centred on its origin."""
+_LEAST_KEYPOINT_SCORE = 0.25
 
 
 class _Shapes(NamedTuple):
@@ -45,7 +36,8 @@ class Drawing:
     """The pictures of a result. `ids[i]` is the image of `picture(i)`.
 
     With `truth`, images and classes take the truth's ids and order, and `matching` are the
-    options of `detpost.evaluate.verdicts.judge`. `classes` gives names to labels that have none.
+    options of `judge`. `classes` gives names to labels that have none. `models` has the points of
+    each label, whose outline then stands for a pose.
     """
 
     def __init__(
@@ -54,6 +46,7 @@ class Drawing:
         truth: Truth | None = None,
         *,
         classes: dict[int, str] | None = None,
+        models: dict[int, Array] | None = None,
         tags: bool = True,
         **matching: Any,
     ) -> None:
@@ -70,6 +63,9 @@ class Drawing:
             detections.image_extras = truth.objects.image_extras | detections.image_extras
         self._detections = _Shapes(detections, statuses)
         self.found, self.ids = detections, detections.image_ids.tolist()
+        self._surfaces = None if models is None else {n: Surface(p) for n, p in models.items()}
+        if detections.box_format == "box3d":
+            raise InputError("3D boxes do not lie on an image, so they cannot be drawn.")
 
     def picture(
         self,
@@ -85,7 +81,7 @@ class Drawing:
             layers.append(_Shapes(objects.take(fates != HIT), fates[fates != HIT]))
         found = layers[0].found
         if found.boxes is None and camera is None:
-            raise InputError("these poses have no boxes: give intrinsics and extents by --with.")
+            raise InputError("these poses have no boxes: give cameras by --cameras or --with.")
         canvas = self._canvas([layer.found for layer in layers], photograph, camera, votes)
         legend: list[tuple[str, Colour]] = []
         if votes is not None:
@@ -94,7 +90,7 @@ class Drawing:
 
         # The best are drawn last, to lie on top, and tagged first, to get the free places.
         shapes = [(layer, row) for layer in layers for row in range(len(layer.found))]
-        outlines = [_outline(canvas, *shape, camera) for shape in reversed(shapes)][::-1]
+        outlines = [self._outline(canvas, *shape, camera) for shape in reversed(shapes)][::-1]
         if self._objects is not None:
             statuses = np.concatenate([layers[0].statuses, fates[fates == MISS]])
             for status, (name, colour) in STATUSES.items():
@@ -113,6 +109,29 @@ class Drawing:
                     text += f" {score:.0f}" if abs(score) >= 10 else f" {score:.2f}"
                 canvas.tag(points, text, _colour(layer, row))
         return canvas.finished()
+
+    def _outline(self, canvas: Canvas, shapes: _Shapes, row: int, camera: Camera | None) -> Array:
+        """Draw one detection. Returns the points that its tag goes beside."""
+        found, colour = shapes.found, _colour(shapes, row)
+        solid = camera is not None and found.poses is not None
+        points = np.zeros((0, 2))
+        if found.masks is not None and found.image_shape is not None:
+            height, width = found.image_shape[0].astype(int).tolist()
+            canvas.tint(to_bitmaps(found.masks[row : row + 1], height, width)[0], colour)
+        if found.boxes is not None:
+            points = corners(found.boxes[row : row + 1])[0]
+            canvas.line(points, colour, 1 if solid else 2, closed=True)
+        if camera is not None and solid:
+            label = int(found.labels[row])
+            lines, origin = pose_lines(found.poses[row], label, camera, self._surfaces)
+            for line in lines:
+                canvas.line(line, colour)
+            canvas.dot(origin, colour)
+            points = points if len(points) else lines.reshape(-1, 2)
+        if found.keypoints is not None:
+            for point in found.keypoints[row][found.keypoints[row, :, 2] >= _LEAST_KEYPOINT_SCORE]:
+                canvas.dot(point[:2], colour, 2.5)
+        return points
 
     def _canvas(
         self,
@@ -183,30 +202,3 @@ def _colour(shapes: _Shapes, row: int) -> Colour:
     hue = (0.46 + int(shapes.found.labels[row]) * 0.618034) % 1
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.52, 1))
     return red, green, blue
-
-
-def _outline(canvas: Canvas, shapes: _Shapes, row: int, camera: Camera | None) -> Array:
-    """Draw one detection. Returns the points that its tag goes beside."""
-    found, colour = shapes.found, _colour(shapes, row)
-    solid = camera is not None and found.poses is not None
-    points = np.zeros((0, 2))
-    if found.boxes is not None:
-        points = corners(found.boxes[row : row + 1])[0]
-        canvas.line(points, colour, 1 if solid else 2, closed=True)
-    if camera is not None and solid:
-        projected = _project(found.poses[row], int(found.labels[row]), camera)
-        for edge in _EDGES:
-            canvas.line(projected[edge], colour)
-        canvas.dot(projected[-1], colour)
-        points = points if len(points) else projected
-    return points
-
-
-def _project(pose: Array, label: int, camera: Camera) -> Array:
-    """(9, 2) the corners of a 3D box and its centre. NaN for those behind the camera."""
-    if not 0 <= label < len(camera.extents):
-        raise InputError(f"extents has {len(camera.extents)} rows, and none for label {label}.")
-    turn = rotation_matrices(pose[None, :4])[0]
-    points = np.vstack([_CUBE * camera.extents[label], np.zeros(3)]) @ turn.T + pose[4:]
-    rays = points @ camera.intrinsics.T
-    return rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)

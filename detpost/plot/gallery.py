@@ -1,7 +1,7 @@
 """The pictures of many images: a file for each, or one sheet for all."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,10 @@ from detpost.evaluate.truth.truth import pick_images
 from detpost.formats import Images, match_images
 from detpost.formats.text.folders import to_file_name
 from detpost.ops.transforms.filter import Filter
-from detpost.plot.backgrounds import find_photographs, open_photograph
+from detpost.plot.backgrounds import open_photograph
 from detpost.plot.canvas import contact_sheet, picture_format, save_picture
-from detpost.plot.draw import Camera, Drawing
+from detpost.plot.draw import Drawing
+from detpost.plot.poses import Camera
 
 _MOST_ON_A_SHEET = 64
 
@@ -39,7 +40,7 @@ def select(
 
 class Gallery:
     def __init__(
-        self, drawing: Drawing, output: str, ending: str, photographs: Path | None
+        self, drawing: Drawing, output: str, ending: str, photographs: Mapping[int, Path]
     ) -> None:
         """A folder `output` gets a file ID.`ending` for each image. `paths` are all files."""
         self._drawing, count = drawing, len(drawing.ids)
@@ -53,11 +54,11 @@ class Gallery:
                 f"{count:,} images are too many for one picture. Pass -o FOLDER/, or choose up to "
                 f"{_MOST_ON_A_SHEET} with --image or --limit."
             )
-        self._files = find_photographs(drawing.found, photographs) if photographs else {}
+        self._files = photographs
         if 0 < len(self._files) < count:
             warn(
-                f"{count - len(self._files):,} of {count:,} images have no photograph in "
-                f"{photographs}, and are drawn on blank sheets."
+                f"{count - len(self._files):,} of {count:,} images have no photograph, "
+                "and are drawn on blank sheets."
             )
 
     def save(

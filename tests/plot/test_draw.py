@@ -6,6 +6,7 @@ from commandline import invoke
 from labelled import detections, instances, posed
 from PIL import Image
 
+from detpost.detections.masks import from_bitmaps
 from detpost.plot.draw import STATUSES, Drawing
 
 HIT, FALSE_ALARM, MISS, IGNORED = (colour for _, colour in STATUSES.values())
@@ -100,3 +101,48 @@ def test_mistakes_leave_the_photographs_alone(photographs, tmp_path):
     detections([(8, 0, 1, [1, 1, 9, 9])]).save(tmp_path / "a.npz")
     assert "007.png" in invoke(*arguments, tmp_path / "a.png", status=1).stderr
     assert (photographs / "007.png").read_bytes() == before
+
+
+def test_masks_are_tinted_and_sure_keypoints_dotted():
+    bitmap = np.zeros((1, 400, 400), bool)
+    bitmap[0, 100:150, 200:300] = True
+    keypoints = np.float32([[[50, 300, 0.9], [90, 300, 0.1]]])
+    more = {"image_shape": np.array([[400, 400]]), "masks": from_bitmaps(bitmap)}
+    found = detections([(1, 0, 1, [10, 10, 390, 390])], keypoints=keypoints, **more)
+    picture = Drawing(found, tags=False).picture(0)
+    marked = [
+        picture.getpixel(at) != picture.getpixel((0, 0))
+        for at in [(250, 125), (125, 250), (50, 300), (90, 300)]
+    ]
+    assert marked == [True, False, True, False]
+
+
+def test_a_bop_folder_gives_cameras_photographs_and_outlines(tmp_path):
+    scene = tmp_path / "set" / "test" / "000048"
+    (scene / "rgb").mkdir(parents=True)
+    Image.new("RGB", (640, 480), GREY).save(scene / "rgb" / "000007.png")
+    frames = {str(n): {"cam_K": [1000, 0, x, 0, 1000, 240, 0, 0, 1]} for n, x in ((1, 0), (7, 300))}
+    (scene / "scene_camera.json").write_text(json.dumps(frames))
+    steps = range(-100, 101, 5)
+    corner = [f"{x} {y} 0" for x in steps for y in steps if x <= 0 or y <= 0]  # an L, in mm
+    header = ["ply", "format ascii 1.0", f"element vertex {len(corner)}"]
+    header += [*(f"property float {axis}" for axis in "xyz"), "end_header"]
+    (tmp_path / "set" / "models").mkdir()
+    (tmp_path / "set" / "models" / "obj_000003.ply").write_text("\n".join(header + corner) + "\n")
+    posed([("48/7", 3, 1, [1, 0, 0, 0, 0, 0, 1])]).save(tmp_path / "found.npz")
+    arguments = ["draw", tmp_path / "found.npz", "--no-tags", "--cameras"]
+    for cameras in ([tmp_path / "set"], [scene / "scene_camera.json", "--images", scene / "rgb"]):
+        invoke(*arguments, *cameras, "-o", tmp_path / "a.png")
+        places = (200, 240), (300, 300), (250, 200), (350, 290)  # two sides, inside, the notch
+        assert [pixel(tmp_path / "a.png", *at) != GREY for at in places] == [
+            True,
+            True,
+            False,
+            False,
+        ]
+    assert (
+        "would replace"
+        in invoke(*arguments, scene, "-o", scene / "rgb" / "000007.png", status=2).stderr
+    )
+    posed([("48/8", 3, 1, [1, 0, 0, 0, 0, 0, 1])]).save(tmp_path / "found.npz")
+    assert "48/8" in invoke(*arguments, scene, "-o", tmp_path / "a.png", status=1).stderr
