@@ -1,5 +1,6 @@
 """The compiled extension. Only detpost.backend calls it; arrays are passed as addresses."""
 
+from collections.abc import Sequence
 from typing import Any, overload
 
 from detpost._native import correspond as correspond
@@ -9,6 +10,7 @@ from detpost._native import text as text
 
 WITH_CUDA: bool
 REFUSED: int
+READS_LIKE_FILES: bool
 
 def simd_levels() -> list[str]: ...
 def simd_level() -> int: ...
@@ -43,6 +45,12 @@ class Block:
     """Host memory, with the buffer protocol."""
 
     def __init__(self, size: int, /) -> None: ...
+
+class LikeFiles:
+    def __init__(
+        self, size: int, arrays: Sequence[tuple[int, ...]], skeleton: bytes, mask: bytes, /
+    ) -> None: ...
+    def read(self, paths: list[bytes], addresses: list[int], /) -> int: ...
 
 class View:
     def __init__(

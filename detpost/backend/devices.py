@@ -93,5 +93,26 @@ def device_number(device: str) -> int:
     return number
 
 
+def listed_devices(devices: str) -> list[str]:
+    """cuda:0,1 is two devices."""
+    kind, _, numbers = devices.partition(":")
+    return [f"{kind}:{number}" for number in numbers.split(",")] if numbers else [devices]
+
+
+def start_gpu(device: str) -> bool:
+    """Takes the time that the first call would. False if the GPU cannot run this build."""
+    try:
+        number = device_number(device)
+        native.start_gpu(number)
+    except (ConfigError, DeviceError):
+        return False
+    return True
+
+
+def check_devices(devices: str) -> None:
+    for device in listed_devices(devices):
+        device_number(device)
+
+
 if forced := os.environ.get("DETPOST_SIMD"):
     set_simd_level(forced)

@@ -30,7 +30,11 @@ def is_traced(value: object) -> bool:
             return bool(torch.compiler.is_dynamo_compiling())
         if torch.compiler.is_compiling() or torch._C._is_tracing():
             return True
-        return bool(torch._C._len_torch_dispatch_stack() or hasattr(value, "fake_mode"))
+        if torch._C._len_torch_dispatch_stack():
+            keys, mode = torch._C._TorchDispatchModeKey, torch._C._get_dispatch_mode
+            if mode(keys.PROXY) is not None or mode(keys.FAKE) is not None:
+                return True
+        return type(value) is not torch.Tensor and hasattr(value, "fake_mode")
     except AttributeError:  # A torch too old for the operators can still be imported beside us.
         return False
 

@@ -12,6 +12,9 @@ from detpost.base.errors import DetpostError, InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
+_OWN_PREFIX = f".detpost-{os.urandom(6).hex()}"
+_folders_written: set[str] = set()
+
 
 @contextmanager
 def reading(name: FilePath) -> Iterator[None]:
@@ -109,7 +112,19 @@ def _descriptor_named(path: str) -> int | None:
 
 def partial_name(folder: FilePath) -> str:
     """A fresh hidden name in `folder`, which no reader takes for a result."""
-    return os.path.join(folder, f".detpost-{os.urandom(8).hex()}.partial")
+    _folders_written.add(os.fspath(folder))
+    return os.path.join(folder, f"{_OWN_PREFIX}{os.urandom(4).hex()}.partial")
+
+
+def remove_partials() -> None:
+    """For a process that must end without unwinding."""
+    import shutil
+
+    for folder in list(_folders_written):
+        with suppress(OSError):
+            for entry in os.scandir(folder):
+                if entry.name.startswith(_OWN_PREFIX):
+                    shutil.rmtree(entry) if entry.is_dir() else os.unlink(entry)
 
 
 def _link(descriptor: int, path: str) -> None:

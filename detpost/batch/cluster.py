@@ -14,9 +14,10 @@ from detpost import __version__
 from detpost.backend import set_threads
 from detpost.base.errors import ConfigError, DetpostError, warn
 from detpost.batch.device_choice import DeviceChoice
-from detpost.batch.executors import in_order
+from detpost.batch.executors import chunks, in_order
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
+from detpost.batch.worker import Worker
 
 _FEWEST_WORKERS = 8  # Planned for, since workers may join after the job has begun.
 
@@ -54,7 +55,8 @@ def run_on_cluster(
             return client.submit(_process, shared, pickle.dumps(absolute), threads, pure=False)
 
         try:
-            yield from in_order(submit, sources, max(_FEWEST_WORKERS, sum(workers.values())))
+            planned = max(_FEWEST_WORKERS, sum(workers.values()))
+            yield from in_order(submit, chunks(sources, planned), planned)
         except distributed.KilledWorker:
             raise DetpostError("several workers died on the same inputs; see their logs.") from None
         except (CancelledError, distributed.comm.core.CommClosedError):
@@ -64,12 +66,9 @@ def run_on_cluster(
 def _unpack(version: str, packed: bytes) -> Any:
     if version != __version__:
         raise DetpostError(f"a worker has detpost {__version__}, and this is {version}.")
-    return pickle.loads(packed)
+    return Worker(*pickle.loads(packed))
 
 
-def _process(
-    shared: tuple[RunConfig, DeviceChoice], chunk: bytes, threads: int | None
-) -> list[Outcome]:
-    run_config, choice = shared
+def _process(worker: Worker, chunk: bytes, threads: int | None) -> list[Outcome]:
     set_threads(threads or 1)  # The worker's own threads already go across inputs.
-    return run_config.process(pickle.loads(chunk), choice)
+    return worker.process(pickle.loads(chunk))

@@ -3,16 +3,25 @@
 Each yields the outcomes in the order of the inputs, and works only a bounded way ahead.
 """
 
+import os
+import signal
+import sys
+import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from detpost.backend import get_threads, set_threads
+from detpost.base.errors import DetpostError
 from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
+from detpost.batch.worker import Worker
 
 _CHUNK_INPUTS, _CHUNK_BYTES = 32, 24 << 20
+_STACKED = 8  # A chunk of like files is so many times as long: they are read a few at a time.
 _FORK_FROM, _FORK_FROM_EACH = 64, 4  # Inputs in all, and for each worker.
 _MOST_PROBES = 16
 _CHUNKS_AHEAD = 2  # For each worker: one in hand and one waiting.
@@ -22,58 +31,109 @@ def run_locally(
     run_config: RunConfig, sources: Sequence[Source], device: str, threads: int
 ) -> Generator[Outcome, None, None]:
     """Threads go across inputs first; those left over go to each kernel call."""
-    workers = max(1, min(threads, len(sources)))
-    choice, before = DeviceChoice(device, len(sources), workers), get_threads()
+    workers, before = max(1, min(threads, len(sources))), get_threads()
+    size = sum(source.size for source in sources)
+    worker = Worker(run_config, DeviceChoice(device, len(sources), workers, size))
+    worker.choice.share_inputs(worker.heads)
     set_threads(threads // workers)
     try:
+        # Like files need little of the interpreter, unless each gets a result of its own.
+        stacked = 4 * sum(a.size == b.size for a, b in pairwise(sources)) >= 3 * len(sources)
+        many = len(sources) >= max(_FORK_FROM, _FORK_FROM_EACH * workers)
+        if many and device in ("auto", "cpu"):
+            yield from worker.process(sources[:1])
+            sources, stacked = sources[1:], stacked and worker.stacking is not None
         if workers == 1:
-            for chunk in chunks(sources, 1):
-                yield from run_config.process(chunk, choice)
-        elif len(sources) >= max(_FORK_FROM, _FORK_FROM_EACH * workers):
-            yield from _in_processes(run_config, sources, choice, workers)
+            for chunk in chunks(sources, 1, stacked):
+                yield from worker.process(chunk)
+        elif many and (run_config.output_format or not stacked):
+            yield from _in_processes(worker, sources, workers)
         else:
-            yield from _in_threads(run_config, sources, choice, workers)
+            yield from _in_threads(worker, sources, workers, stacked)
     finally:
         set_threads(before)
 
 
 def _in_threads(
-    run_config: RunConfig, sources: Sequence[Source], choice: DeviceChoice, workers: int
+    worker: Worker, sources: Sequence[Source], workers: int, stacked: bool
 ) -> Iterator[Outcome]:
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(workers, "detpost")
     try:
-        yield from in_order(
-            lambda chunk: pool.submit(run_config.process, chunk, choice), sources, workers
-        )
+        parts = chunks(sources, workers, stacked)
+        yield from in_order(lambda chunk: pool.submit(worker.process, chunk), parts, workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Workers write nothing.
 
 
-def _in_processes(
-    run_config: RunConfig, sources: Sequence[Source], choice: DeviceChoice, workers: int
-) -> Iterator[Outcome]:
+def _in_processes(worker: Worker, sources: Sequence[Source], workers: int) -> Iterator[Outcome]:
     """The device is settled first, since a GPU is better shared between threads."""
-    from detpost.batch.forking import can_fork, run_forked
-
-    done = 0
+    choice, done = worker.choice, 0
     while choice.undecided and not choice.informed and done < _MOST_PROBES:
-        yield from run_config.process(sources[done : done + 1], choice)
+        yield from worker.process(sources[done : done + 1])
         done += 1
-    if choice.device != "cpu" or not can_fork():
-        yield from _in_threads(run_config, sources[done:], choice, workers)
-    else:
-        on_cpu, rest = DeviceChoice("cpu"), list(chunks(sources[done:], workers))
-        yield from run_forked(lambda chunk: run_config.process(chunk, on_cpu), rest, workers)
+    # Another thread might hold a lock, which nothing would release in a child.
+    if choice.device != "cpu" or sys.platform != "linux" or threading.active_count() > 1:
+        yield from _in_threads(worker, sources[done:], workers, False)
+        return
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    choice.undecided, others = False, set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (worker,))
+    try:
+        parts = chunks(sources[done:], workers)
+        for item in in_order(lambda chunk: pool.submit(_process, chunk), parts, workers):
+            if isinstance(item, Warning):
+                warnings.warn(item, stacklevel=1)
+            else:
+                done += len(item.sources)
+                yield item
+    except BrokenProcessPool:
+        raise DetpostError(
+            f"a worker died on one of the inputs from {sources[done].label} on. If memory ran "
+            "out, try fewer --threads."
+        ) from None
+    finally:
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+_forked: Worker
+
+
+def _begin(worker: Worker) -> None:
+    """A child leaves signals to its parent, and ends when that does."""
+    import multiprocessing
+
+    global _forked
+    _forked = worker
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def outlive_nobody(parent: Any) -> None:
+        parent.join()
+        os._exit(0)
+
+    parent = multiprocessing.parent_process()
+    threading.Thread(target=outlive_nobody, args=(parent,), daemon=True).start()
+
+
+def _process(chunk: Sequence[Source]) -> list[Any]:
+    with warnings.catch_warnings(record=True) as warned:
+        outcomes = _forked.process(chunk)
+    return [*(each.message for each in warned), *outcomes]
 
 
 def in_order(
-    submit: Callable[[Sequence[Source]], Any], sources: Sequence[Source], workers: int
-) -> Iterator[Outcome]:
+    submit: Callable[[Sequence[Source]], Any], parts: Iterator[Sequence[Source]], workers: int
+) -> Iterator[Any]:
     """`submit` takes a chunk of inputs and returns a future of their outcomes."""
     pending: deque[Any] = deque()
-    for chunk in chunks(sources, workers):
+    for chunk in parts:
         pending.append(submit(chunk))
         if len(pending) > _CHUNKS_AHEAD * workers:
             yield from pending.popleft().result()
@@ -81,12 +141,15 @@ def in_order(
         yield from pending.popleft().result()
 
 
-def chunks(sources: Sequence[Source], workers: int) -> Iterator[Sequence[Source]]:
-    """Runs of inputs: long enough to fill a GPU batch, short enough to keep all workers busy."""
-    longest = max(1, min(_CHUNK_INPUTS, len(sources) // (4 * workers)))
+def chunks(
+    sources: Sequence[Source], workers: int, stacked: bool = False
+) -> Iterator[Sequence[Source]]:
+    """Runs of inputs: long enough to make batches, short enough to keep all workers busy."""
+    factor = _STACKED if stacked else 1
     start = size = 0
     for stop, source in enumerate(sources, 1):
         size += source.size
-        if stop - start == longest or size >= _CHUNK_BYTES or stop == len(sources):
+        longest = min(_CHUNK_INPUTS * factor, (len(sources) - start) // (2 * workers) + 1)
+        if stop - start >= longest or size >= _CHUNK_BYTES * factor or stop == len(sources):
             yield sources[start:stop]
             start, size = stop, 0

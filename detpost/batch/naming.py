@@ -1,6 +1,6 @@
 """Giving each input's images their ids and sizes, and its classes their real numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -37,8 +37,8 @@ class Naming:
         classes, occupied = _categories(self._path)
         return ClassMatcher(classes, occupied) if classes else None
 
-    def apply(self, detections: Detections, stem: str | None) -> list[str]:
-        """Name a new result's images after `stem`, or keep their ids if that is None.
+    def apply(self, detections: Detections, stems: Sequence[str] | None) -> list[str]:
+        """Name a new result's images after its inputs' `stems`. With None, they keep their ids.
 
         Made-up labels become those of --classes or --images. Returns warnings. A size that the
         input states itself is kept.
@@ -49,14 +49,15 @@ class Naming:
             detections.numbered = moved.numbered
         elif detections.class_names is None:
             detections.class_names = self._names
-        if stem is not None:
-            detections.image_ids = ids_from_stem(stem, len(detections.image_ids))
+        if stems is not None:
+            each = detections.image_count // len(stems)
+            detections.image_ids = np.concatenate([ids_from_stem(stem, each) for stem in stems])
         if self.pattern is not None and detections.image_ids.dtype.kind == "U":
             detections.image_ids = pick_ids(detections.image_ids, self.pattern)
         if self.matcher is None:
             return []
         ids, file_names, _ = images_of(detections)
-        prefer = preference(detections) if stem is None else "name"
+        prefer = preference(detections) if stems is None else "name"
         images, rows = self.matcher.images, self.matcher.match(ids, "--images", file_names, prefer)
         detections.image_ids = images.ids[rows]
         if images.sizes is None:

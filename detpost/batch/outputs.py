@@ -62,6 +62,15 @@ class DistinctIds:
     def check(self, detections: Detections, source: Source) -> None:
         self.add([*map(str, detections.image_ids.tolist())], source)
 
+    def add_if_new(self, ids: Sequence[str], sources: Sequence[Source]) -> bool:
+        """The sources share the ids evenly. False, with none added, if any is not new."""
+        each = len(ids) // len(sources)
+        new = {name: sources[at // each].label for at, name in enumerate(ids)}
+        if len(new) < len(ids) or not self._first.keys().isdisjoint(new):
+            return False
+        self._first.update(new)
+        return True
+
     def add(self, ids: Sequence[str], source: Source) -> None:
         for each in ids:
             if each in self._first:

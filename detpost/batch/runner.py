@@ -7,6 +7,7 @@ from typing import NamedTuple
 from detpost.backend import get_threads
 from detpost.base.errors import ConfigError, InputError, warn
 from detpost.batch import scan
+from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.executors import run_locally
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
@@ -52,17 +53,16 @@ class Run:
             self._successes(sources, None if pipeline.gathers else DistinctIds())
         ) as outcomes:
             for outcome in outcomes:
-                assert outcome.found is not None
                 if pipeline.gathers:
-                    gathered.append(outcome.found)
+                    gathered.append(outcome.results[0])
                     origins.append(outcome.source.origin)
                     continue
                 try:
-                    writer.add(outcome.found)
+                    writer.add(outcome.results[0])
                 except InputError as error:
-                    raise InputError(f"{outcome.source.label}: {error}") from None
+                    raise InputError(f"{outcome.label}: {error}") from None
         if gathered:
-            device = "cpu" if self.execution.device == "auto" else self.execution.device
+            device = DeviceChoice(self.execution.device).device
             arrays = {**self.run_config.common, ORIGINS: origins}
             detections = pipeline.combine(gathered, device, arrays)
             self.images, self.detections = detections.image_count, len(detections)
@@ -79,10 +79,7 @@ class Run:
     ) -> Generator[Outcome, None, None]:
         keep_going = self.execution.keep_going
         with closing(self.execution.outcomes(self.run_config, sources)) as outcomes:
-            for outcome in with_warnings(outcomes):
-                if ids and not outcome.error:
-                    with outcome.catching():
-                        ids.add(outcome.image_ids, outcome.source)
+            for outcome in _distinct(with_warnings(outcomes), ids):
                 # A mistake in the config would fail every other input too.
                 if outcome.error and (not keep_going or isinstance(outcome.error, ConfigError)):
                     raise outcome.error
@@ -90,11 +87,23 @@ class Run:
                 if outcome.error:
                     self.failed += 1
                     continue
-                self.inputs += 1
+                self.inputs += len(outcome.sources)
                 self.images += len(outcome.image_ids)
                 self.detections += outcome.detections
                 self.devices.add(outcome.device)
                 yield outcome
+
+
+def _distinct(outcomes: Iterator[Outcome], ids: DistinctIds | None) -> Iterator[Outcome]:
+    """An input fails if an earlier one had one of its images."""
+    for outcome in outcomes:
+        if ids is None or outcome.error or ids.add_if_new(outcome.image_ids, outcome.sources):
+            yield outcome
+            continue
+        for part in outcome.split():
+            with part.catching():
+                ids.add(part.image_ids, part.source)
+            yield part
 
 
 def with_warnings(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:

@@ -30,6 +30,11 @@ def unusable_values(arrays: Arrays, head: Head | None, strict: bool) -> dict[str
     return counts
 
 
+@np.errstate(all="ignore")
+def is_finite(array: Array) -> bool:
+    return array.dtype.kind != "f" or not _count("", array)
+
+
 def warn_of(counts: dict[str, int], source: str, fate: str = LEFT_OUT) -> None:
     if counts:
         warn(f"{_report(counts)}. {fate}; --strict makes this an error.", source)

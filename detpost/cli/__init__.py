@@ -2,7 +2,9 @@
 
 import os
 import sys
+import threading
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -28,6 +30,14 @@ COMMANDS = (
 )
 
 
+def _start_meanwhile(devices: str) -> None:
+    """CUDA takes about as long to start as the command takes to import its modules."""
+    from detpost.backend.devices import listed_devices, start_gpu
+
+    for device in set(listed_devices(devices)):
+        threading.Thread(target=start_gpu, args=(device,)).start()
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -47,6 +57,10 @@ class _LazyGroup(click.Group):
             from detpost.base.options import suggest
 
             ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], COMMANDS)}")
+        words = [word for arg in args for word in arg.split("=")]
+        for flag, device in pairwise(words):
+            if flag == "--device" and device.startswith("cuda") and "--scheduler" not in words:
+                _start_meanwhile(device)
         return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

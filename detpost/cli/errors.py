@@ -1,20 +1,24 @@
 """How every command ends when something goes wrong, and how it warns."""
 
+import _thread
 import os
 import re
 import signal
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
 from detpost.base.errors import DetpostError, DetpostWarning
+from detpost.base.files import remove_partials
 
-_STOP_SIGNALS = ("SIGTERM", "SIGHUP")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PATIENCE_S = 0.4
 
 
 class _Signalled(BaseException):
@@ -85,21 +89,44 @@ def _abandon_stdout() -> None:
 
 @contextmanager
 def _signals_raised() -> Iterator[None]:
-    def stop(number: int, frame: Any) -> None:
-        raise _Signalled(number)
+    handled: list[int] = []
 
-    numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
+    def stop(number: int, frame: Any) -> None:
+        handled.append(number)
+        raise KeyboardInterrupt if number == signal.SIGINT else _Signalled(number)
+
     # A signal that is ignored, as under nohup, stays ignored.
-    numbers = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]
+    usual = signal.SIG_DFL, signal.default_int_handler
+    before = {n: signal.getsignal(n) for n in _STOP_SIGNALS if signal.getsignal(n) in usual}
     if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    for number in numbers:
+        yield
+        return
+    for number in before:
         signal.signal(number, stop)
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    earlier = signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    _thread.start_new_thread(_end_if_unhandled, (reading, before, handled))
     try:
         yield
     finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+        signal.set_wakeup_fd(earlier)
+        os.close(writing)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _end_if_unhandled(pipe: int, numbers: Container[int], handled: list[int]) -> None:
+    """Python runs no handler while the main thread is in a kernel, which may take minutes."""
+    while arrived := os.read(pipe, 1):
+        if arrived[0] in numbers:
+            time.sleep(_PATIENCE_S)
+            if not handled:
+                remove_partials()
+                with suppress(OSError):
+                    say("interrupted" if arrived[0] == signal.SIGINT else "terminated")
+                os._exit(128 + arrived[0])
+    os.close(pipe)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from detpost.backend import get_threads
-from detpost.backend.devices import device_number
+from detpost.backend.devices import check_devices
 from detpost.base.errors import ConfigError
 from detpost.batch.inputs import expand_inputs
 from detpost.batch.results import load_results
@@ -140,7 +140,7 @@ def _check_usage(results: Sequence[str], flags: Mapping[str, Any]) -> None:
     if flags["score_threshold"] != flags["score_threshold"]:
         raise ConfigError("--score-threshold must be a number.")
     if flags["device"] != "auto":
-        device_number(flags["device"])
+        check_devices(flags["device"])
     if charts := [path for path in (flags["plot"], flags["confusion_plot"]) if path]:
         from detpost.plot.figures import chart_format
 

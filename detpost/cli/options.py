@@ -41,8 +41,8 @@ def complete_configs(ctx: click.Context, param: click.Parameter, start: str) -> 
 
 
 def _check_device(ctx: click.Context, param: click.Parameter, value: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", value.lower()):
-        raise click.BadParameter(f"must be auto, cpu, cuda or cuda:N; got '{value}'.")
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+(,[0-9]+)*)?", value.lower()):
+        raise click.BadParameter(f"must be auto, cpu, cuda, cuda:N or cuda:N,M; got '{value}'.")
     return value.lower()
 
 
@@ -190,7 +190,8 @@ device_options = together(
         shell_complete=lambda _, __, start: [
             d for d in ("auto", "cpu", "cuda") if d.startswith(start)
         ],
-        help="Where to compute. auto, the default, takes whichever finishes sooner.",
+        help="Where to compute. auto, the default, takes whichever finishes sooner. "
+        "cuda:0,1 shares the inputs between two GPUs.",
     ),
     click.option(
         "--threads",

@@ -31,11 +31,11 @@ class Progress:
             self._bar.close()
 
     def advance(self, outcome: Outcome) -> None:
-        self._done += 1
+        self._done += len(outcome.sources)
         if outcome.error:
             say(f"error: {outcome.error}")
         if self._bar is not None:
-            self._bar.update()
+            self._bar.update(len(outcome.sources))
         elif self._wants_bar and time.perf_counter() - self._start > _BAR_AFTER_S:
             from tqdm import tqdm
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from detpost.backend.devices import device_number
+from detpost.backend.devices import check_devices
 from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output
 from detpost.batch.inputs import Source, expand_inputs
@@ -35,7 +35,7 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     output, format = None if flags["output"] == "-" else flags["output"], flags["format"]
     one_each = _check_usage(flags, output, pipeline.gathers)
     if flags["device"] != "auto" and not flags["scheduler"]:
-        device_number(flags["device"])
+        check_devices(flags["device"])
     run_config = options.load_run_config(pipeline, flags)
     beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"]])]
     sources = expand_inputs(flags["inputs"], flags["input_format"], beside, flags["strict"])

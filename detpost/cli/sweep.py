@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from detpost.backend.devices import device_number
+from detpost.backend.devices import check_devices
 from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output
 from detpost.batch.inputs import expand_inputs
@@ -68,7 +68,7 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
 
         chart_format(flags["plot"])
     if flags["device"] != "auto":
-        device_number(flags["device"])
+        check_devices(flags["device"])
     shared.check_outputs([flags["output"], flags["thresholds"], flags["plot"]], inputs, flags)
     run_config = options.load_run_config(pipeline, flags)
     truth = shared.load_truth(

@@ -10,6 +10,7 @@ import numpy as np
 from detpost.backend import get_threads
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
+from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import RunConfig
 from detpost.detections import Detections
@@ -94,7 +95,7 @@ def sweep(
 
         def scored(at: int) -> Score:
             if pipelines[at].gathers:
-                place = "cpu" if device == "auto" else device
+                place = DeviceChoice(device).device
                 accumulators[at].update(
                     pipelines[at].combine(gathered[at], place, run_config.common)
                 )

@@ -82,8 +82,8 @@ def _images(stage: Head, arrays: Arrays) -> Any:
 
 def _result(stage: EngineHead, arrays: Arrays, form: Form, cap: int) -> tuple[Tensor, ...]:
     """On the device of the head's main input."""
-    fields = result_fields(form, _images(stage, arrays), cap, *stage.box_columns(arrays))
-    rows = () if form == "padded" else (_unknown_size(),)
+    images, rows = (_images(stage, arrays), ()) if form == "padded" else (0, (_unknown_size(),))
+    fields = result_fields(form, images, cap, *stage.box_columns(arrays))
     leader = next(arrays[name] for name in arrays if stage.base_name(name) in stage.required)
     return tuple(_empty(leader, (*rows, *field.shape), field.dtype) for field in fields)
 

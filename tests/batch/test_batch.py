@@ -8,7 +8,7 @@ from commandline import crowd, invoke, start, visible, write_crowds
 from numpy.testing import assert_array_equal
 
 import detpost
-from detpost.batch.executors import in_order
+from detpost.batch.executors import chunks, in_order
 from detpost.batch.inputs import expand_inputs
 from detpost.detections.result_file import result_bytes
 
@@ -176,7 +176,7 @@ def test_reading_stays_a_bounded_way_ahead():
             submitted.extend(chunk)
 
     submitted, sources = [], expand_inputs([f"{n}.npz" for n in range(2000)])
-    for taken, source in enumerate(in_order(Done, sources, workers=2)):
+    for taken, source in enumerate(in_order(Done, chunks(sources, 2), workers=2)):
         assert source is sources[taken]
         assert len(submitted) - taken <= 5 * 32
     assert taken == 1999

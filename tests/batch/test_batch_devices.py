@@ -1,18 +1,17 @@
-"""Joining, splitting and `--device auto`, against a stand-in GPU that computes on the CPU."""
+"""Stacking, splitting and `--device auto`, against a stand-in GPU that computes on the CPU."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from commandline import invoke
 
-from detpost import Pipeline
+from detpost.backend import devices, loading
 from detpost.base.errors import DeviceError, DeviceMemoryError
 from detpost.batch import detector, device_choice
 from detpost.batch.device_choice import CROSSOVER, DeviceChoice
-from detpost.batch.joining import as_batch, detect_joined
 from detpost.cli import running
-from detpost.detections.result_file import result_bytes
 from detpost.ops.heads.proposals import Proposals
 
 
@@ -21,6 +20,7 @@ class StandIn:
 
     def __init__(self):
         self.batches, self.room, self.fault = [], 99, DeviceMemoryError
+        self.starts = True
 
     def admit(self, arrays):
         size = len(arrays["scores"]) if arrays["scores"].ndim == 4 else 1
@@ -34,12 +34,14 @@ def stand_in(monkeypatch, in_tmp_path):
     gpu, on_cpu = StandIn(), Proposals.detect
 
     def detect(self, arrays, device=None):
-        if device == "cuda":
+        if device.startswith("cuda"):
             gpu.admit(arrays)
         return on_cpu(self, arrays, "cpu")
 
     monkeypatch.setattr(Proposals, "detect", detect)
-    monkeypatch.setattr(running, "device_number", lambda device: 0)
+    monkeypatch.setattr(running, "check_devices", lambda devices: None)
+    monkeypatch.setattr(loading, "device_number", lambda device: devices.CPU)
+    monkeypatch.setattr(device_choice, "start_gpu", lambda device: gpu.starts)
     monkeypatch.setattr(device_choice, "gpu_status", lambda: (1, "stand-in"))
     Path("in").mkdir()
     return gpu
@@ -62,11 +64,12 @@ def result(device):
     return Path("out.npz").read_bytes()
 
 
-def test_only_files_that_fit_are_joined(stand_in):
-    for number in range(24):
-        write(number, *[(None,), (1,), (3,), (1, 5), (None, 5), (1, 4, 21)][number % 6])
+def test_only_like_files_are_stacked(stand_in):
+    for number in range(36):
+        write(number, *[(None,), (3,), (1, 5), (1, 5, 21), (1,)][max(0, number - 16) // 4])
     assert result("cuda") == result("cpu")
-    assert stand_in.batches == [5, 2, 1] * 4
+    assert stand_in.batches[:16] == [1] * 16
+    assert sum(stand_in.batches[16:]) == 28 and 9 <= len(stand_in.batches[16:]) < 16
 
 
 def test_a_batch_is_split_until_it_fits(stand_in):
@@ -95,29 +98,6 @@ def test_a_bad_file_in_a_gpu_batch_is_named(stand_in):
     done = invoke("proposals", "in", "--device", "cuda", "--keep-going", "--threads", "1", status=1)
     assert "03.npz: proposals: deltas" in done.stderr
     assert "from 7 inputs" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("config", "sample"),
-    [
-        ("rpn", "rpn"),
-        ("rpn_fpn", "rpn_fpn"),
-        ("ssd", "ssd"),
-        ("yolox_coco", "yolox"),
-        ("detr_coco", "detr"),
-        ("poses", "poses"),
-    ],
-)
-def test_every_head_gives_the_same_apart_and_joined(sample_data, device, config, sample):
-    arrays = dict(np.load(sample_data / f"{sample}.npz"))
-    arrays.pop("gt", None)
-    arrays, head, _ = Pipeline.from_yaml(config).bind(arrays)
-    batch, whole = as_batch(head, arrays), head.detect(arrays, "cpu")
-    order = [batch.size - 1, 0, batch.size - 1]
-    parts = detect_joined(head, [batch.images(image, image + 1) for image in order], device)
-    for image, part in zip(order, parts, strict=True):
-        expected = whole.images(image, image + 1).replace(image_ids=part.image_ids)
-        assert result_bytes(part) == result_bytes(expected)
 
 
 def tune(monkeypatch, **constants):
@@ -151,7 +131,26 @@ def test_auto_weighs_what_is_left_against_starting_and_copying(
     monkeypatch, inputs, workers, seconds, size, expected
 ):
     asked = []
+    monkeypatch.setattr(device_choice, "start_gpu", lambda device: True)
     monkeypatch.setattr(device_choice, "gpu_status", lambda: asked.append(1) or (1, "stand-in"))
     choice = DeviceChoice("auto", inputs, workers)
     choice.observe(seconds, size)
     assert (choice.device, bool(asked)) == (expected, expected == "cuda")
+
+
+def test_auto_goes_on_without_a_gpu_that_cannot_run_this_build(stand_in, monkeypatch):
+    write(0, images=32)
+    stand_in.starts = False
+    tune(monkeypatch, startup_s=-np.inf, trust_s=0, probe_bytes=0)
+    assert result("auto") == result("cpu")
+    assert stand_in.batches == []
+
+
+def test_threads_are_dealt_to_the_gpus(monkeypatch):
+    monkeypatch.setattr(device_choice, "gpu_status", lambda: (4, "stand-ins"))
+    for request, size, count in [("cuda:1,3", 0, 2), ("cuda", 25 << 30, 3), ("cuda", 1 << 30, 1)]:
+        choice, used = DeviceChoice(request, 99, 8, size), set()
+        for _ in range(8):
+            with ThreadPoolExecutor(1) as pool:
+                used.add(pool.submit(getattr, choice, "device").result())
+        assert used == set(choice.devices) and len(used) == count

@@ -14,7 +14,7 @@ from detpost.base.errors import InputError
 
 MAGIC = b"\x93NUMPY"
 _ALIGNMENT = 64
-_MAX_HEADER_BYTES = 2**16
+MAX_HEADER_BYTES = 2**16
 _MAX_AXES = 32
 _DESCR = re.compile(rb"""['"]descr['"]\s*:\s*(?:['"]([^'"]{1,24})['"]|\[)""")
 _ORDER = re.compile(rb"""['"]fortran_order['"]\s*:\s*(True|False)""")
@@ -34,13 +34,7 @@ class _Header(NamedTuple):
 def array_from_npy(buffer: Any) -> Array:
     """The array in the bytes of a .npy file, as a view of them."""
     data = memoryview(buffer)
-    if len(data) < 12 or data[:6] != MAGIC or data[6] not in (1, 2, 3):
-        raise InputError("it is not in NumPy's .npy format.")
-    begin = 10 if data[6] == 1 else 12
-    end = begin + int.from_bytes(data[8:begin], "little")
-    if end > min(len(data), _MAX_HEADER_BYTES):
-        raise InputError("its header is damaged or cut short.")
-    dtype, shape, fortran_order, size = _parse_header(bytes(data[begin:end]))
+    (dtype, shape, fortran_order, size), end = read_header(data)
     if not 0 < size == len(data) - end:
         check_size(shape, dtype.itemsize, len(data) - end)
     array = np.ndarray(shape, dtype, buffer, end, order="F" if fortran_order else "C")
@@ -49,6 +43,17 @@ def array_from_npy(buffer: Any) -> Array:
         if points.max(initial=0) > sys.maxunicode:
             raise InputError("its text is not Unicode.")
     return array if array.flags.aligned else array.copy("K")
+
+
+def read_header(data: bytes | memoryview) -> tuple[_Header, int]:
+    """The header that the bytes begin with, and its length."""
+    if len(data) < 12 or data[:6] != MAGIC or data[6] not in (1, 2, 3):
+        raise InputError("it is not in NumPy's .npy format.")
+    begin = 10 if data[6] == 1 else 12
+    end = begin + int.from_bytes(data[8:begin], "little")
+    if end > min(len(data), MAX_HEADER_BYTES):
+        raise InputError("its header is damaged or cut short.")
+    return _parse_header(bytes(data[begin:end])), end
 
 
 def check_size(shape: tuple[int, ...], itemsize: int, present: int) -> None:

@@ -35,11 +35,13 @@ class _Member(NamedTuple):
     size: int
     name: str
     is_array: bool
+    record: int
+    """The offset of its entry in the directory."""
 
 
 def read_npz(file: BinaryIO) -> dict[str, Array]:
     """The arrays of a seekable .npz file, in its order, aligned and writable."""
-    members, directory_offset = _read_directory(file)
+    members, directory_offset = read_directory(file)
     ends = [member.offset for member in members[1:]] + [directory_offset]
     arrays = {}
     for member, end in zip(members, ends, strict=False):
@@ -74,7 +76,7 @@ def read_exactly(file: BinaryIO, offset: int, size: int, aligned_at: int = 0) ->
     return buffer
 
 
-def _read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
+def read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
     """The members in the order of their data, and the offset at which that data must end."""
     file_size = file.seek(0, os.SEEK_END)
     tail, at = _find_end_record(file, file_size)
@@ -88,7 +90,7 @@ def _read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
     limits.ARRAY_COUNT.check(count, "it has {} members")
     directory = tail[at - size : at] if size <= at else read_exactly(file, offset, size).tobytes()
     try:
-        members = sorted(_parse_directory(directory, count))
+        members = sorted(_parse_directory(directory, count, offset))
     except struct.error:
         raise InputError(_NO_DIRECTORY) from None
     if members and members[-1].offset > offset:
@@ -113,7 +115,7 @@ def _find_end_record(file: BinaryIO, file_size: int) -> tuple[bytes, int]:
     raise InputError("it is not an .npz file.")
 
 
-def _parse_directory(directory: bytes, count: int) -> Iterator[_Member]:
+def _parse_directory(directory: bytes, count: int, start: int) -> Iterator[_Member]:
     at = 0
     for _ in range(count):
         fields = zipped.CENTRAL.unpack_from(directory, at)
@@ -121,14 +123,14 @@ def _parse_directory(directory: bytes, count: int) -> Iterator[_Member]:
         name_length, extra_length, comment_length, _, _, _, offset = fields[9:]
         if signature != zipped.CENTRAL_SIGNATURE:
             raise InputError(_NO_DIRECTORY)
-        name_at = at + zipped.CENTRAL.size
+        record, name_at = start + at, at + zipped.CENTRAL.size
         extra_at = name_at + name_length
         at = extra_at + extra_length + comment_length
         if zipped.SEE_ZIP64 in (size, stored_size, offset):
             extra = directory[extra_at : extra_at + extra_length]
             size, stored_size, offset = _widen([size, stored_size, offset], extra)
         raw = directory[name_at:extra_at]
-        yield _Member(offset, raw, flags, method, crc, stored_size, size, *_describe(raw))
+        yield _Member(offset, raw, flags, method, crc, stored_size, size, *_describe(raw), record)
     if at != len(directory):
         raise InputError(_NO_DIRECTORY)
 
