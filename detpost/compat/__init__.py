@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from detpost.compat import detectron2, mxnet, paddle, posecnn, torchvision
+    from detpost.compat import detectron2, mmcv, mxnet, paddle, posecnn, torchvision, ultralytics
 
-__all__ = ["detectron2", "mxnet", "paddle", "posecnn", "torchvision"]
+__all__ = ["detectron2", "mmcv", "mxnet", "paddle", "posecnn", "torchvision", "ultralytics"]
 
 
 def __dir__() -> list[str]:

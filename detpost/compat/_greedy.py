@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.ops.suppression.nms import nms
@@ -21,3 +23,8 @@ def kept(boxes: Array, scores: Array, labels: Array, iou_threshold: float, **opt
         return nms(boxes, scores, min(float(iou_threshold), 1.0), labels=labels, **options)
     except InputError as error:
         raise OperatorError(*error.args) from None
+
+
+def just_above(threshold: float) -> float:
+    """The `score_threshold` that keeps only the float32 scores over this one."""
+    return float(np.nextafter(np.float32(threshold), np.float32(np.inf)))
