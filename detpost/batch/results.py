@@ -8,8 +8,8 @@ from detpost.batch import scan
 from detpost.batch.inputs import Source, expand_inputs
 from detpost.batch.outputs import DistinctIds
 from detpost.detections import Detections, concatenate
-from detpost.formats import read_arrays
 from detpost.formats.image_ids import ids_from_stem
+from detpost.formats.inputs import read_content
 from detpost.ops.stage import Arrays
 
 
@@ -17,14 +17,15 @@ def read_result(
     source: Source, format: str | None, strict: bool, fate: str
 ) -> tuple[Detections, Arrays]:
     """The result, and the arrays that it came from. `fate` says what becomes of NaN values."""
-    arrays = read_arrays(source.path, format)
+    content = read_content(source.path, format)
+    arrays = content.to_arrays() if isinstance(content, Detections) else content
     with reading(source.label):
         if "gt" in arrays and "scores" not in arrays:
             raise InputError(
                 "it holds ground truth or raw outputs, not a result. Raw outputs go through "
                 "`detpost poses` first; a glob for --gt needs quotes."
             )
-        detections = Detections.from_arrays(arrays)
+        detections = content if isinstance(content, Detections) else Detections.from_arrays(arrays)
         scan.warn_of(scan.unusable_values(arrays, None, strict), source.label, fate)
     return detections, arrays
 

@@ -24,7 +24,10 @@ def to_corners(boxes: Array, box_format: str) -> Array:
     """xywh and cxcywh as xyxy; the result's own formats as they are."""
     with np.errstate(all="ignore"):
         if box_format == "xywh":
-            return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+            corners = boxes.copy()  # A column at a time is several times faster than two.
+            corners[:, 2] += boxes[:, 0]
+            corners[:, 3] += boxes[:, 1]
+            return corners
         if box_format == "cxcywh":
             return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
     return boxes

@@ -77,6 +77,13 @@ def read(
         return content if isinstance(content, Detections) else Detections.from_arrays(content)
 
 
+def read_content(path: FilePath, format: str | None = None) -> Detections | dict[str, Array]:
+    """The detections of a text format or of Parquet, and otherwise the arrays, unchecked."""
+    with reading(display_name(path)):
+        content = _read(path, format, None, None)
+        return content if isinstance(content, Detections) else dict(content)
+
+
 def display_name(path: FilePath) -> FilePath:
     return "standard input" if path == STANDARD_INPUT else path
 

@@ -33,7 +33,7 @@ from detpost.formats.text.field_names import (
     field_key,
     known_key,
 )
-from detpost.formats.text.named_cells import NamedCells
+from detpost.formats.text.named_cells import NamedCells, SplitMatrix
 from detpost.formats.text.numbers import NumberReader, shown
 
 Sizes = Callable[[Array], Array]
@@ -91,6 +91,8 @@ class Fields(NamedCells):
         values = self.numbers.floats(cells)
 
         def matrix(names: Mapping[str, Cells]) -> Array:
+            if isinstance(names, SplitMatrix):
+                return names.matrix
             return np.column_stack([values[name] for name in names]) if names else None
 
         # In JSON, "7" is text, unless the file has all its numbers in quotes.

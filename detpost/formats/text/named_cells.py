@@ -78,11 +78,19 @@ class NamedCells:
         return {part: self.take(part) for part in parts} if self.names.keys() >= {*parts} else {}
 
 
+class SplitMatrix(dict[str, Cells]):
+    """The columns of lists of plain numbers, which need not be joined again."""
+
+    def __init__(self, key: str, matrix: Array) -> None:
+        super().__init__({f"{key}[{i}]": ArrayColumn(each) for i, each in enumerate(matrix.T)})
+        self.matrix = matrix
+
+
 def split_lists(key: str, cells: Cells, width: int, numbers: NumberReader) -> dict[str, Cells]:
     """A column of lists as a column for each element."""
     matrix = cells.matrix() if isinstance(cells, Column) else None
     if matrix is not None and matrix.shape[1:] == (width,):
-        return {f"{key}[{i}]": ArrayColumn(column) for i, column in enumerate(matrix.T)}
+        return SplitMatrix(key, matrix)
     lists = list(map(listed, cells))
     for row, values in enumerate(lists):
         if len(values) != width:
