@@ -158,10 +158,12 @@ def _masks(masks: Array, image_shape: Array, image_index: Array) -> Ragged | Non
         raise InputError(f"masks must be flat run lengths, with an array '{OFFSETS}masks'.")
     if len(masks) != len(image_index) or image_shape is None:
         raise InputError("masks need a row for each detection, and the array 'image_shape'.")
-    runs = masks.data.astype(np.uint32, copy=False)
-    covered = np.diff(np.append(0, np.cumsum(runs, dtype=np.int64))[masks.offsets])
-    pixels = image_shape.astype(np.float64).prod(axis=1)[image_index]
-    if (runs != masks.data).any() or ((covered != pixels) & (masks.lengths > 0)).any():
+    runs, lengths = masks.data.astype(np.uint32, copy=False), masks.lengths
+    # Widening copies all runs, so it is done only if a sum could overflow.
+    kind = np.uint32 if int(runs.max(initial=0)) * int(lengths.max(initial=0)) < 2**32 else np.int64
+    covered = np.add.reduceat(runs, masks.offsets[:-1][lengths > 0], dtype=kind)
+    pixels = image_shape.astype(np.float64).prod(axis=1)[image_index[lengths > 0]]
+    if (runs is not masks.data and (runs != masks.data).any()) or (covered != pixels).any():
         raise InputError("the run lengths of each mask must add up to the pixels of its image.")
     return Ragged(runs, masks.offsets)
 

@@ -79,22 +79,33 @@ class MaskReader {
   }
 
   void decode(std::string_view text) {
-    runs.room(text.size());
-    for (size_t at = 0; at < text.size();) {
-      int64_t run = 0;
-      int code = kMore, characters = 0;
-      for (; code & kMore; ++characters) {
-        code = at < text.size() ? text[at++] - kFirstCharacter : -1;
-        if (code < 0 || code >= 2 * kMore || characters == kMostCharacters) {
-          throw Problem{"has counts that are not COCO's run lengths"};
+    if (runs.size() != first_) throw Problem{"has counts twice"};
+    uint32_t* const out = runs.room(text.size());
+    size_t count = 0;
+    int64_t before_last = 0, last = 0;
+    uint64_t beyond = 0;  // gets high bits from a run that is out of range
+    for (const char *at = text.data(), *const end = at + text.size(); at < end;) {
+      uint64_t bits = uint8_t(*at++ - kFirstCharacter);
+      int unused = 64 - kBits;
+      if (bits >= kMore) {
+        uint64_t code = bits;
+        for (bits &= kValue; code >= kMore; unused -= kBits) {
+          if (at == end || code >= 2 * kMore || unused == 64 - kBits * kMostCharacters) {
+            throw Problem{"has counts that are not COCO's run lengths"};
+          }
+          code = uint8_t(*at++ - kFirstCharacter);
+          bits |= (code & kValue) << (64 - unused);
         }
-        run |= int64_t(code & kValue) << kBits * characters;
       }
-      if (code & kSign) run -= int64_t(1) << kBits * characters;
-      if (runs.size() - first_ >= kFirstDifference) run += runs[runs.size() - 2];
-      if (run < 0 || run > kMostPixels) throw Problem{"has counts that are not COCO's run lengths"};
-      runs.append(run);
+      // The highest bit that was read is the sign.
+      const int64_t run =
+          (int64_t(bits << unused) >> unused) + (count >= kFirstDifference ? before_last : 0);
+      beyond |= uint64_t(run);
+      out[count++] = uint32_t(run);
+      before_last = std::exchange(last, int64_t(uint32_t(run)));
     }
+    if (beyond > kMostPixels) throw Problem{"has counts that are not COCO's run lengths"};
+    runs.grow(count);
   }
 
   // A flat list of numbers counts as one polygon.
@@ -209,24 +220,27 @@ class MaskReader {
   }
 
   MaskSummary summary(const Frame& frame) const {
-    MaskSummary mask{int64_t(runs.size() - first_), 0, frame.width, frame.height, 0, 0};
+    MaskSummary mask{int64_t(runs.size() - first_), 0, 0, 0, 0, 0};
     if (!mask.runs) return {};
     const int64_t pixels = frame.height * frame.width;
-    const uint32_t height = frame.height;
-    int64_t at = 0;
-    for (int64_t i = 0; i < mask.runs && at <= pixels; ++i) {
-      const uint32_t start = at, run = runs[first_ + i], last = start + run - 1;
-      at += run;
-      if (i % 2 == 0 || !run) continue;
-      const int64_t left = start / height, top = start % height;
+    const int64_t height = frame.height;
+    const uint32_t* const own = runs.data() + first_;
+    int64_t at = 0, column_start = 0, first = -1, end = 0, y1 = height, y2 = 0, area = 0;
+    for (int64_t i = 0; i + 1 < mask.runs; i += 2) {
+      const int64_t start = at + own[i], run = own[i + 1];
+      at = start + run;
+      if (!run) continue;
+      // Most runs lie in the column after the last, which spares the division.
+      int64_t top = start - column_start - height;
+      if (uint64_t(top) >= uint64_t(height)) top = start % height;
+      column_start = start - top;
       const bool wraps = top + run > height;
-      mask.area += run;
-      mask.x1 = std::min(mask.x1, left), mask.x2 = (wraps ? last / height : left) + 1;
-      mask.y1 = std::min(mask.y1, wraps ? 0 : top);
-      mask.y2 = std::max(mask.y2, wraps ? height : top + run);
+      first = first < 0 ? start : first, end = at, area += run;
+      y1 = std::min(y1, wraps ? 0 : top), y2 = std::max(y2, wraps ? height : top + run);
     }
+    if (mask.runs % 2) at += own[mask.runs - 1];
+    if (area) mask = {mask.runs, area, first / height, y1, (end - 1) / height + 1, y2};
     if (at != pixels) throw Problem{"has counts that do not add up to " + size_text(frame)};
-    if (!mask.area) mask.x1 = mask.y1 = 0;
     return mask;
   }
 
@@ -271,6 +285,12 @@ Masks read_masks(std::string_view text, const Span* spans, int64_t rows, Frame* 
     MaskReader reader(most_runs);
     Masks& masks = shares[share];
     const int64_t end = rows * (share + 1) / count;
+    // A string has at most a run for each character. The first share later takes in the others.
+    size_t characters = 0;
+    for (int64_t row = rows * share / count; row < (share ? end : rows); ++row) {
+      characters += spans[row].end - spans[row].start;
+    }
+    reader.runs.room(characters);
     try {
       for (masks.row = rows * share / count; masks.row < end; ++masks.row) {
         const Span span = spans[masks.row];

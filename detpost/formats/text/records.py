@@ -98,10 +98,13 @@ def attach(detections: Detections, source: Source, texts: Sequence[str] | Excerp
     shifts, index = np.unique(shifts, return_inverse=True) if shifts.any() else (shifts[:1], shifts)
     ties = np.array([_Tie(file, shift) for shift in shifts.tolist()], object)
     ranked = detections.replace(row_extras=detections.row_extras | {RECORD: ties[index]}).ranked()
+    if ranked.scores is not detections.scores:
+        return ranked
     # The caller may change the arrays in place, so they must not be those that the file keeps.
-    return (
-        ranked.reordered(np.arange(len(ranked))) if ranked.scores is detections.scores else ranked
-    )
+    # Run lengths are too many to copy, and cannot be changed one by one anyway.
+    if (masks := ranked.masks) is not None:
+        masks.data.flags.writeable = False
+    return ranked.replace(masks=None).reordered(np.arange(len(ranked))).replace(masks=masks)
 
 
 def settle(detections: Detections, format: str) -> Detections:
