@@ -30,7 +30,9 @@ def run_on_cluster(
         import distributed
     except ImportError:
         raise ConfigError("--scheduler needs Dask: install detpost's extra [cluster].") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    # Dask logs a traceback for each fault that the errors below put into one line.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         # A client that is given a malformed address takes a minute to close.
         distributed.comm.addressing.resolve_address(address)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from detpost.base.errors import InputError
+from detpost.base.errors import InputError, warn
 from detpost.base.files import reading
 from detpost.batch import scan
 from detpost.batch.inputs import Source, expand_inputs
 from detpost.batch.outputs import DistinctIds
 from detpost.detections import Detections, concatenate
+from detpost.detections.schema import index_warnings
 from detpost.formats.image_ids import ids_from_stem
 from detpost.formats.inputs import read_content
 from detpost.ops.stage import Arrays
@@ -27,6 +28,8 @@ def read_result(
             )
         detections = content if isinstance(content, Detections) else Detections.from_arrays(arrays)
         scan.warn_of(scan.unusable_values(arrays, None, strict), source.label, fate)
+    for sentence in index_warnings(arrays):
+        warn(sentence, source.label)
     return detections, arrays
 
 

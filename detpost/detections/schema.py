@@ -21,6 +21,7 @@ FORMAT_VERSION = 2
 OFFSETS = "offsets."
 """Before the name of a ragged array, the name of its offsets."""
 
+_SPARSE_INDEX = 16
 _KINDS = {"whole numbers": "iu", "numbers": "iuf", "text": "US", "whole numbers or text": "iuUS"}
 
 
@@ -122,6 +123,21 @@ def checked_ids(value: Array, count: int) -> Array:
         values, counts = np.unique(ids, return_counts=True)
         raise InputError(f"image_ids lists {values[counts > 1][0].item()!r} more than once.")
     return ids
+
+
+def index_warnings(arrays: Mapping[str, Array]) -> list[str]:
+    """For a NumPy `image_index` that leaves most of its images empty, as ids would."""
+    index = arrays.get("image_index")
+    if "image_ids" in arrays or not isinstance(index, np.ndarray) or not index.size:
+        return []
+    used = np.unique(index)
+    if used[-1] < _SPARSE_INDEX * (len(used) + 1):
+        return []
+    return [
+        f"image_index reaches {used[-1]:g} with only {len(used):,} different values. It counts "
+        "the images from 0; if these are ids, save them once each as image_ids, and their rows "
+        "in that as image_index."
+    ]
 
 
 def as_text(array: Array) -> Array:

@@ -18,16 +18,34 @@ def _sample(array: Array) -> Array:
     return values[np.isfinite(values)]
 
 
-def activation_warnings(stage: str, activation: str, scores: Sequence[Array]) -> list[str]:
+def activation_warnings(
+    stage: str,
+    activation: str,
+    scores: Sequence[Array],
+    threshold: float | None = None,
+    hint: str = "",
+) -> list[str]:
+    """A `threshold` in 0..1 shows that probabilities are expected. `hint` is another cause."""
     with np.errstate(over="ignore"):
         values = np.concatenate([np.zeros(0, np.float32), *map(_sample, scores)])
     if values.size < _ENOUGH:
         return []
     low, high = values.min(), values.max()
+    expects_fractions = activation != "none" or (threshold is not None and 0 < threshold < 1)
+    if expects_fractions and high - low > 1 and any(s.dtype.kind in "iu" for s in scores):
+        return [
+            f"{stage}: the scores are integers from {low:g} to {high:g}, and are taken as they "
+            "are. If they are quantised, they need their scale and zero point."
+        ]
     if activation == "none" and low < -0.5:
         return [
             f"{stage}: the scores include negative values and look like logits. If they are, set "
             "activation to sigmoid or softmax: thresholds apply to the values as they are."
+        ]
+    if activation == "none" and expects_fractions and high > 1.5:
+        return [
+            f"{stage}: some scores are far above 1, such as {high:.3g}, and score_threshold is "
+            f"{threshold:g}. {hint or 'If they are logits, set activation.'}"
         ]
     if activation != "none" and 0 <= low < high <= 1:
         return [
@@ -78,6 +96,16 @@ def box_warnings(stage: str, boxes: Array, box_format: str, pixel_offset: bool) 
             "image to each side. Set pixel_offset to false."
         )
     return detections
+
+
+def fraction_warnings(stage: str, boxes: Array) -> list[str]:
+    """For (N, 4) boxes that a head takes to be in pixels."""
+    if len(real := _real(boxes)) > 1 and np.abs(real).max() <= 2:
+        return [
+            f"{stage}: the boxes look like 0..1, as in exports for TFLite, and are taken for "
+            "pixels. Multiply them by the width and height of the network's input."
+        ]
+    return []
 
 
 def angle_warnings(stage: str, angles: Array, given: str | None) -> list[str]:

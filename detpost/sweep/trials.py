@@ -19,6 +19,7 @@ from detpost.evaluate.analysis.bootstrap import Resampling, draw_weights, margin
 from detpost.evaluate.criteria import Criteria
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
+from detpost.ops.stage import ORIGINS
 from detpost.sweep.grid import Setting, expand, identity
 from detpost.sweep.running import run_all
 
@@ -96,9 +97,8 @@ def sweep(
         def scored(at: int) -> Score:
             if pipelines[at].gathers:
                 place = DeviceChoice(device).device
-                accumulators[at].update(
-                    pipelines[at].combine(gathered[at], place, run_config.common)
-                )
+                arrays = {**run_config.common, ORIGINS: [source.origin for source in sources]}
+                accumulators[at].update(pipelines[at].combine(gathered[at], place, arrays))
                 gathered[at].clear()
             score, counts[at] = accumulators[at].compute(), accumulators[at].detection_count
             accumulators[at].reset()

@@ -88,6 +88,22 @@ def test_a_worker_killed_midway_changes_nothing(cluster, inputs):
     assert same_as_expected("out.npz")
 
 
+def test_a_lost_scheduler_is_one_line():
+    command = [sys.executable, "-m", "dask", "scheduler"]
+    command += ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
+    with subprocess.Popen([*command, "--no-dashboard"], stderr=subprocess.PIPE, text=True) as lost:
+        try:
+            address = next(line for line in lost.stderr if "Scheduler at:" in line).split()[-1]
+            with start("nms", "in", "-o", "out.npz", "--scheduler", address) as run:
+                assert "has no workers" in run.stderr.readline()
+                lost.kill()
+                said = run.stderr.read()
+        finally:
+            lost.kill()
+    assert said == f"error: the connection to the scheduler at {address} was lost.\n"
+    assert run.returncode == 1 and not Path("out.npz").exists()
+
+
 @pytest.mark.parametrize("address", ["foo://127.0.0.1:1", "127.0.0.1", "127.0.0.1:port"])
 def test_a_malformed_address(address):
     assert "is not an address" in invoke("nms", "in", "--scheduler", address, status=2).stderr

@@ -199,3 +199,28 @@ def test_truth_that_is_empty_or_has_corners():
         data = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": annotations}
         Path("truth.json").write_text(json.dumps(data))
         assert said in invoke("eval", "a.json", "--gt", "truth.json").stderr
+
+
+def test_scores_and_boxes_on_another_scale():
+    pred = np.c_[SIZES, SCORES, SCORES[::-1]].T
+    cases = {
+        "": pred,
+        "quantised": (pred * [[1], [1], [1], [1], [255], [255]]).astype(np.uint8),
+        "class_count": np.r_[pred, SIZES.T],
+        "0..1": pred / [[140], [140], [140], [140], [1], [1]],
+    }
+    for cause, array in cases.items():
+        np.save("a.npy", array)
+        said = invoke("run", "-c", "yolov8", "a.npy", "--quiet").stderr
+        assert cause in said and said.count("warning") == bool(cause)
+    np.savez("votes.npz", boxes=BOXES, scores=(100 * SCORES).astype(int))
+    assert "warning" not in invoke("nms", "votes.npz", "--score-threshold", 50).stderr
+    assert "integers" in invoke("nms", "votes.npz", "--score-threshold", 0.5).stderr
+
+
+@pytest.mark.parametrize("command", ["nms", "convert"])
+def test_ids_in_image_index(command):
+    np.savez("ids.npz", boxes=BOXES[:3], image_index=[139, 139, 285])
+    np.savez("rows.npz", boxes=BOXES[:3], image_index=[1, 1, 7])
+    assert "if these are ids" in invoke(command, "ids.npz").stderr
+    assert "warning" not in invoke(command, "rows.npz").stderr

@@ -14,7 +14,7 @@ from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, Number
 from detpost.ops import common_options
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.heads.anchors import grid_size, input_size
-from detpost.ops.input_checks import activation_warnings
+from detpost.ops.input_checks import activation_warnings, fraction_warnings
 from detpost.ops.stage import Arrays
 
 
@@ -119,8 +119,10 @@ class Yolo(EngineHead):
                 "round, check variant, or set channels_first."
             ]
         table = pred.swapaxes(1, 2) if self._channels_first() else pred
+        scores = [table[..., 4 : first_class + classes]]
+        hint = "If keypoints or mask coefficients follow the classes, set class_count."
         detections = activation_warnings(
-            "yolo", self.activation, [table[..., 4 : first_class + classes]]
+            "yolo", self.activation, scores, self.score_threshold, hint
         )
         boxes = table[:1, :, :4].astype(np.float32)
         if not boxes.size:
@@ -132,7 +134,9 @@ class Yolo(EngineHead):
                 "yolo: many centres or sizes are negative, so the boxes look not yet decoded. "
                 "For YOLOX's raw output, set variant to yolox."
             )
-        elif self.variant == "yolox" and (boxes[..., 2:] > 10).mean() > 0.25:
+        elif self.variant != "yolox":
+            detections += fraction_warnings("yolo", boxes[0])
+        elif (boxes[..., 2:] > 10).mean() > 0.25:
             detections.append(
                 "yolo: the sizes look decoded already. If they are, set variant to v5."
             )

@@ -99,7 +99,11 @@ class Fuse(Gather, BoxOptions):
         if len(self.weights or ()) != inputs > 1 and all(map(len, ids)):
             keys = [set(map(image_key, each.tolist())) for each in ids]
             fewest = _grouped(keys, unknown := [None] * inputs)[-1] + 1
-            if not origins or _grouped(keys, origins)[-1] + 1 != len(self.weights or range(fewest)):
+            if (
+                origins is None
+                or len(origins) != inputs
+                or _grouped(keys, origins)[-1] + 1 != len(self.weights or range(fewest))
+            ):
                 origins = unknown
             models, backwards = _grouped(keys, origins), _grouped(keys[::-1], origins[::-1])
             if len(set(self.weights or ())) > 1 and (models + backwards[::-1] != models[-1]).any():

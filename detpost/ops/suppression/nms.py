@@ -9,6 +9,7 @@ from detpost.backend.engine import Engine
 from detpost.base.arrays import Array, is_floating, is_traced, like
 from detpost.base.options import Integer, MapOf, Number, option
 from detpost.detections import Detections
+from detpost.detections.schema import index_warnings
 from detpost.ops import common_options
 from detpost.ops.box_options import BoxOptions
 from detpost.ops.input_checks import angle_warnings, box_warnings
@@ -154,6 +155,7 @@ class Nms(RaggedHead, Step, BoxOptions):
         detections = (
             super().input_warnings({"scores": scores}) if matters and scores is not None else []
         )
+        detections += index_warnings(arrays)
         boxes = boxes.reshape(-1, boxes.shape[-1])
         if box_format == "rotated":
             return detections + angle_warnings(self.name, boxes[:, 4], self.given.get("angle"))
