@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from detpost.ops.suppression.merge_tiles import merge_tiles
     from detpost.ops.suppression.nms import nms, suppress
     from detpost.ops.transforms.filter import filter
+    from detpost.ops.transforms.georeference import georeference
     from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -79,6 +80,7 @@ __all__ = [
     "fcos",
     "filter",
     "fuse",
+    "georeference",
     "hough",
     "iou",
     "keypoint_voting",

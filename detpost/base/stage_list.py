@@ -17,6 +17,7 @@ STAGES = {
     "filter": "detpost.ops.transforms.filter:Filter",
     "rescale": "detpost.ops.transforms.rescale:Rescale",
     "relabel": "detpost.ops.transforms.relabel:Relabel",
+    "georeference": "detpost.ops.transforms.georeference:Georeference",
     "soft_nms": "detpost.ops.suppression.decay:SoftNms",
     "matrix_nms": "detpost.ops.suppression.decay:MatrixNms",
     "fuse": "detpost.ops.suppression.fuse:Fuse",

@@ -55,9 +55,9 @@ def non_max_suppression(
         return (output, places) if return_idxs else output
 
     count = nc or pred.shape[1] - 4 - rotated
-    decoding = {"variant": "obb" if rotated else "v8", "class_count": count}
+    decoding: dict[str, Any] = {"variant": "obb" if rotated else "v8", "class_count": count}
     decoding |= {"score_threshold": just_above(conf_thres), "multi_label": multi_label}
-    suppression = {"iou_threshold": float(iou_thres), "class_agnostic": agnostic}
+    suppression: dict[str, Any] = {"iou_threshold": float(iou_thres), "class_agnostic": agnostic}
     suppression |= {"pre_nms_top_n": max_nms, "max_detections": max_det}
     if wanted is None:
         found = yolo(pred, **decoding, **suppression)
