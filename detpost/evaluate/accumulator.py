@@ -16,7 +16,7 @@ from detpost.evaluate.criteria import Criteria
 from detpost.evaluate.metrics import bop
 from detpost.evaluate.metrics.kitti import KittiScore
 from detpost.evaluate.metrics.matching import Comparison, MatchRecords
-from detpost.evaluate.metrics.overlaps import MASK_FRAME, with_true_masks
+from detpost.evaluate.metrics.overlaps import with_mask_frames, with_true_masks
 from detpost.evaluate.metrics.poses import PoseScore
 from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.metrics.scoring import Score
@@ -140,11 +140,8 @@ class Accumulator:
         compares = self._protocol.compares if self._protocol else self.metric
         if compares != "masks":
             detections = detections.replace(masks=None)
-        elif detections.masks is not None:
-            frames = {MASK_FRAME: detections.image_shape[detections.image_index]}
-            detections = detections.replace(row_extras=detections.row_extras | frames)
         return align(
-            detections,
+            with_mask_frames(detections),
             self.truth,
             poses=self.metric == "pose",
             listed_images_only=partial or criteria.listed_images_only,

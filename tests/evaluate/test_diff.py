@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from labelled import detections, posed
 
+from detpost import DetpostWarning
+from detpost.detections import masks
 from detpost.evaluate import diff
 
 
@@ -100,3 +102,44 @@ def test_poses_are_compared_up_to_the_sign_of_the_quaternion():
     a = posed([("1/1", 2, 1, [0.6, 0.8, 0, 0, 0, 0, 1])])
     assert diff(a, posed([("1/1", 2, 1, [-0.6, -0.8, 0, 0, 0, 0, 1])])).agree
     assert not diff(a, posed([("1/1", 2, 1, [0.6, 0.8, 0, 0, 0, 0, 1.01])])).agree
+
+
+def test_a_ship_is_no_plane():
+    ship, plane = (
+        detections([(1, 0, 0.5, [0, 0, 9, 9])], class_names=np.array([name]), numbered=False)
+        for name in ("ship", "plane")
+    )
+    assert diff(ship, ship).agree and not diff(ship, plane).agree
+
+
+def test_keypoints_are_compared(ours):
+    points = np.random.default_rng(0).random((60, 5, 3), np.float32)
+    a = ours.replace(keypoints=points.copy())
+    assert diff(a, a).agree
+    points[7, 2, 1] += 0.5
+    summary = diff(a, ours.replace(keypoints=points)).to_dict()
+    assert summary["keypoint"]["max"] == pytest.approx(0.5) and not summary["agree"]
+    assert (summary["keypoint"]["beyond"], summary["keypoint_score"]["beyond"]) == (1, 0)
+    with pytest.warns(DetpostWarning, match="only A has keypoints"):
+        assert diff(a, ours).agree
+
+
+def test_masks_are_compared_by_their_iou():
+    def masked(width, frame=(20, 30)):
+        bitmaps = np.zeros((2, *frame), bool)
+        bitmaps[0, :10, :width] = True
+        rows = [(1, 0, 0.5, [0, 0, 10, 10]), (1, 0, 0.4, [20, 0, 30, 10])]
+        return detections(rows, masks=masks.from_bitmaps(bitmaps), image_shape=np.array([frame]))
+
+    assert diff(masked(10), masked(10), mask_tolerance=0).agree
+    assert diff(masked(10), masked(9)).deviations["mask"].values == pytest.approx([0.1, 0])
+    assert diff(masked(10), masked(9), mask_tolerance=0.11).agree
+    assert diff(masked(10), masked(10, (20, 31))).deviations["mask"].values.tolist() == [1, 0]
+
+
+def test_3d_boxes_differ_by_their_height_and_heading():
+    a = detections([(1, 0, 0.5, [5, 5, z, 4, 2, 2, 0.3]) for z in (1, 4)])
+    assert diff(a, a.replace(boxes=a.boxes[::-1])).agree
+    raised = diff(a, a.replace(boxes=a.boxes + np.eye(7)[2] / 4))
+    assert raised.deviations["box"].values == pytest.approx([0.25, 0.25])
+    assert not diff(a, a.replace(boxes=a.boxes + np.eye(7)[6] * np.pi)).agree

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError
+from detpost.base.errors import InputError, warn
 from detpost.base.options import Number, Options, option
 from detpost.detections import Detections
 from detpost.detections.classes import in_common_classes
 from detpost.detections.images import common_images, images_of, on_images, pick_ids
 from detpost.evaluate.difference.matches import Matcher
 from detpost.evaluate.geometry import in_one_format
+from detpost.evaluate.metrics.overlaps import with_mask_frames
 
 
 class Tolerances(Options):
@@ -25,6 +26,7 @@ class Tolerances(Options):
     pose_tolerance: float = option(
         1e-4, Number(0), "How far a translation (in metres) or a quaternion's part may differ."
     )
+    mask_tolerance: float = option(0.01, Number(0, 1), "How far the IoU of masks may be under 1.")
     max_unmatched: float = option(
         0.0, Number(0, 1), "The share of all detections that may have no partner."
     )
@@ -94,7 +96,12 @@ def diff(
     rows does not matter. `given` are the options of `Tolerances`.
     """
     limits = Tolerances(**given)
-    a, b, lone_images = on_common_images(a.numpy().ranked(), b.numpy().ranked(), id_pattern)
+    a, b = (with_mask_frames(x.numpy().ranked()) for x in (a, b))
+    a, b, lone_images = on_common_images(a, b, id_pattern)
+    for field in ("masks", "keypoints") if len(a) and len(b) else ():
+        if (getattr(a, field) is None) != (getattr(b, field) is None):
+            side = "B" if getattr(a, field) is None else "A"
+            warn(f"only {side} has {field}, so they are not compared.")
     a, b = in_common_classes([a, b])
     boxed, posed = (all(getattr(x, key) is not None for x in (a, b)) for key in ("boxes", "poses"))
     if not (boxed or posed):
@@ -108,6 +115,8 @@ def diff(
     matcher = Matcher(a, b, in_one_format(*boxes), tolerance, limits.match_iou)
     partners = matcher.partners(a.labels, b.labels)
     allowed = {"box": tolerance, "score": limits.score_tolerance, "pose": limits.pose_tolerance}
+    allowed |= {"keypoint": tolerance, "keypoint_score": limits.score_tolerance}
+    allowed["mask"] = limits.mask_tolerance
     deviations = {
         name: Deviation(values, allowed[name])
         for name, values in matcher.distances(*partners).items()

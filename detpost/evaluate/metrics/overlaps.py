@@ -65,6 +65,14 @@ def _in_pixels(side: Detections, sizes: Array) -> Detections:
     return side.replace(boxes=boxes, image_shape=sizes, space="image", **points)
 
 
+def with_mask_frames(detections: Detections) -> Detections:
+    """With MASK_FRAME if it has masks. Moving it onto other images may lose its `image_shape`."""
+    if detections.masks is None:
+        return detections
+    frames = {MASK_FRAME: detections.image_shape[detections.image_index]}
+    return detections.replace(row_extras=detections.row_extras | frames)
+
+
 def with_true_masks(truth: Truth) -> Truth:
     """Polygons are filled now if their images' sizes are known, so that it is done only once."""
     return truth if truth.objects.space == "unit" else _filled(truth)
