@@ -10,7 +10,7 @@ from detpost.base.arrays import Array
 from detpost.evaluate.metrics.bop import FRACTIONS, BopScore
 from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
 from detpost.evaluate.metrics.precision import PrecisionScore, precision_at
-from detpost.evaluate.metrics.protocols import HIT
+from detpost.evaluate.metrics.protocols import TRUE_POSITIVE
 from detpost.evaluate.metrics.scoring import Score
 from detpost.plot.figures import literal, save_chart
 
@@ -76,7 +76,7 @@ def _recall_against_iou(score: PrecisionScore, axes: Axes) -> None:
     for name, figure in score.protocol.figures.items():
         if name.startswith("AR"):
             _, outcomes, _, positives = score.ranking(figure)
-            recall = (outcomes == HIT).sum(axis=1) / max(positives.sum(), 1)
+            recall = (outcomes == TRUE_POSITIVE).sum(axis=1) / max(positives.sum(), 1)
             label = f"{figure.cap} proposals: AR {score[name]:.4f}"
             axes.plot(score.protocol.thresholds, recall, marker=".", label=label)
     axes.set(xlabel="IoU threshold", ylabel="recall", title="Proposal recall")

@@ -11,16 +11,16 @@ from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
 from detpost.detections.masks import to_bitmaps
 from detpost.evaluate.geometry import corners, enclosing
-from detpost.evaluate.metrics.match_status import MISS, judge
-from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED
+from detpost.evaluate.metrics.match_status import FALSE_NEGATIVE, judge
+from detpost.evaluate.metrics.protocols import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
 from detpost.evaluate.truth import Truth
 from detpost.plot.canvas import Canvas, Colour
 from detpost.plot.poses import Camera, Surface, pose_lines
 
 STATUSES: dict[int, tuple[str, Colour]] = {
-    HIT: ("hits", (60, 220, 130)),
-    FALSE_ALARM: ("false alarms", (255, 85, 85)),
-    MISS: ("misses", (255, 215, 40)),
+    TRUE_POSITIVE: ("hits", (60, 220, 130)),
+    FALSE_POSITIVE: ("false alarms", (255, 85, 85)),
+    FALSE_NEGATIVE: ("misses", (255, 215, 40)),
     IGNORED: ("ignored", (165, 170, 180)),
 }
 
@@ -78,7 +78,9 @@ class Drawing:
         layers = [_of_image(self._detections, image)]
         if self._objects is not None:
             objects, fates = _of_image(self._objects, image)
-            layers.append(_Shapes(objects.take(fates != HIT), fates[fates != HIT]))
+            layers.append(
+                _Shapes(objects.take(fates != TRUE_POSITIVE), fates[fates != TRUE_POSITIVE])
+            )
         found = layers[0].found
         if found.boxes is None and camera is None:
             raise InputError("these poses have no boxes: give cameras by --cameras or --with.")
@@ -92,7 +94,7 @@ class Drawing:
         shapes = [(layer, row) for layer in layers for row in range(len(layer.found))]
         outlines = [self._outline(canvas, *shape, camera) for shape in reversed(shapes)][::-1]
         if self._objects is not None:
-            statuses = np.concatenate([layers[0].statuses, fates[fates == MISS]])
+            statuses = np.concatenate([layers[0].statuses, fates[fates == FALSE_NEGATIVE]])
             for status, (name, colour) in STATUSES.items():
                 if (count := np.count_nonzero(statuses == status)) or status != IGNORED:
                     legend.append((f"{name}: {count}", colour))

@@ -7,7 +7,7 @@ import numpy as np
 from detpost.base.arrays import Array
 from detpost.evaluate.metrics.matching import outcomes
 from detpost.evaluate.metrics.precision import PrecisionScore
-from detpost.evaluate.metrics.protocols import HIT, IGNORED, Figure
+from detpost.evaluate.metrics.protocols import IGNORED, TRUE_POSITIVE, Figure
 
 
 class OperatingPoint(NamedTuple):
@@ -53,10 +53,10 @@ def filter_options(score: PrecisionScore) -> dict[str, Any]:
 
 
 def _best_point(scores: Array, outcomes: Array, positives: int) -> OperatingPoint | None:
-    if not (outcomes == HIT).any():
+    if not (outcomes == TRUE_POSITIVE).any():
         return None
     cuts = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
-    hits, kept = np.cumsum(outcomes == HIT)[cuts], np.cumsum(outcomes != IGNORED)[cuts]
+    hits, kept = np.cumsum(outcomes == TRUE_POSITIVE)[cuts], np.cumsum(outcomes != IGNORED)[cuts]
     f1 = 2 * hits / (kept + positives)
     best = f1.argmax()
     # The shortest decimal that is this float32 again, so `score >= threshold` keeps the row.

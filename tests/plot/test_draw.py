@@ -9,7 +9,7 @@ from PIL import Image
 from detpost.detections.masks import from_bitmaps
 from detpost.plot.draw import STATUSES, Drawing
 
-HIT, FALSE_ALARM, MISS, IGNORED = (colour for _, colour in STATUSES.values())
+TRUE_POSITIVE, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED = (colour for _, colour in STATUSES.values())
 GREY = (90, 90, 90)
 
 
@@ -33,7 +33,7 @@ def test_hits_misses_and_false_alarms(photographs, tmp_path):
     flags = ["--gt", tmp_path / "gt.json", "--images", photographs, "--score-threshold", 0.5]
     invoke("draw", tmp_path / "found.npz", *flags, "-o", f"{tmp_path}/out/")
     seen = [pixel(tmp_path / "out" / "7.png", x, 150) for x in (20, 120, 220, 320, 50)]
-    assert seen == [HIT, FALSE_ALARM, MISS, IGNORED, GREY]
+    assert seen == [TRUE_POSITIVE, FALSE_POSITIVE, FALSE_NEGATIVE, IGNORED, GREY]
 
 
 def test_rotated_boxes_turn_clockwise():

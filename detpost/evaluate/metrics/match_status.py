@@ -10,10 +10,10 @@ from detpost.evaluate.align import align
 from detpost.evaluate.metrics import protocols
 from detpost.evaluate.metrics.matching import Comparison, outcomes
 from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
-from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED
+from detpost.evaluate.metrics.protocols import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
 from detpost.evaluate.truth import Truth
 
-MISS = 3
+FALSE_NEGATIVE = 3
 
 
 class MatchStatus(NamedTuple):
@@ -21,9 +21,9 @@ class MatchStatus(NamedTuple):
     truth: Truth
     """Both on the images that the result lists."""
     detections: Array
-    """HIT, FALSE_ALARM or IGNORED for each row of `found`."""
+    """TRUE_POSITIVE, FALSE_POSITIVE or IGNORED for each row of `found`."""
     objects: Array
-    """HIT, MISS or IGNORED for each true object."""
+    """TRUE_POSITIVE, FALSE_NEGATIVE or IGNORED for each true object."""
 
 
 def judge(
@@ -47,9 +47,9 @@ def judge(
     if poses:
         score = PoseScore(detections, truth, None)
         near = score.distances["translation"] <= AUC_LIMIT
-        status = np.full(len(detections), FALSE_ALARM)
-        status[score.estimates[near]] = HIT
-        return MatchStatus(detections, truth, status, np.where(near, HIT, MISS))
+        status = np.full(len(detections), FALSE_POSITIVE)
+        status[score.estimates[near]] = TRUE_POSITIVE
+        return MatchStatus(detections, truth, status, np.where(near, TRUE_POSITIVE, FALSE_NEGATIVE))
     protocol = protocols.coco().at(iou_threshold)
     if truth.metric in ("voc", "dota"):
         protocol = protocols.pascal(truth.metric, iou_threshold, None)
@@ -58,5 +58,7 @@ def judge(
     comparison = Comparison(detections, truth, protocol)
     matches, truth = comparison.matches, comparison.truth
     taken = np.isin(np.arange(len(truth.objects)), matches.object)
-    objects = np.where(comparison.true_rows.flags & 1, IGNORED, np.where(taken, HIT, MISS))
+    objects = np.where(
+        comparison.true_rows.flags & 1, IGNORED, np.where(taken, TRUE_POSITIVE, FALSE_NEGATIVE)
+    )
     return MatchStatus(detections, truth, outcomes(matches.true_positive, matches.ignored), objects)

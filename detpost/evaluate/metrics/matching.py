@@ -11,7 +11,13 @@ from detpost.base.arrays import Array
 from detpost.detections import Detections
 from detpost.detections.classes import relabelled, used_labels
 from detpost.evaluate.metrics.overlaps import measures
-from detpost.evaluate.metrics.protocols import FALSE_ALARM, HIT, IGNORED, SIZES, Protocol
+from detpost.evaluate.metrics.protocols import (
+    FALSE_POSITIVE,
+    IGNORED,
+    SIZES,
+    TRUE_POSITIVE,
+    Protocol,
+)
 from detpost.evaluate.truth.truth import NEGATIVE, NOT_EXHAUSTIVE, Truth
 
 
@@ -39,9 +45,11 @@ class MatchRecords(NamedTuple):
 
 
 def outcomes(true_positive: Array, ignored: Array, lane: int = 0) -> Array:
-    """HIT, FALSE_ALARM or IGNORED for each row of match records."""
+    """TRUE_POSITIVE, FALSE_POSITIVE or IGNORED for each row of match records."""
     bit = np.uint64(1 << lane)
-    return np.where(true_positive & bit, HIT, np.where(ignored & bit, IGNORED, FALSE_ALARM))
+    return np.where(
+        true_positive & bit, TRUE_POSITIVE, np.where(ignored & bit, IGNORED, FALSE_POSITIVE)
+    )
 
 
 class Comparison:

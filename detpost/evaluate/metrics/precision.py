@@ -9,7 +9,7 @@ from detpost.base.arrays import Array
 from detpost.base.errors import ConfigError, InputError
 from detpost.detections.classes import relabelled, used_labels
 from detpost.evaluate.metrics.matching import Comparison, MatchRecords, outcomes
-from detpost.evaluate.metrics.protocols import HIT, IGNORED, SIZES, Figure
+from detpost.evaluate.metrics.protocols import IGNORED, SIZES, TRUE_POSITIVE, Figure
 from detpost.evaluate.metrics.scoring import Score, mean_of_defined, ratio
 
 
@@ -18,7 +18,7 @@ class Ranking(NamedTuple):
 
     scores: Array
     outcomes: Array
-    """(T, M) HIT, FALSE_ALARM or IGNORED at each of the figure's thresholds."""
+    """(T, M) TRUE_POSITIVE, FALSE_POSITIVE or IGNORED at each of the figure's thresholds."""
     offsets: Array
     positives: Array
 
@@ -124,7 +124,7 @@ def comparison_of(score: Score, purpose: str) -> Comparison:
 
 def precision_at(levels: Array, outcomes: Array, positives: int) -> Array:
     """The best precision at each level of recall or beyond; 0 where it is never reached."""
-    places = np.flatnonzero(outcomes[outcomes != IGNORED] == HIT) + 1
+    places = np.flatnonzero(outcomes[outcomes != IGNORED] == TRUE_POSITIVE) + 1
     found = np.arange(1, len(places) + 1)
     precision = np.maximum.accumulate((found / places)[::-1])[::-1]
     return np.append(precision, 0)[np.searchsorted(found / positives, levels)]

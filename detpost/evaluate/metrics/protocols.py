@@ -7,7 +7,7 @@ import numpy as np
 from detpost.backend.match import Rules
 from detpost.base.arrays import Array
 
-FALSE_ALARM, HIT, IGNORED = 0, 1, 2
+FALSE_POSITIVE, TRUE_POSITIVE, IGNORED = 0, 1, 2
 """What became of a detection."""
 
 # Spelt as the official tools spell them: their rounding decides which side of a level a recall is.
