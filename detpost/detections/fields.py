@@ -1,23 +1,13 @@
-"""The arrays that a result may have, and how each moves when its image is moved."""
-
-from typing import Literal
+"""The arrays that a result may have, and their names in files and tables."""
 
 from detpost.base.arrays import Array, astype, concatenate, full, is_tensor
 from detpost.base.errors import InputError
 
-Kind = Literal["box", "points", "mask", "pose", "plain"]
-
-ROW_FIELDS: dict[str, Kind] = {
-    "boxes": "box",
-    "scores": "plain",
-    "labels": "plain",
-    "image_index": "plain",
-    "source_index": "plain",
-    "poses": "pose",
-    "keypoints": "points",
-    "masks": "mask",
-}
-"""The fields with a row for each detection. Extras are plain."""
+ROW_FIELDS = (
+    *("boxes", "scores", "labels", "image_index", "source_index"),
+    *("poses", "keypoints", "masks"),
+)
+"""The fields with a row for each detection. `moving` has those that move with the boxes."""
 IMAGE_FIELDS = ("image_ids", "image_shape")
 
 BOX_FORMATS = {4: "xyxy", 5: "rotated", 8: "quad"}
