@@ -112,7 +112,7 @@ def config_digest(run_config: RunConfig) -> str:
     stages = [(s.name, [getattr(s, name) for name in s.options]) for s in pipeline.stages]
     sections = sorted(pipeline.inputs.items()), sorted(pipeline.extras.items())
     formats = run_config.input_format, run_config.output_format, run_config.identity_rotations
-    settings = (__version__, stages, sections, formats, naming.pattern, run_config.strict)
+    settings = (__version__, stages, sections, formats, naming.settings(), run_config.strict)
     arrays = sorted(run_config.common.items())
     arrays += naming.matcher.images._asdict().items() if naming.matcher else []
     parts: list[bytes | str] = [ascii(settings)]

@@ -1,12 +1,14 @@
 """Giving each input's images their ids and sizes, and its classes their real numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.files import reading
+from detpost.base.text import plain_name
+from detpost.batch.resume import fingerprint
 from detpost.detections import Detections
 from detpost.detections.classes import ClassMatcher, name_key, name_table
 from detpost.detections.images import ImageMatcher, ids_from_stem, images_of, pick_ids
@@ -37,7 +39,12 @@ class Naming:
         classes, occupied = _categories(self._path)
         return ClassMatcher(classes, occupied) if classes else None
 
-    def apply(self, detections: Detections, stems: Sequence[str] | None) -> list[str]:
+    def settings(self) -> tuple[object, ...]:
+        """What a result depends on, besides the images that `matcher` has."""
+        is_json = plain_name(self._path or "").lower().endswith(".json")  # It may have categories.
+        return self.pattern, self.classes, fingerprint(self._path or "") if is_json else ""
+
+    def apply(self, detections: Detections, stems: list[str] | None) -> list[str]:
         """Name a new result's images after its inputs' `stems`. With None, they keep their ids.
 
         Made-up labels become those of --classes or --images. Returns warnings. A size that the
@@ -94,7 +101,7 @@ def read_categories(path: str) -> dict[str, Array]:
 
 def _categories(path: str) -> tuple[dict[int, str], set[int]]:
     """The name of each category, and those that have objects."""
-    from detpost.base.text import parse_json, plain_name, read_text
+    from detpost.base.text import parse_json, read_text
 
     if not plain_name(path).lower().endswith(".json"):
         return {}, set()

@@ -32,12 +32,7 @@ _FATE = "They are converted as they are"
 @options.inputs_argument
 @options.output_options
 @options.naming_options
-@click.option(
-    "--classes",
-    type=options.PATH,
-    metavar="FILE",
-    help="The classes in the order of their labels: a name on each line, data.yaml, or COCO JSON.",
-)
+@options.classes_option
 @click.option("--split", metavar="NAME", help="Of a data.yaml. Default: val.")
 @options.strict_option
 def command(**flags: Any) -> None:
@@ -67,7 +62,7 @@ def command(**flags: Any) -> None:
         flags["format"] = "coco-labels"
         format = FORMATS["coco-labels"]
     read = files_read(flags, sources, beside)
-    naming = Naming(flags["images"], flags["id_pattern"], _classes(flags["classes"]))
+    naming = Naming(flags["images"], flags["id_pattern"], options.load_classes(flags["classes"]))
     results = _results(sources, flags, naming, format.name)
 
     if output is not None and one_each:
@@ -100,14 +95,6 @@ def _is_label_set(path: str, flags: Mapping[str, Any]) -> bool:
     return any(f.labels for f in ([named_format(name)] if name else formats_of(path)[:1]))
 
 
-def _classes(path: str | None) -> dict[int, str] | None:
-    if path is None:
-        return None
-    from detpost.evaluate.truth.classes import read_classes
-
-    return read_classes(path)
-
-
 def _backgrounds(matcher: ImageMatcher, seen: list[Any], format: str) -> Detections:
     """The other images of --images, which a label set lists without objects."""
     rows = np.setdiff1d(np.arange(len(matcher.images.ids)), matcher.find(np.array(seen)))
@@ -125,7 +112,7 @@ def _results(
         with reading(source.label):
             input_warnings = [] if is_result(arrays) else carry_plain(detections, arrays)
             input_warnings += naming.apply(
-                detections, None if "image_ids" in arrays else source.stem
+                detections, None if "image_ids" in arrays else [source.stem]
             )
             for warning in input_warnings:
                 warn(warning, source.label)

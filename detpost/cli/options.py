@@ -154,6 +154,13 @@ naming_options = together(
 )
 """Gives `images`, `id_pattern` and `input_format`."""
 
+classes_option = click.option(
+    "--classes",
+    type=PATH,
+    metavar="FILE",
+    help="The classes in the order of their labels: a name on each line, data.yaml, or COCO JSON.",
+)
+
 
 def with_option(help: str) -> Callable[[Command], Command]:
     """Gives `with_files`."""
@@ -252,13 +259,24 @@ def load_pipeline(
     return Pipeline.from_yaml(config, overrides)
 
 
-def load_run_config(pipeline: Pipeline, flags: Mapping[str, Any]) -> RunConfig:
-    """`flags` holds the values of `reading_options`."""
+def load_classes(path: str | None) -> dict[int, str] | None:
+    """Those of --classes, by label."""
+    if path is None:
+        return None
+    from detpost.evaluate.truth.classes import read_classes
+
+    return read_classes(path)
+
+
+def load_run_config(
+    pipeline: Pipeline, flags: Mapping[str, Any], classes: str | None = None
+) -> RunConfig:
+    """`flags` holds the values of `reading_options`, and `classes` names the inputs' classes."""
     from detpost.batch.inputs import read_common
     from detpost.batch.job import RunConfig
     from detpost.batch.naming import Naming, read_categories
 
-    naming = Naming(flags["images"], flags["id_pattern"])
+    naming = Naming(flags["images"], flags["id_pattern"], load_classes(classes))
     common = read_common(flags["with_files"])
     if flags["images"] and any(stage.given.get("mapping") == "names" for stage in pipeline.stages):
         common = {**read_categories(flags["images"]), **common}

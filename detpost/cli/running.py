@@ -24,7 +24,11 @@ from detpost.pipeline.registry import stage_class
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 run_options = options.together(
-    options.output_options, options.reading_options, options.device_options, options.batch_options
+    options.output_options,
+    options.reading_options,
+    options.classes_option,
+    options.device_options,
+    options.batch_options,
 )
 
 
@@ -36,8 +40,11 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     one_each = _check_usage(flags, output, pipeline.gathers)
     if flags["device"] != "auto" and not flags["scheduler"]:
         check_devices(flags["device"])
-    run_config = options.load_run_config(pipeline, flags)
-    beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"]])]
+    run_config = options.load_run_config(pipeline, flags, flags["classes"])
+    beside = [
+        *flags["with_files"],
+        *filter(None, [flags["images"], flags["classes"], flags["config"]]),
+    ]
     sources = expand_inputs(flags["inputs"], flags["input_format"], beside, flags["strict"])
     read = files_read(flags, sources, beside)
     execution = Execution(

@@ -80,7 +80,7 @@ def warn_of_made_up_labels(stage: str, detections: DetectionTable) -> None:
     if not detections.numbered and len(detections):
         warn(
             f"{stage} goes by labels that were made up, since the input only names its classes, "
-            "and they differ from file to file. Use the names, or pass a COCO file as --images."
+            "and they differ from file to file. Use the names, or pass --classes or --images."
         )
 
 

@@ -137,3 +137,21 @@ def test_implausible_results_name_their_cause(tables):
     counted.replace(class_names=np.array(list("abcd"))).save("truth.npz")
     counted.replace(labels=counted.labels - 1).save("shifted.npz")
     assert "offset: 1" in invoke("eval", "shifted.npz", "--gt", "truth.npz").stderr
+
+
+def test_a_run_takes_its_classes_from_a_list(tables):
+    Path("in/names.txt").write_text("zebra\nvan\nbike\n")
+    flags = ["--classes", "in/names.txt", "-o", "parts/", "--resume"]
+    assert "warning" not in run("filter: {labels: [1, 2]}", *flags).stderr
+    assert detpost.load("parts/gate.npz").labels.tolist() == [1, 2]
+    Path("in/names.txt").write_text("zebra\nbike\nvan\n")
+    run("filter: {labels: [1, 2]}", *flags)
+    assert detpost.load("parts/gate.npz").labels.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("command", ["nms", "convert"])
+def test_plain_arrays_are_named_after_their_file(command, in_tmp_path):
+    np.savez("gate.npz", boxes=[[0, 0, 9, 9]])
+    np.savez("pair.npz", boxes=[[0, 0, 9, 9]] * 2, image_index=[0, 1])
+    invoke(command, "gate.npz", "pair.npz", "-o", "out.npz")
+    assert detpost.load("out.npz").image_ids.tolist() == ["gate", "pair/0", "pair/1"]
