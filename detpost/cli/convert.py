@@ -25,6 +25,7 @@ from detpost.formats.text import records
 from detpost.formats.text.shapes import with_masks
 from detpost.pipeline.extras import carry_plain
 
+_ON_IMAGES = ("coco", "yolo", "dota", "voc")
 _FATE = "They are converted as they are"
 
 
@@ -116,6 +117,8 @@ def _results(
             )
             for warning in input_warnings:
                 warn(warning, source.label)
+            if format.startswith(_ON_IMAGES) and detections.box_format == "box3d":
+                detections = _image_boxes(detections)
             if not format.startswith("yolo") and (
                 naming.matcher or "image_hw" in detections.image_extras
             ):
@@ -140,6 +143,16 @@ def _read(source: Source, flags: Mapping[str, Any]) -> tuple[Detections, Mapping
             path, flags["split"], getattr(flags["input_format"], "columns", None)
         )
     return detections, detections.to_arrays()
+
+
+def _image_boxes(detections: Detections) -> Detections:
+    """KITTI's 2D boxes, for a format that has no others."""
+    from detpost.formats.labels.kitti import IMAGE_BOX
+
+    extras = dict(detections.row_extras)
+    if np.shape(boxes := extras.pop(IMAGE_BOX, ())) != (len(detections), 4):
+        return detections
+    return detections.replace(boxes=np.asarray(boxes, float), row_extras=extras, space="image")
 
 
 def _in_pixels(detections: Detections) -> Detections:

@@ -100,6 +100,8 @@ class Accumulator:
     def compute(self) -> Score:
         """The score of all batches so far."""
         if self.metric == "bop":
+            if self._models is not None:
+                warn("the bop metric uses the data set's own models, and not those of --models.")
             only, pattern = self.criteria.listed_images_only, self.criteria.id_pattern
             return bop.score(_joined(self._waiting), self.truth, only, pattern)
         # With the samples, ids and labels are checked as if the whole result were here.

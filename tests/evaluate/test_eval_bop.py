@@ -16,7 +16,9 @@ from scipy.spatial.transform import Rotation
 
 from detpost import backend
 from detpost.backend import pose_errors
+from detpost.evaluate import evaluate, read_truth
 from detpost.evaluate.truth.bop import symmetries
+from detpost.formats import read_detections
 
 CAMERA = np.array([[90, 0, 41.3], [0, 88, 29.6], [0, 0, 1]])
 HEIGHT, WIDTH = 60, 80
@@ -218,6 +220,19 @@ def test_the_files_of_a_sensor_and_another_split(expected):
     Path("bricks/test").rename("bricks/test_kinect")
     score, _ = scored("--split", "test_kinect")
     assert {name: score[name] for name in expected} == pytest.approx(expected)
+
+
+def test_further_images_change_nothing(expected):
+    Path("images.csv").write_text("id\n7/1\n1/spare\n")
+    assert scored("--images", "images.csv")[0]["AR_VSD"] == pytest.approx(expected["AR_VSD"])
+
+
+def test_a_resample_counts_each_image_as_often_as_it_is_drawn(expected):
+    detections, truth = read_detections("found.csv"), read_truth("bricks")
+    score = evaluate(detections, truth, metric="bop")
+    alone = evaluate(detections.images(1, 2), truth, metric="bop", listed_images_only=True)
+    weights = np.column_stack([np.ones(5), 5 * np.eye(5)[1]])
+    assert score.resampled("AR", weights) == pytest.approx([score["AR"], alone["AR"]])
 
 
 def test_one_missing_depth_image_leaves_vsd_out(expected):

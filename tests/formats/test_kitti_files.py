@@ -65,6 +65,12 @@ def test_truth_has_all_of_kittis_classes_and_the_columns_of_its_metric():
     assert extras == {"truncated": 0.1, "occluded": 1, "alpha": -1.33, "image_box": box}
 
 
+def test_formats_without_3d_boxes_get_the_2d_ones():
+    write([CAR])
+    invoke("convert", "label_2", "-o", "set.json", "--format", "coco-labels")
+    assert read_truth("set.json").objects.boxes.tolist() == [[410.5, 170, 520.25, 230.75]]
+
+
 def test_a_set_without_sizes_has_upright_boxes():
     line = "cone 0.00 0 0.00 10.00 20.00 30.00 40.00 0.00 0.00 0.00 0.00 0.00 0.00 0.00"
     write([f"{line} 0.5", f"{line} 0.75"])

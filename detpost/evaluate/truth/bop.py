@@ -90,8 +90,10 @@ class DataSet:
             raise InputError("the bop metric needs the folder of a BOP data set as --gt.")
         self.objects = objects
         self._files: list[str] = objects.image_extras[SCENE].tolist()
-        self._frames = [int(str(name).rpartition("/")[2]) for name in objects.image_ids.tolist()]
-        self.split = Path(self._files[0]).parent.parent
+        """For each image; "" for one that --images added."""
+        names = zip(objects.image_ids.tolist(), self._files, strict=True)
+        self._frames = [int(str(name).rpartition("/")[2]) if file else -1 for name, file in names]
+        self.split = Path(max(self._files)).parent.parent
         self.root = self.split.parent
         self.conventions = _CONVENTIONS.get(self.root.name.lower(), Conventions())
 
@@ -163,7 +165,7 @@ class DataSet:
         rows: dict[str, list[int]] = {}
         for image in images:
             rows.setdefault(self._files[image], []).append(image)
-        return {Path(file): own for file, own in rows.items()}
+        return {Path(file): own for file, own in rows.items() if file}
 
     def cameras(self, images: Array) -> dict[int, Camera]:
         """For these rows of the images."""

@@ -1,42 +1,30 @@
 """DOTA's labelTxt: a file for each image, with lines of four corners, class and difficulty."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from detpost.base.arrays import astype
-from detpost.base.errors import InputError, warn
-from detpost.base.files import FilePath
+from detpost.base.errors import warn
 from detpost.detections import Detections
 from detpost.detections.classes import classes_of, number_names
 from detpost.detections.geometry import need_boxes, to_quads
-from detpost.formats.catalog import label_files
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import text_array
-from detpost.formats.text.folders import from_file_name, image_files, image_id_of, to_file_name
+from detpost.formats.text.folders import (
+    LineReader,
+    from_file_name,
+    image_files,
+    image_id_of,
+    to_file_name,
+)
 from detpost.formats.text.lines import Lines, line_texts
 from detpost.formats.text.rows import Texts
 
 _CORNERS = {f"{'xy'[column % 2]}{column // 2 + 1}": column for column in range(8)}
 _SCORE = re.compile(r"\d*[.,]\d+([eE][+-]?\d+)?|\d+[eE][+-]?\d+")
-
-
-def parse(text: str, name: str, columns: Columns | None = None) -> Detections:
-    return _detections(Lines.of_text(text, name), columns)
-
-
-def read_folder(folder: FilePath, columns: Columns | None = None) -> Detections:
-    if not (paths := label_files(folder, ".txt")):
-        raise InputError("there are no .txt files of labels in it.")
-    return read_files(paths, folder, columns)
-
-
-def read_files(
-    paths: Sequence[FilePath], folder: FilePath | None = None, columns: Columns | None = None
-) -> Detections:
-    return _detections(Lines.of_files(paths, folder), columns)
 
 
 def _detections(lines: Lines, columns: Columns | None) -> Detections:
@@ -69,6 +57,10 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
         row_extras={} if scored else {"difficult": values > 0},
     )
     return records.attach(detections, records.Source("dota-labels", mark=lines.mark), lines.texts)
+
+
+_reader = LineReader(_detections)
+parse, read_folder, read_files = _reader.parse, _reader.read_folder, _reader.read_files
 
 
 def _is_number(word: str) -> bool:

@@ -4,21 +4,20 @@ KITTI's camera has x to the right, y down and z forward, and a box stands on its
 has the same origin, with x forward, y to the left and z up.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
-from detpost.base.files import FilePath
 from detpost.detections import Detections
 from detpost.detections.classes import number_names
 from detpost.detections.geometry import need_boxes
-from detpost.formats.catalog import label_files
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import (
+    LineReader,
     from_file_name,
     image_files,
     image_id_of,
@@ -39,22 +38,6 @@ _EXTRAS: dict[str, int | slice] = {
     IMAGE_BOX: slice(3, 7),
 }
 _WIDTH = len(_COLUMNS) + 1
-
-
-def parse(text: str, name: str, columns: Columns | None = None) -> Detections:
-    return _detections(Lines.of_text(text, name), columns)
-
-
-def read_folder(folder: FilePath, columns: Columns | None = None) -> Detections:
-    if not (paths := label_files(folder, ".txt")):
-        raise InputError("there are no .txt files of labels in it.")
-    return read_files(paths, folder, columns)
-
-
-def read_files(
-    paths: Sequence[FilePath], folder: FilePath | None = None, columns: Columns | None = None
-) -> Detections:
-    return _detections(Lines.of_files(paths, folder), columns)
 
 
 def _detections(lines: Lines, columns: Columns | None) -> Detections:
@@ -88,6 +71,10 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
         row_extras=extras,
     )
     return records.attach(detections, records.Source("kitti", mark=lines.mark), lines.texts)
+
+
+_reader = LineReader(_detections)
+parse, read_folder, read_files = _reader.parse, _reader.read_folder, _reader.read_files
 
 
 def from_camera(values: Array) -> Array:

@@ -3,16 +3,18 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, partial_name
 from detpost.base.text import encode_text, plain_name
 from detpost.detections import Detections
-from detpost.formats.catalog import CLASS_LIST, Format, input_files
+from detpost.formats.catalog import CLASS_LIST, Format, input_files, label_files
+from detpost.formats.text.columns import Columns
+from detpost.formats.text.lines import Lines
 
 _CODES = r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2})"
 _UNSAFE_IN_NAME = re.compile(rf"[/\\\x00-\x1f]|^\.|(?={_CODES})%")
@@ -32,6 +34,28 @@ def from_file_name(name: str) -> str:
 def image_id_of(path: FilePath) -> str:
     """The image that a file of labels or detections is named after."""
     return from_file_name(os.path.splitext(os.path.basename(plain_name(path)))[0])
+
+
+class LineReader(NamedTuple):
+    """The functions of the module of a format with a file for each image."""
+
+    convert: Callable[[Lines, Columns | None], Detections]
+
+    def parse(self, text: str, name: str, columns: Columns | None = None) -> Detections:
+        return self.convert(Lines.of_text(text, name), columns)
+
+    def read_folder(self, folder: FilePath, columns: Columns | None = None) -> Detections:
+        if not (paths := label_files(folder, ".txt")):
+            raise InputError("there are no .txt files of labels in it.")
+        return self.read_files(paths, folder, columns)
+
+    def read_files(
+        self,
+        paths: Sequence[FilePath],
+        folder: FilePath | None = None,
+        columns: Columns | None = None,
+    ) -> Detections:
+        return self.convert(Lines.of_files(paths, folder), columns)
 
 
 def image_files(detections: Detections, lines: Sequence[str]) -> Iterator[tuple[str, str]]:
