@@ -1,9 +1,10 @@
 """What a BOP data set has beside its true poses: targets, visibility, cameras, depth and models."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -108,9 +109,9 @@ class DataSet:
         Without a list of targets they are those that are visible enough. With `all_listed`, a
         target on an image that the truth lacks is an error.
         """
-        objects, visibility = self.objects, self._visibility()
+        objects = self.objects
         if self.targets_file is None:
-            return ~(visibility < LEAST_VISIBLE)
+            return ~(self._visibility() < LEAST_VISIBLE)
         images = {str(name): row for row, name in enumerate(objects.image_ids.tolist())}
         with _json(self.targets_file, "a list of scene_id, im_id, obj_id and inst_count") as listed:
             wanted = {
@@ -123,26 +124,27 @@ class DataSet:
                 f"ground truth lacks, such as {lacking[0]}. To score a part of the data set, pass "
                 "--listed-images-only."
             )
-        names = list(images)
-        left = dict(wanted)
-        valid = np.zeros(len(objects), bool)
-        order = np.argsort(-visibility, kind="stable")
-        keys = zip(objects.image_index[order].tolist(), objects.labels[order].tolist(), strict=True)
-        for row, (image, label) in zip(order.tolist(), keys, strict=True):
-            if (key := (names[image], label)) in left:
-                valid[row], left[key] = left[key] > 0, left[key] - 1
-                if left[key] < 0 < wanted[key] and math.isnan(visibility[row]):
-                    raise InputError(
-                        f"image {key[0]} has more objects {label} than targets, and no "
-                        "scene_gt_info.json says which are the most visible."
-                    )
-        for (name, label), count in left.items():
-            if count > 0 and name in images:
+        names, groups = list(images), defaultdict(list)
+        keys = zip(objects.image_index.tolist(), objects.labels.tolist(), strict=True)
+        for row, (image, label) in enumerate(keys):
+            groups[names[image], label].append(row)
+        chosen, visibility = [], cache(self._visibility)
+        for (name, label), count in wanted.items():
+            rows = groups[name, label]
+            if count > len(rows) and name in images:
                 raise InputError(
                     f"{self.targets_file} wants more objects {label} on image {name} than the "
                     "ground truth has. Is it the list of another data set?"
                 )
-        return valid
+            if 0 < count < len(rows):
+                if np.isnan(visibility()[rows]).any():
+                    raise InputError(
+                        f"image {name} has more objects {label} than targets, and no "
+                        "scene_gt_info.json says which are the most visible."
+                    )
+                rows.sort(key=visibility().__getitem__, reverse=True)
+            chosen += rows[: max(count, 0)]
+        return np.isin(np.arange(len(objects)), chosen)
 
     def _visibility(self) -> Array:
         """The visible share of each object, or NaN."""
@@ -225,7 +227,7 @@ class DataSet:
                 vertices, triangles = read_ply(read_bytes(path), faces=faces)
                 if not len(vertices) or not np.isfinite(vertices).all():
                     raise InputError("it is empty, or has NaN or infinite points.")
-                if not 0.5 < (size := np.ptp(vertices, axis=0).max()) / diameter < 1.1:
+                if not 0.5 < (size := max(map(np.ptp, vertices.T))) / diameter < 1.1:
                     raise InputError(
                         f"it measures {size:.4g}, but models_info.json gives it a diameter of "
                         f"{diameter:.4g}. Both must be in millimetres."
