@@ -121,6 +121,7 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
         truth,
         classes=classes,
         models=read_models(models, unit=flags["model_unit"], classes=names) if models else None,
+        on_photographs=bool(source and not is_table),
         tags=flags["tags"],
         iou_threshold=flags["iou_threshold"],
         class_agnostic=flags["class_agnostic"],

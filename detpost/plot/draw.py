@@ -1,6 +1,7 @@
 """Detections as pictures. With ground truth, each is coloured by what became of it."""
 
 import colorsys
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from detpost.evaluate.geometry import corners, enclosing
 from detpost.evaluate.metrics.match_status import FALSE_NEGATIVE, judge
 from detpost.evaluate.metrics.protocols import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
 from detpost.evaluate.truth import Truth
+from detpost.plot import solids
 from detpost.plot.canvas import Canvas, Colour
 from detpost.plot.poses import Camera, Surface, pose_lines
 
@@ -25,6 +27,7 @@ STATUSES: dict[int, tuple[str, Colour]] = {
 }
 
 _LEAST_KEYPOINT_SCORE = 0.25
+_SIDE_FROM_ABOVE = 900
 
 
 class _Shapes(NamedTuple):
@@ -37,7 +40,8 @@ class Drawing:
 
     With `truth`, images and classes take the truth's ids and order, and `matching` are the
     options of `judge`. `classes` gives names to labels that have none. `models` has the points of
-    each label, whose outline then stands for a pose.
+    each label, whose outline then stands for a pose. 3D boxes are seen from above, unless they
+    are to be `on_photographs`.
     """
 
     def __init__(
@@ -47,10 +51,17 @@ class Drawing:
         *,
         classes: dict[int, str] | None = None,
         models: dict[int, Array] | None = None,
+        on_photographs: bool = False,
         tags: bool = True,
         **matching: Any,
     ) -> None:
         detections, self._tags = detections.numpy().ranked(), tags
+        self._from_above = detections.box_format == "box3d" and not on_photographs
+        flatten = solids.from_above if self._from_above else solids.on_image
+        if detections.box_format == "box3d":
+            detections = flatten(detections)
+        if truth is not None and truth.objects.box_format == "box3d":
+            truth = replace(truth, objects=flatten(truth.objects), metric="coco")
         self._names = dict(classes or {})
         if detections.class_names is not None and (truth is None or not truth.classes):
             self._names |= dict(enumerate(detections.class_names.tolist()))
@@ -64,8 +75,6 @@ class Drawing:
         self._detections = _Shapes(detections, statuses)
         self.found, self.ids = detections, detections.image_ids.tolist()
         self._surfaces = None if models is None else {n: Surface(p) for n, p in models.items()}
-        if detections.box_format == "box3d":
-            raise InputError("3D boxes do not lie on an image, so they cannot be drawn.")
 
     def picture(
         self,
@@ -100,6 +109,9 @@ class Drawing:
                     legend.append((f"{name}: {count}", colour))
         if camera is not None and found.poses is not None and not found.has_rotation:
             legend.append(("no rotation estimated", STATUSES[IGNORED][1]))
+        if self._from_above:
+            canvas.dot(np.zeros(2), STATUSES[IGNORED][1])
+            legend.append(("from above; x points up from the dot", STATUSES[IGNORED][1]))
         canvas.legend(legend)
         for (layer, row), points in zip(shapes, outlines, strict=True):
             if self._tags and len(points):
@@ -123,6 +135,8 @@ class Drawing:
         if found.boxes is not None:
             points = corners(found.boxes[row : row + 1])[0]
             canvas.line(points, colour, 1 if solid else 2, closed=True)
+        if self._from_above:
+            canvas.line(solids.heading(found.boxes[row]), colour, 1)
         if camera is not None and solid:
             label = int(found.labels[row])
             lines, origin = pose_lines(found.poses[row], label, camera, self._surfaces)
@@ -143,6 +157,12 @@ class Drawing:
         votes: Array,
     ) -> Canvas:
         found = layers[0]
+        if self._from_above:
+            frame = _around(
+                [np.array([[-10.0, -10, 10, 1]]), *(enclosing(x.boxes) for x in layers)]
+            )
+            extent = frame[2:] - frame[:2]
+            return Canvas(frame, size=extent * (_SIDE_FROM_ABOVE / extent.max()))
         shapes = [layer.image_shape[0] for layer in layers if layer.image_shape is not None]
         if found.space == "unit":
             if photograph is None:

@@ -6,6 +6,7 @@ from commandline import invoke
 from labelled import detections, instances, posed
 from PIL import Image
 
+from detpost import InputError
 from detpost.detections.masks import from_bitmaps
 from detpost.plot.draw import STATUSES, Drawing
 
@@ -146,3 +147,26 @@ def test_a_bop_folder_gives_cameras_photographs_and_outlines(tmp_path):
     )
     posed([("48/8", 3, 1, [1, 0, 0, 0, 0, 0, 1])]).save(tmp_path / "found.npz")
     assert "48/8" in invoke(*arguments, scene, "-o", tmp_path / "a.png", status=1).stderr
+
+
+def test_3d_boxes_are_seen_from_above(tmp_path, photographs):
+    ahead_left = detections([(7, 0, 1, [40, 20, 0, 16, 2, 2, np.pi / 4])])
+    picture = np.asarray(Drawing(ahead_left, tags=False).picture(0)).astype(int)
+    y, x = np.nonzero(np.ptp(picture, axis=2) > 60)
+    assert x.max() < picture.shape[1] / 2 and y.max() < picture.shape[0] / 2
+    assert np.corrcoef(x, y)[0, 1] > 0.9  # It points up and to the left.
+    with pytest.raises(InputError, match="Leave out --images"):
+        Drawing(ahead_left, on_photographs=True)
+
+    car = "Car 0 0 0 20 100 80 200 1.5 1.6 4 1 1.5 20 0"
+    for folder, text in {
+        "truth": f"{car}\nDontCare -1 -1 -10 0 0 9 9 -1 -1 -1 -1000 -1000 -1000 -10",
+        "found": f"{car} 0.9",
+    }.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "007.txt").write_text(text + "\n")
+    arguments = ["draw", tmp_path / "found", "--gt", tmp_path / "truth", "-o", tmp_path / "a.png"]
+    invoke(*arguments, "--images", photographs)
+    assert pixel(tmp_path / "a.png", 20, 150) == TRUE_POSITIVE
+    invoke(*arguments, "--no-tags")
+    assert (np.asarray(Image.open(tmp_path / "a.png"))[:200] == TRUE_POSITIVE).all(axis=2).any()
