@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from detpost.ops.heads.retinanet import retinanet
     from detpost.ops.heads.ssd import ssd
     from detpost.ops.heads.yolo import yolo
+    from detpost.ops.heads.yolo_keypoints import yolo_keypoints
     from detpost.ops.iou import iou
     from detpost.ops.poses.correct_depth import correct_depth
     from detpost.ops.poses.hough import hough
@@ -98,6 +99,7 @@ __all__ = [
     "suppress",
     "write",
     "yolo",
+    "yolo_keypoints",
 ]
 
 
