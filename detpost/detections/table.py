@@ -251,6 +251,8 @@ class DetectionTable:
         rows = as_array(rows)
         if not is_tensor(rows) and not rows.size:
             rows = rows.astype(np.int64)
+        if is_tensor(rows) and str(rows.dtype) == "torch.uint8":  # Which torch takes for a mask.
+            rows = rows != 0
         whole = "int" in str(rows.dtype) if is_tensor(rows) else rows.dtype.kind in "iu"
         if rows.ndim > 1 or not (whole or (_is_mask(rows) and rows.ndim)):
             raise IndexError(

@@ -145,6 +145,9 @@ def test_a_detectors_output_and_its_targets():
     assert made.image(1).bitmaps().tolist() == [[[True, False]], [[False, True]]]
     assert made.keypoints[:2, 0, 2].tolist() == [8, -3] and output["keypoints"].eq(1).all()
 
+    sized = [{"boxes": torch.zeros(n, 4), "orig_size": torch.tensor([3, 4])} for n in (2, 3)]
+    assert not Detections.from_torchvision(sized).row_extras
+
     typed = tv.BoundingBoxes(boxes, format="XYXY", canvas_size=(9, 9))
     target = {"boxes": typed, "image_id": torch.tensor([139]), "iscrowd": torch.tensor([0, 1])}
     made = Detections.from_torchvision(target)

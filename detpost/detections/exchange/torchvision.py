@@ -20,6 +20,7 @@ from detpost.base.errors import InputError
 from detpost.detections import masks
 from detpost.detections.fields import as_keypoints
 from detpost.detections.joining import joined
+from detpost.detections.schema import checked_ids
 from detpost.detections.table import DetectionTable, Table
 
 _MASK_THRESHOLD = 0.5
@@ -50,6 +51,14 @@ def from_torchvision(
 ) -> Table:
     images = [images] if isinstance(images, Mapping) else images
     parts = [_one_image(kind, entries, number) for number, entries in enumerate(images)]
+    # An entry such as orig_size fits the rows of an image with two boxes by chance.
+    unfit = {
+        name
+        for part, each in zip(parts, images, strict=True)
+        for name in each.keys() - part.row_extras.keys()
+    }
+    for part in parts:
+        part.row_extras = {n: a for n, a in part.row_extras.items() if n not in unfit}
     return joined(parts or [kind.empty()]).ranked()
 
 
@@ -78,7 +87,7 @@ def _one_image(kind: type[Table], entries: Mapping[str, Any], number: int) -> Ta
         labels=zeros if labels is None else astype(like(labels, boxes), "int64"),
         image_index=zeros + 0,
         source_index=arange(count, boxes),
-        image_ids=np.array([left.pop("image_id").item() if "image_id" in left else number]),
+        image_ids=checked_ids(left.pop("image_id", number), 1),
     )
     if (points := take("keypoints", 3)) is not None:
         detections.keypoints = like(as_keypoints("keypoints", points), boxes)
