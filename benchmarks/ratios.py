@@ -12,7 +12,7 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 import detpost
-from benchmarks import bop, inputs, simulated, workloads
+from benchmarks import bop, evaluation, inputs, simulated, workloads
 from benchmarks.commands import DETPOST, JOBS, Job, cost, make_files, on_devices, prepare
 from benchmarks.operators import check_one_answer, on_threads
 from benchmarks.timing import print_head, print_row, side_by_side
@@ -89,6 +89,20 @@ def start_up(settings, scratch):
     yield "detpost nms on a small file", ours, "importing NumPy", numpy
 
 
+def json_to_json(settings, scratch):
+    job = evaluation.JOBS["eval-boxes"]
+    _, results = evaluation.make_files(job, settings.scaled(job.images), settings.folder)
+    output, loading = scratch / "kept.json", "import json, sys; json.load(open(sys.argv[1]))"
+    commands = [*DETPOST, "nms", results, "-qo", output], [sys.executable, "-c", loading, results]
+    turns = [[cost(*c).seconds for c in commands] for _ in range(settings.repeats)]
+    found = detpost.read(results)
+    groups = found.image_index * (job.classes + 1) + found.labels
+    kept = np.sort(detpost.nms(found.boxes, found.scores, labels=groups))
+    np.testing.assert_array_equal(detpost.read(output).boxes, found.boxes[kept])
+    ours, standard = map(median, zip(*turns, strict=True))
+    yield f"detpost nms on {len(found):,} COCO records", ours, "json.load of them", standard
+
+
 def _auto(name, run_on, settings):
     times = {device: taken.seconds for device, taken in on_devices(run_on, settings).items()}
     auto = times.pop("auto", None) or median(
@@ -119,6 +133,7 @@ ROWS = {
     "tiny-call": tiny_call,
     "one-pass": one_pass,
     "start-up": start_up,
+    "nms-json": json_to_json,
     "auto-files": auto_on_files,
     "auto-boxes": auto_on_boxes,
     "bop": bop.recalls,

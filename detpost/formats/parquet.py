@@ -31,7 +31,7 @@ from detpost.formats.text.fields import Fields
 from detpost.formats.text.numbers import NumberReader
 
 _METADATA = b"detpost"
-_ROWS_OF_A_GROUP = 2**17
+_ROWS_OF_A_GROUP, _ROWS_OF_A_BATCH = 2**17, 2**14
 
 
 def _pyarrow() -> Any:
@@ -81,14 +81,21 @@ def parse(data: bytes, name: str, angle: str | None, columns: Columns | None = N
 def _read(pa: Any, data: bytes) -> tuple[Any, bytes]:
     about = pa.parquet.read_metadata(pa.BufferReader(data))
     limits.ARRAY_COUNT.check(about.num_columns, "it has {} columns")
-    groups = map(about.row_group, range(about.num_row_groups))
-    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-    sizes = (max(8 * chunk.num_values, chunk.total_uncompressed_size, 0) for chunk in chunks)
-    limits.check_inflation(max(sum(sizes), 8 * about.num_rows), len(data))
+    # Asking for the sizes of single columns would end the process if they are damaged.
+    groups = [about.row_group(index) for index in range(about.num_row_groups)]
+    sizes = (max(8 * about.num_columns * g.num_rows, g.total_byte_size, 0) for g in groups)
+    limits.check_inflation(sum(sizes), len(data))
     # A long text that many rows share is then held once.
     texts = [f.name for f in about.schema.to_arrow_schema() if str(f.type).endswith("string")]
     file = pa.parquet.ParquetFile(pa.BufferReader(data), metadata=about, read_dictionary=texts)
-    return file.read(), (about.metadata or {}).get(_METADATA, b"")
+    batches, size = [], 0
+    for batch in file.iter_batches(_ROWS_OF_A_BATCH):  # Lists may be longer than they look.
+        size += sum(column.nbytes for column in batch if not pa.types.is_dictionary(column.type))
+        limits.check_inflation(size, len(data))
+        batches.append(batch)
+    table = pa.Table.from_batches(batches, file.schema_arrow)
+    table.validate(full=True)
+    return table, (about.metadata or {}).get(_METADATA, b"")
 
 
 def _cells(pa: Any, column: Any) -> Cells:

@@ -213,3 +213,11 @@ def test_a_data_set_gives_its_file_names_and_categories(read):
     )
     assert found.image_extras["file_name"][found.image_index].tolist() == ["2.jpg"]
     assert found.label_names() == ["van"]
+
+
+@pytest.mark.parametrize("name", ["b.jsonl", "b.csv"])
+def test_made_up_labels_are_still_known_as_such_after_another_format(read, tmp_path, name):
+    found = read(ROWS, ORDER)
+    write_detections(found.replace(scores=found.scores / 2), tmp_path / name)
+    with pytest.warns(DetpostWarning, match="Numbers were made up"):
+        write_detections(read_detections(tmp_path / name), tmp_path / "c.json")

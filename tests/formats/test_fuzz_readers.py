@@ -12,6 +12,7 @@ import time
 import warnings
 import zipfile
 from contextlib import suppress
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -51,6 +52,8 @@ def samples():
     files |= {f"shapes.{f}": written(shaped, f) for f in ("jsonl", "csv")}
     files |= {"shapes.json": written(shaped, "coco")}
     files |= {"a.geojson": written(made_result(columns=5, space="unknown"), "geojson")}
+    if find_spec("pyarrow"):
+        files["a.parquet"] = written(rich_result(), "parquet")
     annotations[0]["segmentation"] = [[0, 0, 3, 0, 3, 4]]
     np.save(array := io.BytesIO(), np.ones((2, 4)))
     return files | {

@@ -129,6 +129,8 @@ def _columns(detections: Detections, separator: str) -> dict[str, Values]:
     }
     if detections.class_names is not None:
         columns["class_name"] = rows.class_names(detections).map(cell)
+    if not detections.numbered:
+        columns["numbered"] = Texts.constant("false", count)
     columns["score"] = Numbers(detections.scores.astype(np.float32, copy=False))
     if detections.boxes is not None:
         columns |= each(own_columns(detections.box_format), detections.boxes.astype(np.float64))

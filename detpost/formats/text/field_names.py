@@ -57,7 +57,7 @@ SHAPE_COLUMNS = ("image_height", "image_width")
 COCO_FIELDS = ("image_id", "category_id", "bbox", "score")
 RESERVED = {
     *("image_id", "label", "score", "source_index", "space", "image_shape", "pose", "has_rotation"),
-    *("box", "bbox", "box_format", "class_name", "category_name", "name"),
+    *("box", "bbox", "box_format", "class_name", "category_name", "name", "numbered"),
     *(*_QUAD, *_ROTATED, *POSE_COLUMNS, *SHAPE_COLUMNS),
 }
 """An extra of such a name is written as row.NAME, or it would be read back as that field."""

@@ -100,6 +100,10 @@ class Fields(NamedCells):
         image_ids, image_index = self._images(ids, quoted, coco, file_name)
         first_rows = np.searchsorted(np.maximum.accumulate(image_index), np.arange(len(image_ids)))
         labels, class_names, numbered = self._labels(coco, file_name)
+        marks = {str(cell).lower() for cell in distinct(self.peek("numbered"))[0]}
+        if class_names is not None and marks - {""} == {"false"}:
+            del self.columns[self.names["numbered"]]
+            numbered = False
         detections = Detections(
             boxes=self._boxes(matrix(box_cells), box_format, file_name) if box_cells else None,
             scores=astype(values["score"] if scores else np.ones(self.count), "float32"),

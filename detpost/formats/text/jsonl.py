@@ -44,6 +44,8 @@ def fields_of(detections: Detections) -> dict[str, Values]:
     }
     if detections.class_names is not None:
         fields["class_name"] = rows.class_names(detections).map(encode_json)
+    if not detections.numbered:
+        fields["numbered"] = everywhere(False)
     fields["score"] = Numbers(detections.scores.astype(np.float32, copy=False))
     if detections.boxes is not None:
         fields["box"] = rows.exact(detections.boxes)
