@@ -1,5 +1,6 @@
 """The `detpost` command. Command NAME is `command` in cli/NAME.py, imported when it is used."""
 
+import gc
 import os
 import sys
 import threading
@@ -45,10 +46,14 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if "numpy" not in sys.modules:
+        if is_starting := "numpy" not in sys.modules:
             # Nothing here multiplies large matrices, and starting these threads takes time.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            gc.disable()
         command: click.Command = import_module(f"detpost.cli.{cmd_name}").command
+        if is_starting:  # Modules live to the end, so the collector need never go through them.
+            gc.freeze()
+            gc.enable()
         command.name = cmd_name
         return command
 
