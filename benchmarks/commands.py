@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -49,9 +50,13 @@ class Cost(NamedTuple):
     """Of its largest process."""
 
 
-def cost(*command, cores=0):
+def cost(*command, cores=0, printed=None):
+    """What the command prints is added to the set `printed`."""
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, (cores, *command))]
-    return Cost(*map(float, subprocess.check_output(launcher, text=True).split()[-3:]))
+    *output, figures = subprocess.check_output(launcher, text=True).splitlines()
+    if printed is not None:
+        printed.add("\n".join(output))
+    return Cost(*map(float, figures.split()))
 
 
 def typical(runs):
@@ -68,6 +73,8 @@ class Job(NamedTuple):
     """Makes the arrays for --with."""
     deflated: bool = False
     output: str = "out.npz"
+    scoring: tuple = ()
+    """The words of a command that scores the results, in place of `run`."""
 
 
 def small_rpn(image):
@@ -75,11 +82,18 @@ def small_rpn(image):
     return {n: a if n == "anchors" else a[image % 2][None] for n, a in arrays.items()}
 
 
+_V8_EVAL = Job(simulated.yolov8, 5000, {"yolo": workloads.V8_EVAL})
+_TEN_SETTINGS = "sweep", "--grid", "yolo.iou_threshold=0.3:0.75:0.05"
+_FIVE_MORE = "--grid", "yolo.score_threshold=0.001,0.005,0.01,0.05,0.1"
+
 JOBS = {
     "files-rpn-fpn": Job(
         simulated.rpn_fpn, 2000, {"proposals": workloads.RPN_FPN}, simulated.rpn_anchors
     ),
-    "files-v8-eval": Job(simulated.yolov8, 5000, {"yolo": workloads.V8_EVAL}),
+    "files-v8-eval": _V8_EVAL,
+    "files-to-ap": _V8_EVAL._replace(scoring=("eval",)),
+    "files-sweep-10": _V8_EVAL._replace(scoring=_TEN_SETTINGS),
+    "files-sweep-50": _V8_EVAL._replace(scoring=(*_TEN_SETTINGS, *_FIVE_MORE)),
     "files-deflated": Job(simulated.yolov8, 1000, {"yolo": workloads.V8_EVAL}, deflated=True),
     "files-small-rpn": Job(small_rpn, 5000, {"proposals": {}}, output="out/"),
 }
@@ -130,6 +144,26 @@ def prepare(job, paths, scratch):
     return run_on
 
 
+def prepare_scoring(job, paths, scratch):
+    """As `prepare`, for a command that prints figures. Every device must print the same."""
+    truth = simulated.yolov8_truth([number % DISTINCT_IMAGES for number in range(len(paths))])
+    (scratch / "truth.json").write_text(json.dumps(truth))
+    stages = [job.stage, {"rescale": {"mode": "stretch", "input_hw": simulated.YOLO_FRAME}}]
+    (scratch / "config.yaml").write_text(detpost.Pipeline(stages).to_yaml())
+    (scratch / "inputs.txt").write_text("\n".join(map(str, paths)))
+    command = [*DETPOST, *job.scoring, "--config", scratch / "config.yaml", "-q"]
+    command += [f"@{scratch}/inputs.txt", "--gt", scratch / "truth.json"]
+    command += ["--images", scratch / "truth.json"]
+    printed = set()
+
+    def run_on(device, cores=0):
+        taken = cost(*command, "--device", device, cores=cores, printed=printed)
+        assert len(printed) == 1, f"{device} printed other figures than an earlier run"
+        return taken
+
+    return run_on
+
+
 def on_devices(run_on, settings):
     """The typical cost on each device, and on `auto` where it has a choice. They take turns."""
     devices = [*settings.devices, *["auto"] * (len(settings.devices) > 1)]
@@ -147,7 +181,7 @@ def run(settings):
         paths = make_files(job, settings.scaled(job.files), settings.folder)
         size = f"{len(paths):,}, {sum(path.stat().st_size for path in paths) / 1e9:.3g} GB"
         with tempfile.TemporaryDirectory(dir=settings.folder) as scratch:
-            run_on = prepare(job, paths, Path(scratch))
+            run_on = (prepare_scoring if job.scoring else prepare)(job, paths, Path(scratch))
             for cores in pinned or [0]:
                 for device, taken in on_devices(partial(run_on, cores=cores), settings).items():
                     times = f"{taken.seconds:.2f}", f"{taken.cpu_seconds:.2f}"

@@ -116,6 +116,27 @@ def yolov8(image):
     return {"pred": np.ascontiguousarray(rows.T[None], F)}
 
 
+def yolov8_truth(images):
+    """The objects that `yolov8` answers to, as a COCO data set. `images` are its arguments."""
+    height, width = YOLO_FRAME
+    listed = [{"id": n, "file_name": f"{n:06}.jpg"} for n in range(len(images))]
+    objects = [
+        {"image_id": n, "category_id": label, "bbox": [x1, y1, x2 - x1, y2 - y1], "iscrowd": 0}
+        for n, image in enumerate(images)
+        for (x1, y1, x2, y2), label in zip(
+            *(array.tolist() for array in _objects(image, YOLO_FRAME, 80)), strict=True
+        )
+    ]
+    return {
+        "images": [image | {"height": height, "width": width} for image in listed],
+        "annotations": [
+            each | {"id": n, "area": each["bbox"][2] * each["bbox"][3]}
+            for n, each in enumerate(objects, 1)
+        ],
+        "categories": [{"id": label, "name": f"class {label}"} for label in range(80)],
+    }
+
+
 def box_head(image, classes):
     """Faster R-CNN's second stage on 1,000 proposals. `classes` counts the background."""
     rng, count = np.random.default_rng(image), 1000
