@@ -25,7 +25,8 @@ constexpr std::array<uint32_t, 256> kByteTable = [] {
 
 uint32_t add_bytes(uint32_t remainder, const void* data, size_t size) {
   for (size_t i = 0; i < size; ++i)
-    remainder = remainder >> 8 ^ kByteTable[(remainder ^ static_cast<const uint8_t*>(data)[i]) & 255];
+    remainder =
+        remainder >> 8 ^ kByteTable[(remainder ^ static_cast<const uint8_t*>(data)[i]) & 255];
   return remainder;
 }
 

@@ -16,7 +16,8 @@ constexpr size_t kWindow = 256 << 10;  // read at once, and checked while it is 
 class File {
  public:
   // A pipe must not block here.
-  explicit File(const std::string& path) : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+  explicit File(const std::string& path)
+      : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
   File(const File&) = delete;
   ~File() {
     if (number_ >= 0) close(number_);
@@ -24,7 +25,8 @@ class File {
 
   bool has_size(size_t size) const {
     struct stat status;
-    return fstat(number_, &status) == 0 && S_ISREG(status.st_mode) && size_t(status.st_size) == size;
+    return fstat(number_, &status) == 0 && S_ISREG(status.st_mode) &&
+           size_t(status.st_size) == size;
   }
 
   bool read(char* to, size_t size, size_t offset) const {
