@@ -52,7 +52,7 @@ def errors_report(analysis: ErrorAnalysis) -> str:
 
 
 def confusion_report(confusion: Confusion) -> str:
-    """The matrix, or its largest mistakes if it is too wide for a screen."""
+    """The matrix, or the classes most often confused if it is too wide for a screen."""
     names, matrix = list(confusion.classes.values()), confusion.matrix
     true, detected = [*names, "(background)"], [*names, "(missed)"]
     heading = (
@@ -63,11 +63,14 @@ def confusion_report(confusion: Confusion) -> str:
         rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(true, matrix, strict=True)]
         lines = table([["true \\ detected", *detected], *rows], "<>")
         return f"{heading}\n{lines}"
-    mistakes = matrix - np.diag(matrix.diagonal())
+    mistakes = (matrix - np.diag(matrix.diagonal()))[:-1, :-1]
     cells = np.argwhere(mistakes)
     cells = cells[np.argsort(-mistakes[tuple(cells.T)], kind="stable")[:_MISTAKES]]
     rows = [[true[i], detected[j], f"{matrix[i, j]:,}"] for i, j in cells.tolist()]
-    heading += f": {matrix.trace():,} right, {mistakes.sum():,} wrong, and most often"
+    heading += (
+        f"\n{matrix.trace():,} right, {mistakes.sum():,} in another class, "
+        f"{matrix[-1].sum():,} on the background, {matrix[:, -1].sum():,} missed"
+    )
     return f"{heading}\n{table([['true', 'detected', 'count'], *rows], '<<>')}"
 
 

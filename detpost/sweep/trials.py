@@ -9,7 +9,7 @@ import numpy as np
 
 from detpost.backend import get_threads
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError
+from detpost.base.errors import ConfigError, InputError
 from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import RunConfig
@@ -74,7 +74,8 @@ def sweep(
     `options` are those of `SweepCriteria`. `advance` is told of each share of the work done.
     """
     criteria = SweepCriteria(**options)
-    criteria.metric_for(truth)
+    if criteria.metric_for(truth) == "kitti":
+        raise ConfigError("a sweep cannot resample the kitti metric. See --metric dota or coco.")
     scoring = {name: value for name, value in criteria.given.items() if name in Criteria.options}
     settings = expand(run_config.pipeline, grid)
     given = [identity(setting.pipeline) for setting in settings].index(

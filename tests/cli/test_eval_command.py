@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commandline import invoke
-from labelled import detections, instances, posed
+from labelled import crowded_scene, detections, instances, posed
+
+from detpost.evaluate import accumulator
 
 BOX = [10, 10, 60, 60]
 SAMPLES = Path(__file__).parents[2] / "sample_data"
@@ -112,3 +114,27 @@ def test_errors_confusion_and_difference_as_tables_and_a_picture(half_found, tmp
 @pytest.mark.parametrize("flag", ["--set=a.b=1", "--seed=0", "--score-threshold=0", "--figure=AP"])
 def test_a_flag_that_would_do_nothing_is_refused(half_found, flag):
     assert "needs --" in invoke(*half_found, flag, status=2).stderr
+
+
+def test_many_inputs_are_matched_batch_by_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 30)
+    document, found = crowded_scene(1, 30)
+    (tmp_path / "gt.json").write_text(json.dumps(document))
+    (tmp_path / "in").mkdir()
+    for image in range(30):
+        found.images(image, image + 1).save(tmp_path / "in" / f"{image}.npz")
+    inputs, truth = ["-c", "nms", tmp_path / "in"], ["--gt", tmp_path / "gt.json", "--json"]
+    invoke("run", *inputs, "-o", tmp_path / "a.npz")
+    expected = invoke("eval", tmp_path / "a.npz", *truth).stdout
+    assert invoke("eval", *inputs, *truth).stdout == expected
+    swept = json.loads(invoke("sweep", *inputs, *truth, "-g", "nms.iou_threshold=0.3,0.5").stdout)
+    assert swept["given"]["AP"] == json.loads(expected)["AP"]
+
+
+def test_many_classes_are_confused_in_a_list(tmp_path):
+    objects = [(n, n, BOX, {}) for n in range(20)]
+    (tmp_path / "gt.json").write_text(json.dumps(instances(objects, range(20), range(20))))
+    detections([(n, 9 if n == 4 else n, 1, BOX) for n in range(20)]).save(tmp_path / "a.npz")
+    printed = invoke("eval", tmp_path / "a.npz", "--gt", tmp_path / "gt.json", "--confusion").stdout
+    assert "19 right, 1 in another class, 0 on the background, 0 missed" in printed
+    assert printed.split()[-5:] == ["class", "4", "class", "9", "1"]
