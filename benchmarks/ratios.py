@@ -12,7 +12,7 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 import detpost
-from benchmarks import bop, evaluation, inputs, simulated, workloads
+from benchmarks import bop, boxes_3d, evaluation, inputs, simulated, workloads
 from benchmarks.commands import DETPOST, JOBS, Job, cost, make_files, on_devices, prepare
 from benchmarks.operators import check_one_answer, on_threads
 from benchmarks.timing import print_head, print_row, side_by_side
@@ -137,6 +137,7 @@ ROWS = {
     "auto-files": auto_on_files,
     "auto-boxes": auto_on_boxes,
     "bop": bop.recalls,
+    "nms-3d": boxes_3d.nms,
 }
 
 

@@ -6,9 +6,10 @@ namespace detpost {
 void bind_iou(nb::module_& module) {
   nb::class_<BoxSpec>(module, "BoxSpec")
       .def("__init__", [](BoxSpec* self, int format, bool wide, bool pixel_offset,
-                          double degrees_per_unit, int measure) {
-        new (self) BoxSpec{BoxFormat(format), wide, float(pixel_offset), degrees_per_unit,
-                           Measure(measure)};
+                          double degrees_per_unit, int measure, bool footprints, double radius) {
+        new (self) BoxSpec{
+            BoxFormat(format), wide,  float(pixel_offset), degrees_per_unit, Measure(measure),
+            footprints,        radius};
       });
 
   module.def("iou", [](Context& context, const BoxSpec& spec, const View& a, int64_t rows_a,

@@ -71,7 +71,15 @@ def download(context: Context, to_host: int, from_device: int, size: int, /) -> 
 
 class BoxSpec:
     def __init__(
-        self, format: int, wide: bool, pixel_offset: bool, degrees_per_unit: float, measure: int, /
+        self,
+        format: int,
+        wide: bool,
+        pixel_offset: bool,
+        degrees_per_unit: float,
+        measure: int,
+        footprints: bool,
+        radius: float,
+        /,
     ) -> None: ...
 
 def iou(

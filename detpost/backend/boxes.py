@@ -1,16 +1,19 @@
 """How rows of numbers are read as boxes, and the overlaps of two tables of them."""
 
 import math
-from functools import cache
+from functools import lru_cache
 
 from detpost.backend.call import begin
 from detpost.backend.extension import native
 from detpost.base.arrays import Array, is_floating
 
 # The orders are those of BoxFormat and Measure in csrc/common/overlap/geometry.h.
-BOX_FORMATS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8}
+BOX_FORMATS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8, "box3d": 7}
 """Each with its number of columns."""
-MEASURES = ("iou", "ios", "diou")
+MEASURES = ("iou", "ios", "diou", "iof", "closeness")
+SYMMETRIC_MEASURES = MEASURES[:3]
+COMPARISONS = ("volume", "footprint", "distance")
+"""Of 3D boxes. By distance, the measure is their closeness: 1 - distance / radius."""
 ANGLES = {
     "cw_degrees": 1.0,
     "ccw_degrees": -1.0,
@@ -34,13 +37,16 @@ class BoxSpec(native.BoxSpec):
         pixel_offset: bool = False,
         angle: str = "cw_degrees",
         measure: str = "iou",
+        compare: str = "volume",
+        radius: float = 0.0,
     ) -> None:
-        code = _FORMAT_CODES[box_format]
-        super().__init__(code, wide, pixel_offset, ANGLES[angle], MEASURES.index(measure))
+        code, unit = _FORMAT_CODES[box_format], ANGLES[angle]
+        how = MEASURES.index("closeness" if compare == "distance" else measure)
+        super().__init__(code, wide, pixel_offset, unit, how, compare == "footprint", radius)
         self.columns, self.dtype = BOX_FORMATS[box_format], "float64" if wide else "float32"
 
 
-box_spec = cache(BoxSpec)
+box_spec = lru_cache(256)(BoxSpec)
 """There are few specs and none ever changes, so calls share them."""
 
 

@@ -18,7 +18,7 @@ from detpost.cli.table import SHOWN_ROWS, print_table
 from detpost.detections import is_result
 from detpost.formats import read_arrays
 from detpost.ops.box_options import GIVEN_ANGLE
-from detpost.ops.input_checks import angle_warnings
+from detpost.ops.input_checks import angle_warnings, box3d_warnings
 from detpost.ops.iou import Iou, iou
 
 _SHOWN_COLUMNS = 10
@@ -29,11 +29,18 @@ _EXTENSIONS = (".npy", ".npz", ".csv", ".json", ".jsonl")
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH, required=False)
 @click.option("--paired", is_flag=True, help="Only row i of A against row i of B.")
-@click.option("--box-format", metavar="FORMAT", help="xyxy, xywh, cxcywh, rotated or quad.")
+@click.option("--box-format", metavar="FORMAT", help="xyxy, xywh, cxcywh, rotated, quad or box3d.")
 @click.option(
     "--angle", metavar="ANGLE", help="cw_degrees, ccw_degrees, cw_radians or ccw_radians."
 )
 @click.option("--pixel-offset", is_flag=True, help="Add 1 to every width and height.")
+@click.option(
+    "--overlap",
+    metavar="MEASURE",
+    help="iou; ios or iof, the intersection over the smaller or the first box; or diou.",
+)
+@click.option("--compare", metavar="WHAT", help="Of 3D boxes: volume, footprint or distance.")
+@click.option("--radius", type=float, help="By distance, the overlap is 1 - distance / radius.")
 @click.option(
     "-o",
     "--output",
@@ -91,6 +98,9 @@ def _boxes(argument: str, options: dict[str, Any], strict: bool) -> Array:
     if boxes.shape[1:] == (5,) and options["box_format"] == "rotated":
         for warning in angle_warnings("iou", boxes[:, -1], options["angle"]):
             warn(warning, argument)
+    if options["box_format"] == "box3d":
+        for warning in box3d_warnings("iou", boxes):
+            warn(warning, argument)
     return boxes
 
 
@@ -99,7 +109,7 @@ def _adopt_format(result: dict[str, Array], options: dict[str, Any]) -> None:
     angle = options["angle"] if GIVEN_ANGLE in result else "cw_degrees"
     if options["box_format"] not in (None, stated) or options["angle"] not in (None, angle):
         raise InputError(f"a result's boxes are {stated}; drop --box-format and --angle.")
-    options.update(box_format=stated, angle=angle)
+    options.update(box_format=stated, angle=options["angle"] if stated == "box3d" else angle)
 
 
 def _written_box(argument: str) -> Array:

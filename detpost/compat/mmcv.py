@@ -3,15 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from detpost.base.arrays import (
     Array,
     as_array,
-    astype,
     concatenate,
-    dtype_name,
-    namespace,
     stable_argsort,
 )
 from detpost.base.errors import ConfigError
@@ -105,18 +100,7 @@ def box_iou_rotated(
     """
     if mode not in ("iou", "iof"):
         raise ConfigError(f"box_iou_rotated: mode is iou or iof, not {mode!r}.")
-    measure = "iou" if mode == "iou" else "ios"
-    overlaps = iou(bboxes1, bboxes2, paired=aligned, overlap=measure, **_rotated(clockwise))
-    if mode == "iou":
-        return overlaps
-    first, second = (
-        astype(as_array(boxes), dtype_name(overlaps))[:, 2:4].prod(1)
-        for boxes in (bboxes1, bboxes2)
-    )
-    first = first if aligned else first[:, None]
-    with np.errstate(all="ignore"):
-        is_larger = (first > second) & (overlaps > 0)
-        return namespace(overlaps).where(is_larger, overlaps * (second / first), overlaps)
+    return iou(bboxes1, bboxes2, paired=aligned, overlap=mode, **_rotated(clockwise))
 
 
 def nms3d(boxes: Array, scores: Array, iou_threshold: float) -> Array:

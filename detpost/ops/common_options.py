@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from detpost.backend.boxes import ANGLES, BOX_FORMATS, MEASURES
+from detpost.backend.boxes import ANGLES, BOX_FORMATS, COMPARISONS, SYMMETRIC_MEASURES
 from detpost.backend.engine import ACTIVATIONS
-from detpost.base.options import Choice, Flag, Integer, ListOf, Number, option
+from detpost.base.options import Choice, Flag, Integer, ListOf, MapOf, Number, option
+
+RADIUS = Number(1e-9, 1e9)
 
 
 def score_threshold(default: float | None) -> Any:
@@ -73,4 +75,21 @@ def angle() -> Any:
 
 def overlap() -> Any:
     text = "The measure of overlap: IoU, intersection over the smaller box, or distance IoU."
-    return option("iou", Choice(*MEASURES), text)
+    return option("iou", Choice(*SYMMETRIC_MEASURES), text)
+
+
+def compare(default: str = "volume") -> Any:
+    text = "What of 3D boxes is compared: their volumes, their footprints, or their centres."
+    return option(default, Choice(*COMPARISONS), text)
+
+
+def radius() -> Any:
+    text = (
+        "With compare: distance, boxes match if their centres are closer than this, seen from "
+        "above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius."
+    )
+    return option(None, RADIUS, text)
+
+
+def class_radii() -> Any:
+    return option(None, MapOf(Integer(), RADIUS), "Labels with a radius of their own.")

@@ -133,11 +133,12 @@ class EngineHead(Head):
     def prepare(self, arrays: Arrays, device: str | None) -> Engine:
         engine = self.describe(arrays, device)
         engine.limit(self.score_threshold, self.pre_nms_top_n, self.max_detections)
-        if self.iou_threshold is not None:
-            engine.spec.set_suppression(
-                self.iou_threshold, self.inclusive, self.class_agnostic, self.eta
-            )
+        if (threshold := self.suppresses_above()) is not None:
+            engine.spec.set_suppression(threshold, self.inclusive, self.class_agnostic, self.eta)
         return engine
+
+    def suppresses_above(self) -> float | None:
+        return self.iou_threshold
 
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
         ranks = {name: self.batch_ranks.get(self.base_name(name)) for name in arrays}

@@ -124,6 +124,18 @@ def angle_warnings(stage: str, angles: Array, given: str | None) -> list[str]:
     return []
 
 
+def box3d_warnings(stage: str, boxes: Array) -> list[str]:
+    """For (N, 7) 3D boxes."""
+    if np.abs(_sample(boxes[:, 6])).max(initial=0) > 8 * math.pi:
+        return [f"{stage}: some yaws exceed four turns. A box3d's yaw is in radians, not degrees."]
+    if len(real := _real(boxes)) >= _ENOUGH and (real[:, 3:6] <= 0).any(axis=1).mean() > 0.5:
+        return [
+            f"{stage}: most 3D boxes have a side of zero or less. The columns must be the centre's "
+            "x, y and z, then length, width, height and yaw."
+        ]
+    return []
+
+
 def image_shape_warnings(stage: str, image_shape: Array, anchors: Array) -> list[str]:
     """Anchors cover the padded image, so an image that sticks out of them is suspect."""
     corners, sizes = anchors.reshape(-1, anchors.shape[-1]), image_shape.reshape(-1, 2)

@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from detpost.backend.boxes import BOX_FORMATS, is_wide, overlaps
+from detpost.backend.boxes import BOX_FORMATS, SYMMETRIC_MEASURES, is_wide, overlaps
 from detpost.base.arrays import Array, as_array, astype, is_traced
 from detpost.base.errors import InputError
-from detpost.ops.box_options import BoxOptions
+from detpost.base.options import Choice, option
+from detpost.ops.box_options import SolidOptions
 
 
-class Iou(BoxOptions):
+class Iou(SolidOptions):
     name = "iou"
+
+    overlap: str = option(
+        "iou", Choice(*SYMMETRIC_MEASURES, "iof"), "Also iof, the intersection over the first box."
+    )
 
     def read(self, name: str, boxes: Array) -> tuple[Array, str]:
         """(N, k) boxes, and their format."""
@@ -39,10 +44,11 @@ def iou(
 ) -> Array:
     """The (N, M) overlaps of boxes `a` (N, k) and `b` (M, k); with `paired`, (N,) row by row.
 
-    Options: `box_format`, `angle`, `pixel_offset` and `overlap`, as in the `nms` stage. The result
-    is float64 if either input is, else float32. It is 0 for boxes that do not intersect, have a
-    side of zero or less, or are not finite. Rotated and quad IoU are symmetric, within 1e-4 of
-    the exact value, and exactly 1 for identical boxes.
+    Options: `box_format`, `angle`, `pixel_offset`, `overlap`, `compare` and `radius`, as in the
+    `nms` stage. `overlap` may also be iof, the intersection over the box of `a`. The result is
+    float64 if either input is, else float32. It is 0 for boxes that do not intersect, have a side
+    of zero or less, or are not finite. Rotated, quad and 3D IoU are symmetric, within 1e-4 of the
+    exact value, and exactly 1 for identical boxes.
     """
     if is_traced(a):
         from detpost.ops import traced

@@ -298,6 +298,8 @@ def _idle_options(first: Stage, detections: Detections, arrays: Arrays) -> list[
     own = {"box_format": detections.box_format}
     if detections.box_format == "rotated":
         own["angle"] = str(arrays.get(GIVEN_ANGLE, "cw_degrees"))
+    if detections.box_format == "box3d":
+        own["angle"] = "ccw_radians"
     return [
         f"this input is a result, whose {name} is {value}, so the option {name} has no effect on "
         "it. The option is for plain arrays, boxes and scores."

@@ -146,7 +146,8 @@ DETPOST_INLINE bool decode(const Head& head, int64_t image, Key key, Decoded<G>&
 
   if (!all_finite<G>(head.spec, out.box)) return false;
   if constexpr (kColumns == 4) return fit_to_image(head, image, out.box);
-  return kColumns == 8 || !(lesser(out.box[2], out.box[3]) < head.min_size);
+  const auto* sides = out.box + (kIsSolid<G> ? 3 : 2);
+  return kColumns == 8 || !(lesser(sides[0], sides[1]) < head.min_size);
 }
 
 }  // namespace detpost

@@ -52,8 +52,8 @@ struct Rule {
 
   // No box suppresses another at an IoU below this, with room for rounding errors.
   DETPOST_INLINE float safe_iou(const BoxSpec& spec) const {
-    return spec.measure == Measure::kOverSmaller ? 0
-                                                 : greater(float(lowest_threshold) - 1e-3f, 0.f);
+    const bool at_most_iou = spec.measure == Measure::kIou || spec.measure == Measure::kDistanceIou;
+    return at_most_iou ? greater(float(lowest_threshold) - 1e-3f, 0.f) : 0;
   }
 
   // Only boxes whose inner bounds touch can suppress each other, and inner bounds are far smaller

@@ -14,6 +14,7 @@ namespace detpost {
 constexpr int kMostColumns = Quad::kColumns;
 
 DETPOST_INLINE int columns_of(const BoxSpec& spec) {
+  if (spec.format == BoxFormat::kBox3d) return Prism::kColumns;
   return spec.format == BoxFormat::kQuad ? 8 : spec.format == BoxFormat::kRotated ? 5 : 4;
 }
 
@@ -69,12 +70,14 @@ struct Shapes {
 
   // By value: a kernel's parameters would be copied to local memory if their address were taken.
   DETPOST_OUTLINED static Bounds read_other(Shapes all, int64_t slot, View boxes, int64_t row) {
+    if (all.spec.format == BoxFormat::kBox3d) return all.read_as<Prism>(slot, boxes, row);
     if (all.spec.format == BoxFormat::kQuad) return all.read_as<Quad>(slot, boxes, row);
     if (all.spec.format == BoxFormat::kRotated) return all.read_as<Rotated>(slot, boxes, row);
     return all.read_as<Upright<double>>(slot, boxes, row);
   }
 
   DETPOST_OUTLINED static double overlap_other(Shapes all, int64_t a, int64_t b) {
+    if (all.spec.format == BoxFormat::kBox3d) return all.overlap_as<Prism>(a, b);
     if (all.spec.format == BoxFormat::kQuad) return all.overlap_as<Quad>(a, b);
     if (all.spec.format == BoxFormat::kRotated) return all.overlap_as<Rotated>(a, b);
     return all.overlap_as<Upright<double>>(a, b);

@@ -20,13 +20,14 @@ struct FuseParams {
   bool allow_overflow;
 };
 
-// One rectangle has many angles. Takes the form that lies within 45 degrees of the leader.
-DETPOST_INLINE void align_rotated(const double* leader, double* box) {
-  const double turn = fmod(fmod(box[4], 180.0) - fmod(leader[4], 180.0), 180.0);
-  const int quarters = int(turn / 90 + (turn < 0 ? -0.5 : 0.5));
-  const double width = box[2], height = box[3];
-  if (quarters & 1) box[2] = height, box[3] = width;
-  box[4] = leader[4] + (turn - 90.0 * quarters);
+// One rectangle has many angles. Takes the form that lies within an eighth of a turn of the
+// leader's angle. `half_turn` is 180 or pi.
+DETPOST_INLINE void align_rectangle(double leader, double half_turn, double* sides, double& angle) {
+  const double turn = fmod(fmod(angle, half_turn) - fmod(leader, half_turn), half_turn);
+  const int quarters = int(turn / (half_turn / 2) + (turn < 0 ? -0.5 : 0.5));
+  const double first = sides[0], second = sides[1];
+  if (quarters & 1) sides[0] = second, sides[1] = first;
+  angle = leader + (turn - half_turn / 2 * quarters);
 }
 
 // Takes the first corner and the winding that bring the corners nearest to the leader's.
@@ -70,8 +71,10 @@ struct Cluster {
     double own[kMostColumns], box[kMostColumns];
     params.rows.load_box(leader, own);
     params.rows.load_box(row, box);
-    if (params.rows.spec.format == BoxFormat::kRotated) align_rotated(own, box);
-    if (params.rows.spec.format == BoxFormat::kQuad) align_quad(own, box);
+    const BoxFormat format = params.rows.spec.format;
+    if (format == BoxFormat::kRotated) align_rectangle(own[4], 180, box + 2, box[4]);
+    if (format == BoxFormat::kBox3d) align_rectangle(own[6], kPi, box + 3, box[6]);
+    if (format == BoxFormat::kQuad) align_quad(own, box);
     const double strength = count(params, row);
     for (int i = 0; i < kMostColumns; ++i) shift[i] += strength * (box[i] - own[i]);
     move(params, own, fused);

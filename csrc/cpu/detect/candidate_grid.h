@@ -166,7 +166,7 @@ class CandidateGrid {
         Decoded<G> decoded = {};
         const bool valid = decode<G>(head, image, keys[i], decoded);
         label_bits |= decoded.label & label_mask;
-        shapes[i] = valid ? G::shape(decoded.box) : Shape{};
+        shapes[i] = valid ? shape_of<G>(head.spec, decoded.box) : Shape{};
         groups[i] = valid ? int32_t(decoded.label & label_mask) : kDropped;
       }
     };

@@ -53,7 +53,7 @@ class SequentialNms {
       Decoded<G> decoded = {};
       valid[i] = decode<G>(head, image, keys[i], decoded);
       groups[i] = rule.class_agnostic ? 0 : decoded.label;
-      shapes[i] = valid[i] && rule.suppress ? G::shape(decoded.box) : typename G::Shape{};
+      shapes[i] = valid[i] && rule.suppress ? shape_of<G>(spec, decoded.box) : typename G::Shape{};
     }
     Bounds inners[kBatch];
     float areas[kBatch];

@@ -9,34 +9,6 @@
 namespace detpost::cpu {
 namespace {
 
-// A box3d: a rotated footprint between two heights. Its "area" is its volume.
-struct Prism {
-  static constexpr int kColumns = 7;
-
-  struct Shape {
-    Rotated::Shape footprint;
-    double bottom, top;
-  };
-
-  static Shape shape(const double* box) {
-    const double footprint[] = {box[0], box[1], box[3], box[4], box[6] * (180 / M_PI)};
-    return {Rotated::shape(footprint), box[2] - box[5] / 2, box[2] + box[5] / 2};
-  }
-
-  static double area(const Shape& box, double) {
-    return Rotated::area(box.footprint, 0) * greater(box.top - box.bottom, 0.0);
-  }
-
-  static double intersection(const Shape& a, const Shape& b, double) {
-    const double height = lesser(a.top, b.top) - greater(a.bottom, b.bottom);
-    return height > 0 ? Rotated::intersection(a.footprint, b.footprint, 0) * height : 0;
-  }
-
-  static Bounds inner_bounds(const Shape& box, double, double inset) {
-    return Rotated::inner_bounds(box.footprint, 0, inset);
-  }
-};
-
 template <class G>
 class BoxOverlap : public Overlap {
  public:
@@ -47,15 +19,15 @@ class BoxOverlap : public Overlap {
     const auto a = shape(kDetections, detection), b = shape(kObjects, object);
     const double common = G::intersection(a, b, offset_);
     if (!(common > 0)) return 0;
-    const double area = G::area(a, offset_);
-    return common / (crowd ? area : area + G::area(b, offset_) - common);
+    const double area = content<G>(a, offset_);
+    return common / (crowd ? area : area + content<G>(b, offset_) - common);
   }
 
   bool has_extents() const override { return true; }
 
   Extent extent(Side side, int64_t row) const override {
     const auto box = shape(side, row);
-    const double area = G::area(box, offset_);
+    const double area = content<G>(box, offset_);
     if (!is_finite(area)) return {Bounds::nowhere(), 0};
     return {G::inner_bounds(box, offset_, 0), search_area(area)};
   }

@@ -24,7 +24,7 @@ __device__ __forceinline__ bool prepare(const Head& head, const Rule& rule, int6
   out.inner = Bounds::nowhere();
   out.shape = {};
   if (valid && rule.suppress) {
-    out.shape = G::shape(decoded.box);
+    out.shape = shape_of<G>(head.spec, decoded.box);
     out.inner = G::inner_bounds(out.shape, head.spec.offset, rule.inner_inset(head.spec));
   }
   return valid;
@@ -32,9 +32,9 @@ __device__ __forceinline__ bool prepare(const Head& head, const Rule& rule, int6
 
 // The threads of a block, and so the candidates of a chunk: as many as shared memory holds.
 template <class G>
-constexpr int kChunk = sizeof(typename G::Shape) <= 16   ? 1024
-                       : sizeof(typename G::Shape) <= 48 ? 512
-                                                         : 256;
+constexpr int kChunk = sizeof(typename G::Shape) <= 16                  ? 1024
+                       : sizeof(typename G::Shape) <= 48 || kIsSolid<G> ? 512
+                                                                        : 256;
 
 // The inner bounds' four sides and its group, each as one of 32 bins. Binning keeps the order of
 // coordinates, so inner bounds whose bins are apart do not touch.
@@ -97,8 +97,9 @@ struct Guess {
 template <class G>
 struct ChunkMemory {
   static constexpr int kWarps = kChunk<G> / kWarp;
-  // Upright boxes are quicker to test than to look up their inner bounds.
-  static constexpr bool kKeepsCores = G::kColumns != 4;
+  // Upright boxes are quicker to test than to look up their inner bounds. 3D boxes leave no room
+  // for theirs, which cost less to work out again than a smaller chunk would.
+  static constexpr bool kKeepsCores = G::kColumns != 4 && !kIsSolid<G>;
 
   // For each warp and bin, a bit for each lane whose side is no further in than that bin. Five
   // lookups then compare a box with 32 others.
@@ -153,6 +154,9 @@ struct ChunkMemory {
     const bool rivals = groups[index] == candidate.group;
     if constexpr (kKeepsCores) {
       return {uint32_t(rivals & candidate.inner.touches(inners[index])), 0};
+    } else if constexpr (kIsSolid<G>) {
+      const Bounds inner = G::inner_bounds(shapes[index], 0, shares.needed);
+      return {uint32_t(rivals & candidate.inner.touches(inner)), 0};
     } else {
       const typename G::Shape shape = shapes[index];
       const auto common = G::intersection(shape, candidate.shape, shares.offset);

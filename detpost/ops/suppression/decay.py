@@ -3,15 +3,15 @@
 import math
 from typing import Any
 
-from detpost.backend.boxes import box_spec, is_wide
+from detpost.backend.boxes import is_wide
 from detpost.backend.plan import Form
 from detpost.backend.rescore import Ranked, Rescoring
 from detpost.base.arrays import Array, arange
 from detpost.base.options import Choice, Flag, Number, option
 from detpost.detections import Detections
-from detpost.detections.result import BOX_FORMATS
+from detpost.detections.fields import ALL_BOX_FORMATS
 from detpost.ops import common_options
-from detpost.ops.box_options import BoxOptions
+from detpost.ops.box_options import SolidOptions
 from detpost.ops.engine_head import Rows, Tail
 from detpost.ops.ragged import RaggedHead
 from detpost.ops.stage import Arrays, Step
@@ -20,7 +20,7 @@ from detpost.ops.suppression.nms import Nms, suppress_result
 _READING = ("box_format", "angle", "pixel_offset", "activation", "multi_label")
 
 
-class Decay(RaggedHead, Step, BoxOptions):
+class Decay(RaggedHead, Step, SolidOptions):
     """A stage that takes what `nms` takes. A subclass writes `rescore`."""
 
     inputs = Nms.inputs
@@ -93,8 +93,8 @@ class Decay(RaggedHead, Step, BoxOptions):
         if classes > 1:
             places = places * classes + ranked.labels
 
-        ranked_format = BOX_FORMATS[ranked.boxes.shape[1]]
-        spec = box_spec(ranked_format, is_wide(boxes), self.pixel_offset, measure=self.overlap)
+        ranked_format = ALL_BOX_FORMATS[ranked.boxes.shape[1]]
+        spec = self.for_results(ranked_format).spec_of(ranked_format, is_wide(boxes))
         kernel = Rescoring(ranked, spec, device, self.class_agnostic, *self.matching())
         sigma = self.sigma if self.method == "gaussian" else None
         scores = self.rescore(kernel, places, shape, sigma)
@@ -140,7 +140,9 @@ class SoftNms(Decay):
 
     def matching(self) -> tuple[float, bool]:
         linear = self.method == "linear"
-        return (self.iou_threshold, self.inclusive) if linear else super().matching()
+        return (
+            (self.threshold(self.iou_threshold), self.inclusive) if linear else super().matching()
+        )
 
     def rescore(
         self, kernel: Rescoring, places: Array, shape: tuple[int, ...], sigma: float | None

@@ -51,7 +51,7 @@ class Explanation(NamedTuple):
 
 def explain_result(stage: Nms, detections: Detections, device: str | None) -> Explanation:
     detections = detections.numpy()
-    stage = Nms(**{**stage.given, "box_format": detections.box_format, "angle": "cw_degrees"})
+    stage = stage.for_results(detections.box_format)
     told = explain_arrays(stage, result_rows(stage, detections), device)
     by, own = told.by_source_index, detections.source_index[told.source_index]
     told = told._replace(
@@ -83,7 +83,7 @@ def explain_arrays(stage: Nms, arrays: Arrays, device: str | None) -> Explanatio
     rules |= {"multi_label": stage.multi_label, "score_threshold": stage.score_threshold}
     passing = run(blank)
     examined = run(blank, pre_nms_top_n=stage.pre_nms_top_n)
-    valid = run(boxes, pre_nms_top_n=stage.pre_nms_top_n, angle=stage.angle)
+    valid = run(boxes, pre_nms_top_n=stage.pre_nms_top_n, **stage.given_angle())
 
     unscored = np.ones(rows, bool)
     unscored[places(best) // classes] = False
@@ -101,7 +101,7 @@ def explain_arrays(stage: Nms, arrays: Arrays, device: str | None) -> Explanatio
     by = np.full(len(entries), -1)
     spec = stage.spec_of(box_format, is_wide(boxes))
     overlap, threshold = np.full((2, len(entries)), np.nan, spec.dtype)
-    if stage.iou_threshold is not None:
+    if stage.suppresses_above() is not None:
         # The boxes as they were given: a result's angles are rounded once more.
         given = boxes.reshape(rows, boxes.shape[-1])[row[at]]
         ranked = Ranked(given, valid.scores, valid.labels, valid.image_count, valid.image_index)
@@ -132,11 +132,11 @@ def _thresholds(stage: Nms, ranked: Detections, is_kept: Array) -> Array:
     real = ranked.boxes.dtype.type
     kept_before = np.cumsum(is_kept) - is_kept
     kept_before -= kept_before[np.searchsorted(ranked.image_index, ranked.image_index)]
-    steps, most = [real(stage.iou_threshold)], kept_before.max(initial=0)
+    steps, most = [real(stage.suppresses_above())], kept_before.max(initial=0)
     while stage.eta < 1 and steps[-1] > 0.5 and len(steps) <= most:
         steps.append(steps[-1] * real(stage.eta))
     limits = np.array(steps)[np.minimum(kept_before, len(steps) - 1)]
-    for label, limit in (stage.class_iou_thresholds or {}).items():
+    for label, limit in stage.class_thresholds().items():
         limits[ranked.labels == label] = limit
     return limits
 

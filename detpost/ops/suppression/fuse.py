@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.boxes import box_spec, is_wide
+from detpost.backend.boxes import is_wide
 from detpost.backend.rescore import SCORINGS, Ranked, Rescoring
 from detpost.base.arrays import Array, like, namespace, stable_argsort, to_numpy
 from detpost.base.errors import warn
@@ -15,7 +15,7 @@ from detpost.base.options import Choice, Flag, ListOf, Number, option
 from detpost.detections import Detections
 from detpost.detections.images import Images, common_images, distinct, image_key, images_of
 from detpost.ops import common_options
-from detpost.ops.box_options import BoxOptions
+from detpost.ops.box_options import SolidOptions
 from detpost.ops.stage import ORIGINS, Arrays, Gather
 from detpost.ops.suppression.gathering import all_rows, for_each_row
 from detpost.ops.suppression.nms import Nms, result_rows
@@ -23,7 +23,7 @@ from detpost.ops.suppression.nms import Nms, result_rows
 _MOST_COUNTED_MODELS = 64  # A cluster has a bit for each.
 
 
-class Fuse(Gather, BoxOptions):
+class Fuse(Gather, SolidOptions):
     """Average the boxes that several models, or augmentations, find for one object.
 
     Each input is one model, and images are matched by id. Inputs that follow each other and share
@@ -80,10 +80,9 @@ class Fuse(Gather, BoxOptions):
         reading = {"box_format": box_format, "pixel_offset": self.pixel_offset}
         best = Nms.ranker(self, **reading).detect({**rows, "scores": scores}, device)
         ranked = Ranked(best.boxes, best.scores, best.labels, best.image_count, best.image_index)
-        spec = box_spec(box_format, is_wide(best.boxes), self.pixel_offset, measure=self.overlap)
-        kernel = Rescoring(
-            ranked, spec, device, self.class_agnostic, self.iou_threshold, self.inclusive
-        )
+        spec = self.for_results(box_format).spec_of(box_format, is_wide(best.boxes))
+        threshold = self.threshold(self.iou_threshold)
+        kernel = Rescoring(ranked, spec, device, self.class_agnostic, threshold, self.inclusive)
         places, rules = best.source_index, (weights, self.scoring, self.allow_overflow)
         boxes, scores = kernel.fuse(places, len(detections), model_of[places], *rules)
         ranker = Nms.ranker(self, max_detections=self.max_detections, **reading)
@@ -191,7 +190,7 @@ def fuse(
     for name, arrays in (("scores", scores), ("labels", labels)):
         if arrays is not None and len(arrays) != len(inputs):
             raise stage.input_error(f"{name} has {len(arrays)} entries for {len(inputs)} models.")
-    reader = Nms.ranker(stage, box_format=stage.box_format, angle=stage.angle)
+    reader = Nms.ranker(stage, box_format=stage.box_format, **stage.given_angle())
 
     def result(at: int) -> Detections:
         entry = inputs[at]

@@ -15,8 +15,6 @@ def all_rows(stage: Stage, results: Sequence[Detections]) -> Detections:
         if not isinstance(detections, Detections):
             raise stage.input_error(f"it takes Detections, got {type(detections).__name__}.")
         result_rows(stage, detections)
-        if detections.box_format == "box3d":
-            raise stage.input_error("it takes boxes on images, and these are 3D (box3d).")
     return concatenate(results)
 
 

@@ -90,6 +90,8 @@ class MergeTiles(Gather, BoxOptions):
 
     def _moved(self, tiles: Detections, arrays: Arrays) -> Detections:
         """On the whole images, in the order of the input."""
+        if tiles.box_format == "box3d":
+            raise self.input_error("it takes boxes on images, and these are 3D (box3d).")
         if tiles.space == "unit":
             raise self.input_error(
                 "the boxes are in 0..1. Bring them to pixels with the rescale stage."

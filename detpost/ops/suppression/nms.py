@@ -11,13 +11,13 @@ from detpost.base.options import Integer, MapOf, Number, option
 from detpost.detections import Detections
 from detpost.detections.schema import index_warnings
 from detpost.ops import common_options
-from detpost.ops.box_options import BoxOptions
-from detpost.ops.input_checks import angle_warnings, box_warnings
+from detpost.ops.box_options import SolidOptions
+from detpost.ops.input_checks import angle_warnings, box3d_warnings, box_warnings
 from detpost.ops.ragged import RaggedHead, whole_numbers
-from detpost.ops.stage import Arrays, Head, Stage, Step
+from detpost.ops.stage import Arrays, Stage, Step
 
 
-class Nms(RaggedHead, Step, BoxOptions):
+class Nms(RaggedHead, Step, SolidOptions):
     """Remove boxes that overlap a better one.
 
     Walks the candidates in rank order, and keeps one unless a kept box of the same image and
@@ -42,6 +42,7 @@ class Nms(RaggedHead, Step, BoxOptions):
     class_iou_thresholds: dict[int, float] | None = option(
         None, MapOf(Integer(), Number(0, 1)), "Labels with an IoU threshold of their own."
     )
+    class_radii: dict[int, float] | None = common_options.class_radii()
     score_threshold: float | None = common_options.score_threshold(None)
     pre_nms_top_n: int | None = common_options.pre_nms_top_n(None)
     max_detections: int | None = common_options.max_detections(None)
@@ -59,6 +60,7 @@ class Nms(RaggedHead, Step, BoxOptions):
         return stage
 
     def check(self) -> None:
+        super().check()
         if self.class_iou_thresholds and (
             self.class_agnostic or self.eta < 1 or self.iou_threshold is None
         ):
@@ -108,9 +110,15 @@ class Nms(RaggedHead, Step, BoxOptions):
 
     def prepare(self, arrays: Arrays, device: str | None) -> Engine:
         engine = super().prepare(arrays, device)
-        if self.class_iou_thresholds:
-            engine.class_thresholds(self.class_iou_thresholds)
+        if thresholds := self.class_thresholds():
+            engine.class_thresholds(thresholds)
         return engine
+
+    def suppresses_above(self) -> float | None:
+        return self.threshold(self.iou_threshold)
+
+    def class_thresholds(self) -> dict[int, float]:
+        return self.class_iou_thresholds or super().class_thresholds()
 
     def kept_rows(self, boxes: Array, scores: Array, labels: Array, device: str | None) -> Array:
         """The indices that survive in one image."""
@@ -159,6 +167,8 @@ class Nms(RaggedHead, Step, BoxOptions):
         boxes = boxes.reshape(-1, boxes.shape[-1])
         if box_format == "rotated":
             return detections + angle_warnings(self.name, boxes[:, 4], self.given.get("angle"))
+        if box_format == "box3d":
+            return detections + box3d_warnings(self.name, boxes)
         if box_format == "quad":
             return detections
         return detections + box_warnings(self.name, boxes, box_format, self.pixel_offset)
@@ -174,13 +184,10 @@ def result_rows(stage: Stage, detections: Detections) -> Arrays:
     return rows
 
 
-def suppress_result(stage: Head, detections: Detections, device: str | None) -> Detections:
+def suppress_result(stage: Any, detections: Detections, device: str | None) -> Detections:
     """Runs a stage that reads plain boxes on a result, whose other arrays follow their rows."""
     rows = result_rows(stage, detections)
-    stage = type(stage)(
-        **{**stage.given, "box_format": detections.box_format, "angle": "cw_degrees"}
-    )
-    kept = stage.detect(rows, device)
+    kept = stage.for_results(detections.box_format).detect(rows, device)
     return detections.take(kept.source_index).replace(scores=like(kept.scores, detections.scores))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from detpost.backend.steps import DROP, LabelRule, Steps
-from detpost.base.arrays import Array, arange, like, namespace
+from detpost.base.arrays import Array, arange, astype, like, namespace
 from detpost.base.errors import warn
 from detpost.base.options import Either, Integer, ListOf, MapOf, Number, Text, option, suggest
 from detpost.detections import Detections, geometry
@@ -16,13 +16,15 @@ from detpost.ops import common_options
 from detpost.ops.stage import Arrays, Step
 
 _LABEL = Either(Integer(), Text())
+_SOLID_LIMITS = ("min_volume", "max_volume", "max_distance", "centre_range")
 
 
 class Filter(Step):
     """Keep detections by score, label, size or rank.
 
     A label is a number, or a name from the result's `class_names`. Sizes are in the units of the
-    boxes; a quad's sides are its edges. The cap applies last.
+    boxes; a quad's sides are its edges, and a 3D box's sides and area are those of its footprint.
+    The cap applies last.
     """
 
     name = "filter"
@@ -39,7 +41,23 @@ class Filter(Step):
     max_size: float | None = option(None, Number(0), "Drop boxes with a side over this.")
     min_area: float | None = option(None, Number(0), "Drop boxes with an area under this.")
     max_area: float | None = option(None, Number(0), "Drop boxes with an area over this.")
+    min_volume: float | None = option(None, Number(0), "Drop 3D boxes with a volume under this.")
+    max_volume: float | None = option(None, Number(0), "Drop 3D boxes with a volume over this.")
+    max_distance: float | None = option(
+        None, Number(0), "Drop 3D boxes whose centre is further from the origin, seen from above."
+    )
+    centre_range: tuple[float, ...] | None = option(
+        None,
+        ListOf(Number(), 6),
+        "Keep 3D boxes whose centre is within these: the lowest x, y and z, then the highest.",
+    )
     max_detections: int | None = common_options.max_detections(None)
+
+    def check(self) -> None:
+        limits = self.centre_range
+        if limits and any(limits[axis] > limits[axis + 3] for axis in range(3)):
+            problem = "centre_range is the lowest x, y and z, and then the highest."
+            raise self.config_error("centre_range", problem)
 
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
@@ -54,6 +72,8 @@ class Filter(Step):
             keep &= ~self._among(detections, self.exclude_labels)
         if {self.min_size, self.max_size, self.min_area, self.max_area} != {None}:
             keep &= self._sized(detections)
+        if self._solid_limits():
+            keep &= self._within_solid_limits(detections)
         detections = detections.take(keep)
         if self.max_detections is None:
             return detections
@@ -63,7 +83,7 @@ class Filter(Step):
     def fold(self, steps: Steps, arrays: Arrays) -> bool:
         sizes = self.min_size, self.max_size, self.min_area, self.max_area
         sized = set(sizes) != {None}
-        if steps.cap is not None or (sized and steps.engine.columns > 5):
+        if steps.cap is not None or self._solid_limits() or (sized and steps.engine.columns > 5):
             return False
         numbers = partial(self._numbers, steps.class_names)
         lowest = -np.inf if self.score_threshold is None else self.score_threshold
@@ -120,6 +140,32 @@ class Filter(Step):
             fits &= area >= self.min_area
         if self.max_area is not None:
             fits &= area <= self.max_area
+        return fits
+
+    def _solid_limits(self) -> list[str]:
+        return [name for name in _SOLID_LIMITS if getattr(self, name) is not None]
+
+    def _within_solid_limits(self, detections: Detections) -> Array:
+        boxes = detections.boxes
+        if detections.box_format != "box3d":
+            if len(detections):
+                name = self._solid_limits()[0]
+                raise self.config_error(name, f"{name} is for box3d, not {detections.box_format}.")
+            return detections.scores > 0
+        fits = namespace(boxes).isfinite(boxes).all(1)
+        with np.errstate(all="ignore"):
+            volume = boxes[:, 3] * boxes[:, 4] * boxes[:, 5]
+            volume[(boxes[:, 3:6] < 0).any(1)] = 0
+            if self.min_volume is not None:
+                fits &= volume >= self.min_volume
+            if self.max_volume is not None:
+                fits &= volume <= self.max_volume
+            if self.max_distance is not None:
+                x, y = astype(boxes[:, :2], "float64").T
+                fits &= x * x + y * y <= self.max_distance * self.max_distance
+            if limits := self.centre_range:
+                for axis in range(3):
+                    fits &= (boxes[:, axis] >= limits[axis]) & (boxes[:, axis] <= limits[axis + 3])
         return fits
 
 

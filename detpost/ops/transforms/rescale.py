@@ -92,7 +92,7 @@ class Rescale(Step):
     def fold(self, steps: Steps, arrays: Arrays) -> bool:
         unit, stretch, columns = steps.space == "unit", self.mode == "stretch", steps.engine.columns
         photograph = self.image_hw or arrays.get("image_hw")
-        uneven = columns == 5 and (unit or stretch)
+        uneven = columns == 7 or (columns == 5 and (unit or stretch))
         if steps.space == "image" or photograph is None or uneven or (self.clip and columns != 4):
             return False
         fit, padded, frame = self.mode, self.input_hw or arrays.get("input_hw"), steps.frame
