@@ -129,6 +129,8 @@ def _contents(values: Array) -> bytes:
 
 
 _plans: dict[tuple[Hashable, ...], Plan] = {}
+_plain_types: set[type] = {np.ndarray}
+"""Those that need no look: torch.Tensor joins when it is first met."""
 
 
 def run_planned(
@@ -137,10 +139,12 @@ def run_planned(
     """Runs the plan for `key` and the arrays' layouts, which `describe` makes if there is none."""
     given, parts = {}, [key]
     for name, array in arrays.items():
-        if type(array) is not np.ndarray:
+        if type(array) not in _plain_types:
             if array is None:
                 continue
             array = stored(as_array(array))
+            if type(array).__module__ == "torch":
+                _plain_types.add(type(array))
         given[name] = array
         if type(array) is np.ndarray:
             parts += name, array.dtype, array.shape, array.strides, array.flags.aligned

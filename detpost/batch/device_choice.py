@@ -16,6 +16,8 @@ class Crossover(NamedTuple):
 
     startup_s: float = 0.45
     """Loading the driver and the kernels, and closing them at exit."""
+    hidden_s: float = 0.2
+    """The part of that during which other threads can go on."""
     call_s: float = 100e-6
     """What an input costs a thread that waits for the GPU."""
     bytes_per_s: float = 25e9
@@ -74,7 +76,8 @@ class DeviceChoice:
             ahead = (self.inputs - self._done) / self._done
             waiting = self._seconds / CROSSOVER.speedup + self._done * CROSSOVER.call_s
             on_gpu = max(waiting / self.workers, self._bytes / CROSSOVER.bytes_per_s)
-            if ahead * (self._seconds / self.workers - on_gpu) > CROSSOVER.startup_s:
+            startup = CROSSOVER.startup_s - CROSSOVER.hidden_s * (self.workers > 1)
+            if ahead * (self._seconds / self.workers - on_gpu) > startup:
                 self.prefer_gpu()
 
     def prefer_gpu(self) -> None:

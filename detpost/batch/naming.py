@@ -15,6 +15,8 @@ from detpost.detections.images import ImageMatcher, ids_from_stem, images_of, pi
 from detpost.formats.image_ids import preference
 from detpost.formats.images import coco_categories, read_images
 
+_REMEMBERED = 256
+
 
 class Naming:
     """`images` is the path of --images. `classes` are those of --classes, each under its label."""
@@ -30,6 +32,8 @@ class Naming:
         self.pattern, self.classes, self._path = pattern, classes, images
         self._names = name_table(classes.items()) if classes else None
         self.matcher = None if images is None else ImageMatcher(read_images(images))
+        self._matched: dict[object, Array] = {}
+        """Each setting of a sweep names the same images again."""
 
     @cached_property
     def _class_matcher(self) -> ClassMatcher | None:
@@ -65,7 +69,12 @@ class Naming:
             return []
         ids, file_names, _ = images_of(detections)
         prefer = preference(detections) if stems is None else "name"
-        images, rows = self.matcher.images, self.matcher.match(ids, "--images", file_names, prefer)
+        key = ids.dtype, ids.tobytes(), tuple(file_names or ()), prefer
+        if (rows := self._matched.get(key)) is None:
+            if len(self._matched) >= _REMEMBERED:
+                self._matched.clear()
+            rows = self._matched[key] = self.matcher.match(ids, "--images", file_names, prefer)
+        images = self.matcher.images
         detections.image_ids = images.ids[rows]
         if images.sizes is None:
             return []

@@ -176,6 +176,8 @@ def _with_image_axis(name: str, array: Array, count: int) -> Array:
 
 def _for_each_image(name: str, value: Array, count: int, shape: tuple[int, ...]) -> Array:
     """A copy of shape (count, *shape), so that the result does not keep a whole file in memory."""
+    if type(value) is np.ndarray and value.shape == (count, *shape) and value.dtype.isnative:
+        return value.copy()
     array = _native(as_array(value))
     if tuple(array.shape) not in ((count, *shape), (1, *shape), shape):
         raise InputError(

@@ -26,6 +26,8 @@ from detpost.pipeline.names import (
     with_stated_format,
 )
 
+_MAPPINGS = dict, Mapping  # The first is far quicker to test for.
+
 
 class Bound(NamedTuple):
     """One input, ready for the stages."""
@@ -133,7 +135,7 @@ class Pipeline:
         With `padded`, the result is `PaddedDetections`, the host never waits for the GPU, and the
         call can be compiled or captured. Only filter, rescale and relabel may follow the head.
         """
-        if isinstance(arrays, Mapping) and is_traced(next(iter(arrays.values()), None)):
+        if isinstance(arrays, _MAPPINGS) and is_traced(next(iter(arrays.values()), None)):
             from detpost.ops import traced
 
             return traced.pipeline(self, arrays, device, padded)
@@ -242,7 +244,7 @@ class Pipeline:
         return detections
 
     def _bound(self, arrays: Arrays) -> Bound:
-        if not isinstance(arrays, dict | Mapping):
+        if not isinstance(arrays, _MAPPINGS):
             raise InputError(
                 f"a pipeline takes a mapping of names to arrays, or Detections; got "
                 f"{type(arrays).__name__}. For one array, pass {{'output': array}}."

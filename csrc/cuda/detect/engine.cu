@@ -24,7 +24,7 @@ bool sequential_is_better(const PlanSpec& plan, const Candidates& candidates) {
   const int64_t examined = lesser(candidates.longest, rule.top_n);
   if (plan.padded || rule.eta < 1 || examined <= Crossover::kShortSegment) return true;
   if (rule.cap <= Crossover::kSmallCap &&
-      (!rule.suppress || lesser(plan.head.longest, rule.top_n) <= Crossover::kMostRows)) {
+      (!rule.suppress || lesser(plan.head.longest, examined) <= Crossover::kMostRows)) {
     return true;
   }
   return candidates.segments(plan.head) >= Crossover::kManySegments &&

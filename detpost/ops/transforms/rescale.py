@@ -70,7 +70,8 @@ class Rescale(Step):
         boxes = astype(detections.boxes, "float64")
 
         def for_each_box(sizes: Array, points: int) -> Array:
-            return like(np.tile(sizes[:, ::-1], points), boxes)[detections.image_index]
+            table, rows = like(np.tile(sizes[:, ::-1], points), boxes), detections.image_index
+            return table.take(rows, 0) if type(table) is np.ndarray else table[rows]
 
         with np.errstate(all="ignore"):
             if detections.box_format == "rotated":
