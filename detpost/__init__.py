@@ -8,32 +8,14 @@ from detpost.base.stage_list import STAGES
 
 if TYPE_CHECKING:
     from detpost import compat
+    from detpost._calls import *  # noqa: F403
     from detpost.backend import set_threads
     from detpost.detections import Detections, PaddedDetections, PaddedPoses, concatenate, load
     from detpost.dumping import dump
     from detpost.formats.inputs import read
     from detpost.formats.outputs import write
-    from detpost.ops.heads.box_head import box_head
-    from detpost.ops.heads.detr import detr
-    from detpost.ops.heads.end_to_end import end_to_end
-    from detpost.ops.heads.fcos import fcos
-    from detpost.ops.heads.proposals import proposals
-    from detpost.ops.heads.retinanet import retinanet
-    from detpost.ops.heads.ssd import ssd
-    from detpost.ops.heads.yolo import yolo
-    from detpost.ops.heads.yolo_keypoints import yolo_keypoints
-    from detpost.ops.iou import iou
-    from detpost.ops.poses.correct_depth import correct_depth
-    from detpost.ops.poses.hough import hough
-    from detpost.ops.poses.keypoint_voting import keypoint_voting
-    from detpost.ops.poses.pnp import dense_pnp, pnp
-    from detpost.ops.suppression.decay import matrix_nms, soft_nms
-    from detpost.ops.suppression.explain import Explanation, explain
-    from detpost.ops.suppression.fuse import fuse
-    from detpost.ops.suppression.merge_tiles import merge_tiles
-    from detpost.ops.suppression.nms import nms, suppress
-    from detpost.ops.transforms.filter import filter
-    from detpost.ops.transforms.georeference import georeference
+    from detpost.jobs import draw, run, sweep
+    from detpost.ops.suppression.explain import Explanation
     from detpost.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -49,6 +31,9 @@ _HOMES = {
     "dump": "dumping",
     "load": "detections",
     "concatenate": "detections",
+    "run": "jobs",
+    "sweep": "jobs",
+    "draw": "jobs",
     "read": "formats.inputs",
     "write": "formats.outputs",
     "set_threads": "backend",
@@ -75,6 +60,7 @@ __all__ = [
     "correct_depth",
     "dense_pnp",
     "detr",
+    "draw",
     "dump",
     "end_to_end",
     "explain",
@@ -92,11 +78,15 @@ __all__ = [
     "pnp",
     "proposals",
     "read",
+    "relabel",
+    "rescale",
     "retinanet",
+    "run",
     "set_threads",
     "soft_nms",
     "ssd",
     "suppress",
+    "sweep",
     "write",
     "yolo",
     "yolo_keypoints",
@@ -116,4 +106,6 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'detpost' has no attribute {name!r}")
         home = f"detpost.{_HOMES[name]}" if name in _HOMES else STAGES[name].partition(":")[0]
         value = globals()[name] = getattr(import_module(home), name)
+        if home.startswith("detpost.ops.") and not isinstance(value, type):
+            import_module("detpost.pipeline.signatures").document(name, value)
         return value

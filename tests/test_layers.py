@@ -9,6 +9,7 @@ import detpost
 LAYERS = [
     ["__main__"],
     ["cli"],
+    ["jobs", "stages", "_calls"],
     ["plot"],
     ["sweep"],
     ["evaluate"],

@@ -1,4 +1,5 @@
 // Devices, their memory, and views of arrays.
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -15,6 +16,18 @@ nb::tuple locate(nb::handle array, int dtype) {
   for (int i = 0; i < buffer.ndim; ++i) strides.append(buffer.strides[i] / buffer.itemsize);
   return nb::make_tuple(reinterpret_cast<uintptr_t>(buffer.buf), dtype, nb::tuple(strides));
 }
+
+// A DLPack tensor, which its library may free once this is gone.
+struct Imported {
+  nb::ndarray<nb::ro> array;
+
+  nb::tuple describe() const {
+    using Axes = std::vector<int64_t>;
+    return nb::make_tuple(uintptr_t(array.data()), int(array.dtype().code), int(array.dtype().bits),
+                          Axes(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                          Axes(array.stride_ptr(), array.stride_ptr() + array.ndim()));
+  }
+};
 
 int export_block(PyObject* self, Py_buffer* view, int flags) {
   const Block& block = *nb::inst_ptr<Block>(self);
@@ -81,6 +94,13 @@ void bind_device(nb::module_& module) {
 
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(export_block)}, {}};
   nb::class_<Block>(module, "Block", nb::type_slots(slots)).def(nb::init<size_t>());
+
+  nb::class_<Imported>(module, "Imported")
+      .def("__init__",
+           [](Imported* self, nb::handle capsule) {
+             new (self) Imported{nb::cast<nb::ndarray<nb::ro>>(capsule)};
+           })
+      .def("describe", &Imported::describe);
 
   nb::class_<View>(module, "View")
       .def("__init__",

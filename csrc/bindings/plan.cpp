@@ -80,7 +80,7 @@ struct Started {
 
 struct Plan {
   PlanSpec spec;
-  std::vector<size_t> sizes;  // of the inputs in bytes, if they are to be uploaded
+  std::vector<size_t> sizes;  // of the inputs in bytes; 0 for one that needs no upload
   bool indices_only;
 
   // For inputs and a result in host memory. Returns the number of rows or kRefused, a block, and
@@ -108,8 +108,10 @@ struct Plan {
 
   template <class Allocate>
   int64_t upload_and_run(Context& context, std::vector<uintptr_t> inputs, Allocate allocate) const {
-    for (size_t i = 0; i < inputs.size(); ++i)
-      inputs[i] = uintptr_t(cuda::on_device(context, at<void>(inputs[i]), sizes.at(i)));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (sizes.at(i))
+        inputs[i] = uintptr_t(cuda::on_device(context, at<void>(inputs[i]), sizes[i]));
+    }
     const PlanSpec job = bound(spec, inputs);
     const cuda::Launched launched = cuda::detect(job, context);
     const Packing room(spec, indices_only, launched.room);

@@ -46,6 +46,11 @@ class Block:
 
     def __init__(self, size: int, /) -> None: ...
 
+class Imported:
+    def __init__(self, capsule: object, /) -> None: ...
+    def describe(self) -> tuple[int, int, int, list[int], list[int]]:
+        """The address, DLPack's type code and bits, the shape, and the strides in elements."""
+
 class LikeFiles:
     def __init__(
         self, size: int, arrays: Sequence[tuple[int, ...]], skeleton: bytes, mask: bytes, /

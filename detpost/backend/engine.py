@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from detpost.backend.boxes import BoxSpec
 from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Located
-from detpost.backend.call import host_arrays_device
+from detpost.backend.call import host_arrays_device, library_of
 from detpost.backend.devices import CPU
+from detpost.backend.dlpack import Lender
 from detpost.backend.extension import native
 from detpost.backend.plan import Form, Plan, result_fields
+from detpost.backend.workspace import lasting_constant
 from detpost.base.arrays import Array, astype, dtype_name, real_numpy
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.layout import Fetch, Layout, dense_strides
@@ -37,13 +39,6 @@ def padded_shape(images: int, cap: int | None) -> tuple[int, int]:
     return images, cap
 
 
-@cache
-def _tensors() -> Any:
-    from detpost.backend import tensors
-
-    return tensors
-
-
 class Engine:
     """Add the levels to `spec`, with views of layouts that it has located; then ask for the plan.
 
@@ -60,10 +55,14 @@ class Engine:
     def __init__(self, leader: Layout, images: int, boxes: BoxSpec, device: str | None) -> None:
         if images > MOST_IMAGES:
             raise InputError(f"a batch may have at most 2^26 images, got {images}. Split it.")
-        place = self._place = leader.place
-        self._device: int = (
-            host_arrays_device(device) if place is None else _tensors().device_of(place, device)
-        )
+        place = self._place = None if isinstance(leader.place, Lender) else leader.place
+        self._library: Any = None if place is None else library_of(place)
+        if place is not None:
+            self._device: int = library_of(place).device_of(place, device)
+        elif leader.place and device in (None, "auto") and leader.place.device != CPU:
+            self._device = host_arrays_device(f"cuda:{leader.place.device}")
+        else:
+            self._device = host_arrays_device(device)
         self.spec = native.PlanSpec(images, boxes)
         self.images, self.columns, self._box_type = images, boxes.columns, boxes.dtype
         self._inputs: list[Fetch] = []
@@ -86,7 +85,9 @@ class Engine:
     def constant(self, values: Array) -> int:
         """The address of a small NumPy array that comes from options, not from the input."""
         if self._place is not None and self._device != CPU:
-            values = _tensors().lasting_constant(values, self._device)
+            values = lasting_constant(
+                values, self._device, self._library.current_stream(self._device)
+            )
         return self._add_input(lambda _: values, getattr(values, "nbytes", 0))
 
     def score(
@@ -147,7 +148,7 @@ class Engine:
         compiled = native.Plan(self.spec, self._sizes, form == "padded", form == "indices")
         kind = Plan
         if self._place is not None:
-            kind = _tensors().CpuTensorPlan if self._device == CPU else _tensors().GpuTensorPlan
+            kind = self._library.CpuTensorPlan if self._device == CPU else self._library.LibraryPlan
         return kind(compiled, self._inputs, fields, self._device)
 
     def _locate(self, array: Layout, dtypes: tuple[str, ...], other: str) -> Located:
@@ -158,16 +159,28 @@ class Engine:
             array.offset,
         )
         if dtype not in dtypes or strides is None or not self._reads_in_place(root):
-            dtype = dtype if dtype in dtypes and (self._place or dtype != "bfloat16") else other
+            dtype = (
+                dtype
+                if dtype in dtypes and (dtype != "bfloat16" or hasattr(self._place, "index"))
+                else other
+            )
             root, strides, offset = self._copy(array, dtype), dense_strides(array.shape), 0
         itemsize = 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
-        if root not in self._addresses:
+        if (
+            root not in self._addresses
+            and isinstance(root.place, Lender)
+            and root.strides is not None
+        ):
+            self._addresses[root] = self._add_input(root.derived(attrgetter("address")).fetch, 0)
+        elif root not in self._addresses:
             self._addresses[root] = self._add_input(root.fetch, _span(root) * itemsize)
         return self._addresses[root] + offset * itemsize, DTYPES.index(dtype), strides
 
     def _reads_in_place(self, root: Layout) -> bool:
+        if self._place is None and isinstance(root.place, Lender):
+            return root.place.device == self._device
         if self._place is not None or root.place is not None:
-            return bool(root.place == self._place)
+            return type(root.place) is type(self._place) and bool(root.place == self._place)
         if not root.dtype.isnative or root.dtype.kind == "V":  # ml_dtypes export no buffer
             return False
         # An upload takes all between the first element and the last.
@@ -176,7 +189,8 @@ class Engine:
 
     def _copy(self, array: Layout, dtype: str) -> Layout:
         if (place := self._place) is not None:
-            return array.derived(lambda given: _tensors().converted(given, dtype, place))
+            converted = self._library.converted
+            return array.derived(lambda given: converted(given, dtype, place))
         return array.derived(
             lambda given: np.require(astype(real_numpy(given), dtype), None, ["C", "A"])
         )

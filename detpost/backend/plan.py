@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from detpost.backend.devices import CPU, get_threads
+from detpost.backend.dlpack import Borrowed, borrowed
 from detpost.backend.extension import native
-from detpost.backend.workspace import PER_THREAD_STREAM, borrow
-from detpost.base.arrays import Array, as_array, stored, to_numpy
+from detpost.backend.workspace import PER_THREAD_STREAM, Allocator, Workspace, borrow
+from detpost.base.arrays import Array, as_array, is_cupy, is_tensor, stored, to_numpy
 from detpost.base.layout import Fetch, Layout
 
 Form: TypeAlias = Literal["flat", "padded", "indices"]
@@ -84,6 +85,50 @@ class Plan:
         return np.dtype(name)
 
 
+class GpuPlan(Plan):
+    """For a library's arrays on a GPU.
+
+    It enters the extension twice, for the library to allocate the result while kernels run.
+    """
+
+    _stream: Callable[[int], int]
+    _allocate: Allocator
+    _address: Callable[[Array], int]
+    _shortened: Callable[[Array, int, tuple[int, ...]], Array]
+    _workspace_size = 0
+
+    def run(self, arrays: Mapping[str, Array]) -> list[Array] | None:
+        held, device, address = (
+            [fetch(arrays) for fetch in self._inputs],
+            self._device,
+            self._address,
+        )
+        # A padded call may become part of a graph, which must own its memory.
+        padded = not self._fields[0][1]
+        workspace = (Workspace if padded else borrow)(device, self._stream(device), self._allocate)
+        if padded:
+            workspace.reserve(self._workspace_size)
+        inputs = [each if type(each) is int else address(each) for each in held]
+        started = workspace.run(self._compiled.start, inputs)
+        fields, addresses = self._empty_fields(room := started.room()), [0] * 7
+        for at, field in enumerate(fields):
+            addresses[self._fields[at][0]] = address(field)
+        rows = started.finish(addresses)
+        if padded:
+            self._workspace_size = workspace.size
+            return fields
+        workspace.give_back()
+        if rows == native.REFUSED:
+            return None
+        for at, (_, by_row, shape, _) in enumerate(self._fields if rows != room else ()):
+            if by_row:
+                fields[at] = self._shortened(fields[at], rows, shape)
+        return fields
+
+    def _empty_fields(self, room: int) -> list[Array]:
+        raise NotImplementedError
+
+
 class _Layouts(Mapping[str, Layout]):
     """Stand-ins for a call's arrays. It notes which values are read through them."""
 
@@ -119,6 +164,13 @@ def _layout(name: str, array: Array, read: Callable[[Fetch], Array]) -> Layout:
         size, place = array.itemsize or 1, None
         usable = array.flags.aligned and not math.gcd(*array.strides) % size
         strides = tuple([stride // size for stride in array.strides]) if usable else None
+    elif is_cupy(array):
+        strides, place = tuple([stride // array.itemsize for stride in array.strides]), array.device
+    elif type(array) is Borrowed:
+        strides, place = (
+            None if array.address % array.dtype.itemsize else array.strides,
+            array.device,
+        )
     else:
         strides, place = None if array.is_neg() else array.stride(), array.device
     return Layout(tuple(array.shape), strides, array.dtype, place, itemgetter(name), read)
@@ -133,6 +185,15 @@ _plain_types: set[type] = {np.ndarray}
 """Those that need no look: torch.Tensor joins when it is first met."""
 
 
+def _readable(value: Any) -> Array:
+    if is_tensor(value):
+        if type(value := stored(value)).__module__ == "torch":
+            _plain_types.add(type(value))
+        return value
+    lends = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    return borrowed(value) if lends and not is_cupy(value) else as_array(value)
+
+
 def run_planned(
     key: Hashable, arrays: Mapping[str, Array], describe: Callable[[Mapping[str, Layout]], Plan]
 ) -> tuple[Plan, list[Array] | None]:
@@ -142,9 +203,11 @@ def run_planned(
         if type(array) not in _plain_types:
             if array is None:
                 continue
-            array = stored(as_array(array))
-            if type(array).__module__ == "torch":
-                _plain_types.add(type(array))
+            array = _readable(array)
+            if type(array) is not np.ndarray and not is_tensor(array):
+                given[name], odd = array, getattr(array, "address", 0) % array.dtype.itemsize
+                parts += name, array.dtype, array.shape, array.strides, repr(array.device), odd
+                continue
         given[name] = array
         if type(array) is np.ndarray:
             parts += name, array.dtype, array.shape, array.strides, array.flags.aligned

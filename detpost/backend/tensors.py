@@ -11,8 +11,8 @@ import torch
 from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Call, Located, Result
 from detpost.backend.devices import CPU, device_number
 from detpost.backend.extension import native
-from detpost.backend.plan import Plan
-from detpost.backend.workspace import Workspace, borrow
+from detpost.backend.plan import GpuPlan, Plan
+from detpost.backend.workspace import Workspace, borrow, lasting_constant
 from detpost.base.arrays import Array, as_array, astype, dtype_name, real_numpy, stored
 from detpost.base.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
 
@@ -27,7 +27,7 @@ def _public_stream(device: int) -> int:
 
 # The shortcuts that torch's compiled models take, where this torch has them. The public ways add
 # up to several kernel launches.
-_current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
+current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _public_stream)
 _current_device = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
 _quick_empty = getattr(getattr(torch._C._dynamo, "guards", None), "_empty_strided_cuda", None)
 
@@ -38,24 +38,6 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
     except torch.OutOfMemoryError as error:
         raise DeviceMemoryError("the GPU is out of memory") from error
     return block, block.data_ptr()
-
-
-_constants: dict[tuple[bytes, int], tuple[object, int]] = {}
-
-
-def lasting_constant(array: Array, device: int) -> int:
-    """A graph cannot capture a copy from the host, so the call that warms it up makes this one.
-
-    The memory is not torch's: Inductor warms up in a pool where nothing may outlive the call.
-    """
-    key = array.tobytes(), device
-    if key not in _constants:
-        owner, address = native.allocate(device, array.nbytes)
-        context = native.Context(device, _current_stream(device), 0, 0)
-        native.upload(context, address, native.address_of(array), array.nbytes)
-        native.wait(context)
-        _constants.setdefault(key, (owner, address))  # another thread may have been quicker
-    return _constants[key][1]
 
 
 def device_of(place: torch.device, asked: str | None) -> int:
@@ -92,7 +74,7 @@ def _empty(shape: tuple[int, ...], dtype: torch.dtype, device: int, current: boo
     return torch.empty(size=shape, dtype=dtype, device="cpu" if device == CPU else device)
 
 
-class TensorCall(Call):
+class LibraryCall(Call):
     def __init__(self, place: torch.device, device: str | None, waits: bool) -> None:
         self._place, self._device, self._held = place, device_of(place, device), []
         self._current = self._device != CPU and self._device == _current_device()
@@ -102,7 +84,7 @@ class TensorCall(Call):
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         if self._device == CPU:
             return super().run(function, *arguments)
-        where = self._device, _current_stream(self._device), _allocate
+        where = self._device, current_stream(self._device), _allocate
         if self._may_replay:
             return Workspace(*where).run(function, *arguments)
         workspace = borrow(*where)
@@ -122,7 +104,9 @@ class TensorCall(Call):
 
     def constant(self, values: tuple[float, ...], dtype: str) -> int:
         if self._may_replay:
-            return lasting_constant(np.array(values, dtype), self._device)
+            return lasting_constant(
+                np.array(values, dtype), self._device, current_stream(self._device)
+            )
         return super().constant(values, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
@@ -131,7 +115,12 @@ class TensorCall(Call):
 
     def _read(self, array: Array, codes: dict[torch.dtype, int], other: str) -> Located:
         tensor = stored(as_array(array))
-        if tensor.dtype not in codes or tensor.device != self._place or tensor.is_neg():
+        if (
+            not isinstance(tensor, torch.Tensor)
+            or tensor.dtype not in codes
+            or tensor.device != self._place
+            or tensor.is_neg()
+        ):
             name = dtype_name(tensor)
             tensor = converted(tensor, name if _TYPES.get(name) in codes else other, self._place)
         self._held.append(tensor)
@@ -145,36 +134,28 @@ class CpuTensorPlan(Plan):
         return fields and [torch.from_numpy(field) for field in fields]
 
 
-class GpuTensorPlan(Plan):
-    """It enters the extension twice, for torch to allocate the result while kernels run."""
+class LibraryPlan(GpuPlan):
+    _stream, _allocate = staticmethod(current_stream), staticmethod(_allocate)
+    _address = staticmethod(torch.Tensor.data_ptr)
 
-    _workspace_size = 0
+    def _empty_fields(self, room: int) -> list[Array]:
+        device = self._device
+        if _quick_empty and self._fields[0][1] and device == _current_device():
+            return [
+                _quick_empty(
+                    (room, *shape) if by_row else shape, (shape[-1], 1) if shape else (1,), dtype
+                )
+                for _, by_row, shape, dtype in self._fields
+            ]
+        current = device == _current_device()
+        return [
+            _empty((room, *shape) if by_row else shape, dtype, device, current)
+            for _, by_row, shape, dtype in self._fields
+        ]
 
-    def run(self, arrays: Mapping[str, Array]) -> list[Array] | None:
-        held, device = [fetch(arrays) for fetch in self._inputs], self._device
-        # A padded call may become part of a graph, which must own its memory.
-        padded = not self._fields[0][1]
-        workspace = (Workspace if padded else borrow)(device, _current_stream(device), _allocate)
-        workspace.reserve(self._workspace_size)
-        inputs = [each if type(each) is int else each.data_ptr() for each in held]
-        started = workspace.run(self._compiled.start, inputs)
-
-        room, current, addresses, fields = started.room(), device == _current_device(), [0] * 7, []
-        for place, by_row, shape, dtype in self._fields:
-            fields.append(_empty((room, *shape) if by_row else shape, dtype, device, current))
-            addresses[place] = fields[-1].data_ptr()
-        if padded:
-            self._workspace_size = workspace.size
-        rows = started.finish(addresses)
-        if padded:
-            return fields
-        workspace.give_back()
-        if rows == native.REFUSED:
-            return None
-        for field, (_, by_row, shape, _) in zip(fields, self._fields, strict=True):
-            if by_row and rows != room:
-                field.resize_(rows, *shape)
-        return fields
+    @staticmethod
+    def _shortened(array: Array, rows: int, shape: tuple[int, ...]) -> Array:
+        return array.resize_(rows, *shape)
 
     def _dtype(self, name: str) -> Any:
         return _TYPES[name]

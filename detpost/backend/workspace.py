@@ -77,3 +77,21 @@ def borrow(device: int, stream: int, allocate: Allocator, part: int = 0) -> Work
     """Until it is given back, no other call gets it: not even one from a signal handler."""
     key = device, stream, allocate, part
     return _local.kept.pop(key, None) or Workspace(*key)
+
+
+_constants: dict[tuple[bytes, int], tuple[object, int]] = {}
+
+
+def lasting_constant(array: Any, device: int, stream: int) -> int:
+    """A graph cannot capture a copy from the host, so the call that warms it up makes this one.
+
+    The memory is not torch's: Inductor warms up in a pool where nothing may outlive the call.
+    """
+    key = array.tobytes(), device
+    if key not in _constants:
+        owner, address = native.allocate(device, array.nbytes)
+        context = native.Context(device, stream, 0, 0)
+        native.upload(context, address, native.address_of(array), array.nbytes)
+        native.wait(context)
+        _constants.setdefault(key, (owner, address))  # another thread may have been quicker
+    return _constants[key][1]

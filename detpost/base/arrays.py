@@ -1,8 +1,8 @@
-"""The few array operations that NumPy and torch spell differently. Never imports torch."""
+"""The few array operations that NumPy and torch spell differently. Never imports torch or CuPy."""
 
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -10,7 +10,20 @@ from detpost.base.errors import InputError
 from detpost.base.layout import Layout
 
 Array: TypeAlias = Any
-"""A NumPy array or a torch tensor."""
+"""A NumPy array, a torch tensor or a CuPy array."""
+
+
+class _Lends(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+class _Converts(Protocol):
+    def __array__(self) -> Any: ...
+
+
+_Item: TypeAlias = _Lends | _Converts | float
+ArrayLike: TypeAlias = _Lends | _Converts | Sequence[_Item | Sequence[_Item | Sequence[_Item]]]
+"""What a public call takes. For a pyramid, that is a list of arrays."""
 
 _NAMES = {np.dtype(code): np.dtype(code).name for code in "efdilB"}  # NumPy takes 2 µs to say
 
@@ -18,6 +31,11 @@ _NAMES = {np.dtype(code): np.dtype(code).name for code in "efdilB"}  # NumPy tak
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_cupy(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
 
 
 def is_traced(value: object) -> bool:
@@ -42,12 +60,14 @@ def is_traced(value: object) -> bool:
 def as_array(value: Any) -> Array:
     """Arrays, tensors and layouts as they are; anything else through NumPy."""
     kind = type(value)
-    return value if kind is np.ndarray or kind is Layout or is_tensor(value) else to_numpy(value)
+    if kind is np.ndarray or kind is Layout or is_tensor(value) or is_cupy(value):
+        return value
+    return to_numpy(value)
 
 
 def stored(array: Array) -> Array:
     """An array or tensor whose values lie at its address, as those of a wrapper do not."""
-    if type(array) is np.ndarray or type(array) is (plain := sys.modules["torch"].Tensor):
+    if not is_tensor(array) or type(array) is (plain := sys.modules["torch"].Tensor):
         return array
     if hasattr(array, "trigger_wait"):  # the result of a collective that may still be running
         return array.wait()
@@ -60,8 +80,10 @@ def stored(array: Array) -> Array:
 
 
 def namespace(array: Array) -> Any:
-    """The module, numpy or torch, whose functions take this array."""
-    return sys.modules["torch"] if is_tensor(array) else np
+    """The module, numpy, torch or cupy, whose functions take this array."""
+    return (
+        sys.modules["torch"] if is_tensor(array) else sys.modules["cupy"] if is_cupy(array) else np
+    )
 
 
 def dtype_name(array: Array) -> str:
@@ -77,6 +99,11 @@ def is_floating(array: Array) -> bool:
 
 def to_numpy(array: Array) -> Array:
     if not is_tensor(array):
+        if is_cupy(array):
+            return array.get()
+        if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
+            on_host = array.__dlpack_device__()[0] == 1
+            return np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")
         try:
             return np.asarray(array)
         except ValueError:
@@ -99,10 +126,13 @@ def real_numpy(array: Array) -> Array:
 
 def like(value: Any, model: Array) -> Array:
     """`value` as the same kind of array as `model`, on its device."""
+    if is_cupy(model):
+        with model.device:
+            return namespace(model).asarray(value if is_cupy(value) else to_numpy(value))
     if not is_tensor(model):
         return to_numpy(value)
     if not is_tensor(value):
-        value = np.asarray(value)
+        value = to_numpy(value)
         value = value.astype(value.dtype.newbyteorder("="), order="C")
     return namespace(model).as_tensor(value, device=model.device)
 
@@ -111,6 +141,8 @@ def astype(array: Array, dtype: str) -> Array:
     """The array itself if it has the type already."""
     if is_tensor(array):
         return array.to(getattr(namespace(array), dtype))
+    if is_cupy(array):
+        return array.astype(dtype, copy=False)
     with np.errstate(all="ignore"):  # Overflow gives infinity, and a signalling NaN a quiet one.
         return real_numpy(array).astype(dtype, copy=False)
 
@@ -118,13 +150,13 @@ def astype(array: Array, dtype: str) -> Array:
 def full(shape: tuple[int, ...], value: float, dtype: str, model: Array) -> Array:
     if is_tensor(model):
         return model.new_full(shape, value, dtype=getattr(namespace(model), dtype))
-    return np.full(shape, value, dtype)
+    return namespace(model).full(shape, value, dtype)
 
 
 def arange(count: int, model: Array) -> Array:
     if is_tensor(model):
         return namespace(model).arange(count, device=model.device)
-    return np.arange(count, dtype=np.int64)
+    return namespace(model).arange(count, dtype=np.int64)
 
 
 def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
@@ -132,4 +164,6 @@ def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
 
 
 def stable_argsort(values: Array) -> Array:
-    return values.argsort(stable=True) if is_tensor(values) else values.argsort(kind="stable")
+    if is_tensor(values):
+        return values.argsort(stable=True)
+    return namespace(values).argsort(values, kind="stable")

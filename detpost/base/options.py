@@ -19,6 +19,11 @@ REQUIRED: Any = ...
 class Kind:
     """The values that an option accepts. `str(kind)` completes "must be ..."."""
 
+    @property
+    def hint(self) -> str:
+        """As a type annotation."""
+        return {Flag: "bool", Number: "float", Integer: "int", Text: "str"}.get(type(self), "Any")
+
     def convert(self, value: Any) -> Any:
         """The value in its plain Python form. Raises ValueError or TypeError if it is not one."""
         raise NotImplementedError
@@ -106,6 +111,10 @@ class Choice(Kind):
     def __str__(self) -> str:
         return "one of " + ", ".join(self.choices)
 
+    @property
+    def hint(self) -> str:
+        return f"Literal{list(self.choices)}"
+
     def convert(self, value: Any) -> str:
         if not isinstance(value, str) or value.lower() not in self.choices:
             raise ValueError
@@ -122,6 +131,10 @@ class ListOf(Kind):
         count = f" of {' or '.join(map(str, self.lengths))}" if self.lengths else ""
         return f"a list{count}, each {self.item}"
 
+    @property
+    def hint(self) -> str:
+        return f"Sequence[{self.item.hint}] | ArrayLike"
+
     def convert(self, value: Any) -> tuple[Any, ...]:
         items = value.tolist() if hasattr(value, "tolist") else value
         if not isinstance(items, list | tuple) or len(items) not in (self.lengths or [len(items)]):
@@ -136,6 +149,12 @@ class MapOf(Kind):
     def __str__(self) -> str:
         return f"a mapping from {self.key} to {self.item}"
 
+    @property
+    def hint(self) -> str:
+        return (
+            f"Mapping[{'Any' if isinstance(self.key, Either) else self.key.hint}, {self.item.hint}]"
+        )
+
     def convert(self, value: Any) -> dict[Any, Any]:
         if not isinstance(value, Mapping):
             raise TypeError
@@ -148,6 +167,10 @@ class Either(Kind):
 
     def __str__(self) -> str:
         return ", or ".join(map(str, self.kinds))
+
+    @property
+    def hint(self) -> str:
+        return " | ".join(kind.hint for kind in self.kinds)
 
     def convert(self, value: Any) -> Any:
         for kind in self.kinds:
@@ -167,6 +190,10 @@ class Option(NamedTuple):
     @property
     def accepts(self) -> str:
         return f"{self.kind}, or null" if self.nullable else str(self.kind)
+
+    @property
+    def hint(self) -> str:
+        return self.kind.hint + " | None" * self.nullable
 
 
 def option(default: Any, kind: Kind, help: str, *, nullable: bool = False) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ import numpy as np
 from detpost import __version__
 from detpost.base.arrays import Array
 from detpost.base.errors import ConfigError, DetpostError, DeviceError, InputError
-from detpost.batch.inputs import Source
-from detpost.batch.naming import Naming
+from detpost.batch.inputs import Source, read_common
+from detpost.batch.naming import Naming, read_categories
 from detpost.batch.resume import digest
 from detpost.detections import Detections
 from detpost.detections.result_file import result_bytes
@@ -88,6 +88,20 @@ class RunConfig(NamedTuple):
     explainer: Callable[[Detections, Bound, str], bytes] | None = None
     variants: tuple[Pipeline, ...] = ()
     """Pipelines that each input goes through in place of `pipeline`."""
+
+    @staticmethod
+    def load(
+        pipeline: Pipeline,
+        with_files: Sequence[str],
+        images: str | None,
+        id_pattern: str | None,
+        classes: Mapping[int, str] | None = None,
+    ) -> RunConfig:
+        """Reads the files of --with and --images."""
+        naming, common = Naming(images, id_pattern, classes), read_common(with_files)
+        if images and any(stage.given.get("mapping") == "names" for stage in pipeline.stages):
+            common = {**read_categories(images), **common}
+        return RunConfig(pipeline, common, naming)
 
     def read(self, source: Source) -> dict[str, Array]:
         angle = self.pipeline.stages[0].given.get("angle")

@@ -272,12 +272,8 @@ def load_run_config(
     pipeline: Pipeline, flags: Mapping[str, Any], classes: str | None = None
 ) -> RunConfig:
     """`flags` holds the values of `reading_options`, and `classes` names the inputs' classes."""
-    from detpost.batch.inputs import read_common
     from detpost.batch.job import RunConfig
-    from detpost.batch.naming import Naming, read_categories
 
-    naming = Naming(flags["images"], flags["id_pattern"], load_classes(classes))
-    common = read_common(flags["with_files"])
-    if flags["images"] and any(stage.given.get("mapping") == "names" for stage in pipeline.stages):
-        common = {**read_categories(flags["images"]), **common}
-    return RunConfig(pipeline, common, naming, flags["input_format"], flags["strict"])
+    files = flags["with_files"], flags["images"], flags["id_pattern"], load_classes(classes)
+    loaded = RunConfig.load(pipeline, *files)
+    return loaded._replace(input_format=flags["input_format"], strict=flags["strict"])

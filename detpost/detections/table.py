@@ -115,7 +115,7 @@ class DetectionTable:
 
     def reordered(self, rows: Array) -> Self:
         """The rows of an array of indices or a mask, in just that order, whatever it breaks."""
-        if is_tensor(self.scores) or is_tensor(rows):
+        if type(self.scores) is not np.ndarray or type(rows) is not np.ndarray:
             return self._map_rows(lambda array: array[like(rows, array)])
         if _is_mask(rows):
             rows = np.arange(len(self))[rows]
@@ -175,7 +175,8 @@ class DetectionTable:
 
     def numpy(self) -> Self:
         """The same result in NumPy arrays."""
-        return self._map_rows(_on_host)._map_images(_on_host) if is_tensor(self.scores) else self
+        on_host = isinstance(self.scores, np.ndarray)
+        return self if on_host else self._map_rows(_on_host)._map_images(_on_host)
 
     def to(self, device: Any) -> Self:
         """The same result in torch tensors on this device. Ids, text and masks stay on the host."""

@@ -89,6 +89,13 @@ class Step(Stage):
         """`arrays` is the input that `detections` came from, for the stage's own `inputs`."""
         raise NotImplementedError
 
+    def apply_to(self, detections: object) -> Detections:
+        """The body of the stage's public function."""
+        if not isinstance(detections, Detections):
+            kind = type(detections).__name__
+            raise self.input_error(f"it takes Detections, such as suppress returns; got {kind}.")
+        return self.apply(detections, {})
+
     def fold(self, steps: Steps, arrays: Arrays) -> bool:
         """Join the head's plan, with the result of `apply`; or change nothing, and say so.
 

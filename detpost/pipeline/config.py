@@ -13,6 +13,7 @@ from detpost.base.files import reading
 from detpost.base.options import OptionError, suggest
 from detpost.base.text import decode_text, read_stream
 from detpost.ops.stage import Gather, Stage, Step
+from detpost.pipeline.functions import step_of
 from detpost.pipeline.registry import stage_class
 from detpost.pipeline.values import Written, config_error, is_null, option_value, plain_key
 from detpost.pipeline.yaml_tree import parse_yaml
@@ -97,12 +98,15 @@ class Config:
 
 
 class _Entry:
-    """One item of `stages`: a name, {name: options} or a stage."""
+    """One item of `stages`: a name, {name: options}, a stage or a function."""
 
     def __init__(self, item: Any, section: Any) -> None:
         options: Mapping[Any, Any]
         if isinstance(item, Stage):
             self.place, self.stage, options = item.name, type(item), item.given
+        elif callable(item) and not isinstance(item, type):
+            self.stage, options = step_of(item), {}
+            self.place = self.stage.name
         else:
             self.place, options = _name_and_options(item, section)
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, NamedTuple, overload
 
@@ -16,6 +16,7 @@ from detpost.ops.stage import Arrays, Gather, Head, Stage, Step
 from detpost.pipeline.config import Config
 from detpost.pipeline.extras import apply_roles, carry_extras, describe
 from detpost.pipeline.folding import Tail
+from detpost.pipeline.functions import FunctionStep
 from detpost.pipeline.names import (
     DESCRIPTIONS,
     MODEL_ARRAYS,
@@ -44,7 +45,8 @@ class Pipeline:
     """A list of stages, each fed by the one before.
 
     `Pipeline([{"ssd": {"score_threshold": 0.1}}, {"filter": {"labels": [0]}}])` takes the three
-    sections of a config as arguments; `Pipeline.from_yaml` reads them from a file.
+    sections of a config as arguments; `Pipeline.from_yaml` reads them from a file. A stage after
+    the first may also be a function from `Detections` to `Detections`.
     """
 
     stages: tuple[Stage, ...]
@@ -53,7 +55,7 @@ class Pipeline:
 
     def __init__(
         self,
-        stages: Sequence[str | Mapping[str, Any] | Stage],
+        stages: Sequence[str | Mapping[str, Any] | Stage | Callable[[Detections], Detections]],
         *,
         inputs: Mapping[str, str] | None = None,
         extras: Mapping[str, str] | None = None,
@@ -99,6 +101,9 @@ class Pipeline:
         """The text of a config that `from_yaml` reads back as this pipeline."""
         import yaml
 
+        for stage in self.stages:
+            if isinstance(stage, FunctionStep):
+                raise stage.config_error("", "a function cannot be named in a config file.")
         return yaml.safe_dump(
             self.to_dict(), sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
         )

@@ -191,3 +191,14 @@ def test_limits_can_be_moved(monkeypatch):
     monkeypatch.setenv("DETPOST_MAX_ARRAYS", "many")
     with pytest.raises(ConfigError, match="DETPOST_MAX_ARRAYS must be a whole number"):
         read_npz(io.BytesIO(data))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_an_array_is_known_by_its_content_and_not_by_macos_clutter(method):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as zipped:
+        for name in ("labels", "row.depth", "__MACOSX/labels"):
+            zipped.writestr(name, npy("(1,)", struct.pack("<d", 1.5), "<f8"))
+        for name in ("._labels.npy", ".DS_Store", "folder/", "README"):
+            zipped.writestr(name, "" if name[-1] == "/" else "no array")
+    arrays = read_npz(file)
+    assert {name: a.tolist() for name, a in arrays.items()} == {"labels": [1.5], "row.depth": [1.5]}

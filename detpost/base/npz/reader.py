@@ -7,6 +7,7 @@ the GIL. `zipfile` and `numpy.load` copy each array piece by piece, and check le
 
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, BinaryIO, NamedTuple
@@ -17,7 +18,7 @@ from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.npz import zip as zipped
-from detpost.base.npz.npy import array_from_npy
+from detpost.base.npz.npy import MAGIC, array_from_npy
 from detpost.base.npz.zip import crc32, inflate
 
 _MAX_DEFLATE_RATIO = 1032  # Two bits can stand for 258 bytes, and no more.
@@ -95,6 +96,9 @@ def read_directory(file: BinaryIO) -> tuple[list[_Member], int]:
         raise InputError(_NO_DIRECTORY) from None
     if members and members[-1].offset > offset:
         raise InputError(_NO_DIRECTORY)
+    for at, member in enumerate(members):
+        if not member.is_array and not _is_clutter(member.raw_name):
+            members[at] = member._replace(is_array=_first_bytes(file, member) == MAGIC)
     limits.check_inflation(sum(member.size for member in members if member.is_array), file_size)
     return members, offset
 
@@ -137,9 +141,28 @@ def _parse_directory(directory: bytes, count: int, start: int) -> Iterator[_Memb
 
 @lru_cache(maxsize=256)
 def _describe(raw_name: bytes) -> tuple[str, bool]:
-    """A member's name without .npy, and whether it is an array."""
-    is_array = raw_name.endswith(b".npy") and not raw_name.startswith(b"__MACOSX/")
+    """A member's name without .npy, and whether that name says that it is an array."""
+    is_array = raw_name.endswith(b".npy") and not _is_clutter(raw_name)
     return raw_name.decode(errors="replace").removesuffix(".npy"), is_array
+
+
+def _is_clutter(raw_name: bytes) -> bool:
+    """Whether it is a folder, or the attributes that macOS keeps beside a file."""
+    file_name = raw_name.rpartition(b"/")[2]
+    return not file_name or raw_name.startswith(b"__MACOSX/") or file_name.startswith(b"._")
+
+
+def _first_bytes(file: BinaryIO, member: _Member) -> bytes:
+    """NumPy knows an array by them, whatever its name. A damaged member is reported later."""
+    file.seek(member.offset)
+    try:
+        file.seek(sum(zipped.LOCAL.unpack(file.read(zipped.LOCAL.size))[-2:]), os.SEEK_CUR)
+        data = file.read(min(member.stored_size, 1024))
+        if member.method == zipped.DEFLATED:
+            return zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, len(MAGIC))
+    except (struct.error, zlib.error):
+        return b""
+    return data[: len(MAGIC)]
 
 
 def _widen(values: list[int], extra: bytes) -> list[int]:

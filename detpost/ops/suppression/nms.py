@@ -122,7 +122,8 @@ class Nms(RaggedHead, Step, SolidOptions):
 
     def kept_rows(self, boxes: Array, scores: Array, labels: Array, device: str | None) -> Array:
         """The indices that survive in one image."""
-        boxes = self.need({"boxes": boxes}, "boxes")
+        if not hasattr(boxes, "ndim"):
+            boxes = self.need({"boxes": boxes}, "boxes")
         if boxes.ndim > 2 or getattr(scores, "ndim", 1) > 1:
             name, array = ("boxes", boxes) if boxes.ndim > 2 else ("scores", scores)
             hint = "detpost.suppress takes batches, and scores for each class."

@@ -176,9 +176,4 @@ def _float32(threshold: float) -> float:
 
 def filter(found: Detections, **options: Any) -> Detections:
     """The `filter` stage. Rows keep their order, and every image stays listed."""
-    stage = Filter(**options)
-    if not isinstance(found, Detections):
-        raise stage.input_error(
-            f"it takes Detections, such as suppress returns; got {type(found).__name__}."
-        )
-    return stage.apply(found, {})
+    return Filter(**options).apply_to(found)

@@ -178,3 +178,8 @@ def _moved(names: Array, table: dict[int, int]) -> Array:
     for old, new in reversed(pairs):
         moved[new] = names[old]
     return moved
+
+
+def relabel(detections: Detections, **options: Any) -> Detections:
+    """The `relabel` stage: the same rows, with a data set's ids as labels."""
+    return Relabel(**options).apply_to(detections)

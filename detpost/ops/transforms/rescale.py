@@ -1,9 +1,11 @@
 """From the network's input back to the photograph."""
 
+from typing import Any
+
 import numpy as np
 
 from detpost.backend.steps import Steps
-from detpost.base.arrays import Array, astype, dtype_name, like, namespace, to_numpy
+from detpost.base.arrays import Array, as_array, astype, dtype_name, like, namespace, to_numpy
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, option
 from detpost.detections import Detections
 from detpost.detections.moving import moved_fields, warn_of_unmoved
@@ -185,3 +187,14 @@ def _move_rotated(boxes: Array, scale: Array, shift: Array) -> Array:
         ]
         moved[uneven, 2:] = like(np.stack(sides_and_angle, axis=1), moved)
     return moved
+
+
+def rescale(detections: Detections, **options: Any) -> Detections:
+    """The `rescale` stage: boxes, keypoints and masks in the pixels of the photographs.
+
+    `image_hw` may also be a (B, 2) array. Without it, the result's image extra is used.
+    """
+    if np.ndim(options.get("image_hw", 0)) == 2 and isinstance(detections, Detections):
+        sizes = {"image_hw": as_array(options.pop("image_hw"))}
+        detections = detections.replace(image_extras=detections.image_extras | sizes)
+    return Rescale(**options).apply_to(detections)
