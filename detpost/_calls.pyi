@@ -246,12 +246,15 @@ def explain(
     labels: ArrayLike | None = None,
     image_index: ArrayLike | None = None,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     iou_threshold: float | None = 0.5,
     class_iou_thresholds: Mapping[int, float] | None = None,
+    class_radii: Mapping[int, float] | None = None,
     score_threshold: float | None = None,
     pre_nms_top_n: int | None = None,
     max_detections: int | None = None,
@@ -271,8 +274,12 @@ def explain(
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         iou_threshold: A kept box suppresses those that overlap it by more than this.
         class_iou_thresholds: Labels with an IoU threshold of their own.
+        class_radii: Labels with a radius of their own.
         score_threshold: Keep scores of at least this.
         pre_nms_top_n: Examine only this many of the best candidates of each image.
         max_detections: Keep at most this many in each image.
@@ -400,6 +407,10 @@ def filter(
     max_size: float | None = None,
     min_area: float | None = None,
     max_area: float | None = None,
+    min_volume: float | None = None,
+    max_volume: float | None = None,
+    max_distance: float | None = None,
+    centre_range: Sequence[float] | ArrayLike | None = None,
     max_detections: int | None = None,
 ) -> Detections:
     """The `filter` stage. Rows keep their order, and every image stays listed.
@@ -413,6 +424,11 @@ def filter(
         max_size: Drop boxes with a side over this.
         min_area: Drop boxes with an area under this.
         max_area: Drop boxes with an area over this.
+        min_volume: Drop 3D boxes with a volume under this.
+        max_volume: Drop 3D boxes with a volume over this.
+        max_distance: Drop 3D boxes whose centre is further from the origin, seen from above.
+        centre_range: Keep 3D boxes whose centre is within these: the lowest x, y and z, then the
+            highest.
         max_detections: Keep at most this many in each image.
     """
 
@@ -422,10 +438,12 @@ def fuse(
     *,
     labels: Sequence[Array] | None = None,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     weights: Sequence[float] | ArrayLike | None = None,
     iou_threshold: float = 0.55,
     score_threshold: float | None = None,
@@ -447,6 +465,9 @@ def fuse(
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         weights: A weight for each model. Without it, all are 1.
         iou_threshold: A box joins a cluster that it overlaps by more than this.
         score_threshold: Fuse only boxes with a score of at least this, before weighting.
@@ -572,24 +593,30 @@ def iou(
     *,
     paired: bool = False,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'iof'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
 ) -> Array:
     """The (N, M) overlaps of boxes `a` (N, k) and `b` (M, k); with `paired`, (N,) row by row.
 
-    Options: `box_format`, `angle`, `pixel_offset` and `overlap`, as in the `nms` stage. The result
-    is float64 if either input is, else float32. It is 0 for boxes that do not intersect, have a
-    side of zero or less, or are not finite. Rotated and quad IoU are symmetric, within 1e-4 of
-    the exact value, and exactly 1 for identical boxes.
+    Options: `box_format`, `angle`, `pixel_offset`, `overlap`, `compare` and `radius`, as in the
+    `nms` stage. `overlap` may also be iof, the intersection over the box of `a`. The result is
+    float64 if either input is, else float32. It is 0 for boxes that do not intersect, have a side
+    of zero or less, or are not finite. Rotated, quad and 3D IoU are symmetric, within 1e-4 of the
+    exact value, and exactly 1 for identical boxes.
 
     Options:
         box_format: How to read the columns. Four are xyxy and eight are quad unless this says
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: Also iof, the intersection over the first box.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
     """
 
 def keypoint_voting(
@@ -634,10 +661,12 @@ def matrix_nms(
     image_index: ArrayLike | None = None,
     padded: Literal[False] = False,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
     sigma: float = 0.5,
     score_threshold: float | None = 0.001,
@@ -655,6 +684,9 @@ def matrix_nms(
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         method: How a score falls as the overlap grows.
         sigma: Gaussian decay is exp(-iou² / sigma): smaller is harsher.
         score_threshold: Keep scores of at least this, before and after decay.
@@ -674,10 +706,12 @@ def matrix_nms(
     image_index: ArrayLike | None = None,
     padded: Literal[True],
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
     sigma: float = 0.5,
     score_threshold: float | None = 0.001,
@@ -699,10 +733,12 @@ def matrix_nms(
     image_index: ArrayLike | None = None,
     padded: bool,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
     sigma: float = 0.5,
     score_threshold: float | None = 0.001,
@@ -722,7 +758,7 @@ def merge_tiles(
     parent_ids: ArrayLike | None = None,
     parent_hw: ArrayLike | None = None,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
@@ -761,11 +797,14 @@ def nms(
     *,
     labels: ArrayLike | None = None,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     class_iou_thresholds: Mapping[int, float] | None = None,
+    class_radii: Mapping[int, float] | None = None,
     score_threshold: float | None = None,
     pre_nms_top_n: int | None = None,
     max_detections: int | None = None,
@@ -788,8 +827,12 @@ def nms(
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         iou_threshold: A kept box suppresses those that overlap it by more than this.
         class_iou_thresholds: Labels with an IoU threshold of their own.
+        class_radii: Labels with a radius of their own.
         score_threshold: Keep scores of at least this.
         pre_nms_top_n: Examine only this many of the best candidates of each image.
         max_detections: Keep at most this many in each image.
@@ -1109,10 +1152,12 @@ def soft_nms(
     image_index: ArrayLike | None = None,
     padded: Literal[False] = False,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
     sigma: float = 0.5,
     score_threshold: float | None = 0.001,
@@ -1136,6 +1181,9 @@ def soft_nms(
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         method: How a score falls as the overlap grows.
         sigma: Gaussian decay is exp(-iou² / sigma): smaller is harsher.
         score_threshold: Keep scores of at least this, before and after decay.
@@ -1157,10 +1205,12 @@ def soft_nms(
     image_index: ArrayLike | None = None,
     padded: Literal[True],
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
     sigma: float = 0.5,
     score_threshold: float | None = 0.001,
@@ -1184,10 +1234,12 @@ def soft_nms(
     image_index: ArrayLike | None = None,
     padded: bool,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
     sigma: float = 0.5,
     score_threshold: float | None = 0.001,
@@ -1291,12 +1343,15 @@ def suppress(
     image_index: ArrayLike | None = None,
     padded: Literal[False] = False,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     iou_threshold: float | None = 0.5,
     class_iou_thresholds: Mapping[int, float] | None = None,
+    class_radii: Mapping[int, float] | None = None,
     score_threshold: float | None = None,
     pre_nms_top_n: int | None = None,
     max_detections: int | None = None,
@@ -1317,8 +1372,12 @@ def suppress(
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         iou_threshold: A kept box suppresses those that overlap it by more than this.
         class_iou_thresholds: Labels with an IoU threshold of their own.
+        class_radii: Labels with a radius of their own.
         score_threshold: Keep scores of at least this.
         pre_nms_top_n: Examine only this many of the best candidates of each image.
         max_detections: Keep at most this many in each image.
@@ -1338,12 +1397,15 @@ def suppress(
     image_index: ArrayLike | None = None,
     padded: Literal[True],
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     iou_threshold: float | None = 0.5,
     class_iou_thresholds: Mapping[int, float] | None = None,
+    class_radii: Mapping[int, float] | None = None,
     score_threshold: float | None = None,
     pre_nms_top_n: int | None = None,
     max_detections: int | None = None,
@@ -1365,12 +1427,15 @@ def suppress(
     image_index: ArrayLike | None = None,
     padded: bool,
     device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad'] | None = None,
+    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     iou_threshold: float | None = 0.5,
     class_iou_thresholds: Mapping[int, float] | None = None,
+    class_radii: Mapping[int, float] | None = None,
     score_threshold: float | None = None,
     pre_nms_top_n: int | None = None,
     max_detections: int | None = None,
