@@ -11,7 +11,7 @@ from detpost.base.errors import ConfigError
 from detpost.base.text import encode_text
 from detpost.detections import Detections
 from detpost.formats.text.json_records import json_numbers
-from detpost.formats.text.table import csv_text, escape
+from detpost.formats.text.quoting import csv_text, escape
 from detpost.ops.suppression.explain import Explanation, explain_arrays, explain_result
 from detpost.ops.suppression.nms import Nms
 from detpost.pipeline.pipeline import Bound, Pipeline

@@ -17,9 +17,10 @@ from detpost.formats.text import records
 from detpost.formats.text.cells import Cells, Column
 from detpost.formats.text.extras import extra_arrays
 from detpost.formats.text.field_names import field_key
+from detpost.formats.text.headers import find_header
 from detpost.formats.text.named_cells import split_lists
 from detpost.formats.text.numbers import NumberReader, float32_texts
-from detpost.formats.text.table import find_header, read_table
+from detpost.formats.text.table import read_table
 
 HEADER = "scene_id,im_id,obj_id,score,R,t,time"
 

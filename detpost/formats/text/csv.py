@@ -23,19 +23,12 @@ from detpost.formats.text.field_names import (
     own_columns,
 )
 from detpost.formats.text.fields import Fields
+from detpost.formats.text.headers import Header, find_header, find_rows, head_of, no_header
 from detpost.formats.text.numbers import NumberReader
+from detpost.formats.text.quoting import escape, quoted
 from detpost.formats.text.rows import Numbers, Texts, Values
 from detpost.formats.text.shapes import own_shape_fields, reserved
-from detpost.formats.text.table import (
-    Header,
-    escape,
-    find_header,
-    find_rows,
-    head_of,
-    no_header,
-    quoted,
-    read_rows,
-)
+from detpost.formats.text.table import read_rows
 
 _EXPECTED = "x1, y1, x2, y2 (or x, y, w, h; cx, cy, w, h; xmin, ymin, xmax, ymax)"
 _ADVICE = " Name its columns with --columns, as in image,x1,y1,x2,y2,class or x1=left_px,y1=top_px."

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets and scripts save them, and cells that stay text in a spreadsheet."""
+"""Tables as spreadsheets and scripts save them."""
 
 import math
 import re
@@ -16,22 +16,16 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.text import encode_text, without_marks
 from detpost.detections import Detections
-from detpost.detections.images import IMAGE_EXTENSIONS
 from detpost.formats.text import records
 from detpost.formats.text.cells import Cells, Column
 from detpost.formats.text.field_names import RESERVED, field_key
+from detpost.formats.text.headers import Header, find_header, head_of, looks_like_data, no_header
 from detpost.formats.text.numbers import NumberReader, shown
+from detpost.formats.text.quoting import FORMULA, cell_values, split_row, unquoted, without_formulas
 
-_SEPARATORS = ",;\t| "
-_TITLE_LINES = 100
-_HEAD_BYTES = 2**20
 _FEW_COLUMNS = 32
-_LINE_CHARACTERS = 4096
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?%?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.,]+(?:[eE][+-]?\d+)?(?:\s+[-+\d.,eE]+)*\s*$|inf$))")
 _FORMULA_STARTS = np.frombuffer(b'=+-@"\t', np.uint8)
-_QUOTED = r'"[^"]*(?:""[^"]*)*"'
 
 
 class Table(NamedTuple):
@@ -40,76 +34,6 @@ class Table(NamedTuple):
     header: str
     texts: records.Excerpts
     """Each row as it stands in the file, but for formulas, which are made text."""
-
-
-class Header(NamedTuple):
-    """Where the rows of a table begin, and what its columns are called."""
-
-    line: int
-    """The index of the header's line; without one, that of the first row."""
-    separator: str
-    titles: list[str] | None = None
-    """For a table without a header."""
-
-
-def head_of(data: bytes) -> str:
-    return data[:_HEAD_BYTES].decode(errors="ignore")
-
-
-def _first_lines(text: str) -> list[str]:
-    return text[:_HEAD_BYTES].split("\n", _TITLE_LINES)[:_TITLE_LINES]
-
-
-def find_header(text: str, is_header: Callable[[set[str]], bool]) -> Header | None:
-    """It may lie under a title. A comment counts only if there is no other, as NumPy writes it."""
-    for index, line in sorted(enumerate(_first_lines(text)), key=lambda pair: pair[1][:1] == "#"):
-        if looks_like_data(line):
-            continue
-        for separator in _SEPARATORS:
-            if is_header(set(map(field_key, line.replace('"', "").split(separator)))):
-                return Header(index, separator)
-    return None
-
-
-def find_rows(text: str, width: int | None = None) -> tuple[Header, list[str]] | None:
-    """For any titles: the first row of data with its cells, and the line above if that fits it."""
-    lines = _first_lines(text)
-    rows = (n for n, line in enumerate(lines) if looks_like_data(line) and line[:2] != "# ")
-    if (index := next(rows, None)) is None:
-        return None
-    splits = {
-        separator: _cells(_split(lines[index].strip(" "), separator)) for separator in "\t;|, "
-    }
-    separator = next(
-        (each for each, cells in splits.items() if len(cells) == width),
-        next((each for each, cells in splits.items() if len(cells) > 1), ","),
-    )
-    cells = splits[separator]
-    if cells == list(map(str, range(len(cells)))):  # As pandas calls columns without names.
-        return Header(index, separator), cells
-    above = next((n for n in reversed(range(index)) if lines[n].strip(f" {separator}")), None)
-    if above is not None:
-        titles = _cells(_split(lines[above].strip(" "), separator))
-        if len(titles) == len(cells) and not any(map(_NUMBER.fullmatch, titles)):
-            if sum(map(bool, titles)) > 1:
-                return Header(above, separator), cells
-            index = above if titles[0].lower().endswith(IMAGE_EXTENSIONS) else index
-    # Whatever has a number in a cell of its own may be a damaged row, and is not passed over.
-    for number in range(index):
-        above_cells = _cells(_split(lines[number], separator))
-        is_row = any(map(_NUMBER.fullmatch, above_cells[1:])) and separator != " "
-        if lines[number][:1] != "#" and (
-            is_row or above_cells[0].lower().endswith(IMAGE_EXTENSIONS)
-        ):
-            return Header(number, separator, [""] * len(cells)), cells
-    return Header(index, separator, [""] * len(cells)), cells
-
-
-def looks_like_data(line: str) -> bool:
-    """Whether it has the four numbers of a box, and more numbers than a sentence has."""
-    words = re.findall(r'[^][\s,;|()"]+', line[:_LINE_CHARACTERS])
-    numbers = "".join("01"[_NUMBER.fullmatch(word) is not None] for word in words)
-    return "1111" in numbers or (numbers.count("1") >= 4 and 2 * numbers.count("1") >= len(words))
 
 
 def read_table(
@@ -131,14 +55,6 @@ def read_table(
     return table
 
 
-def no_header(head: str, expected: str, advice: str = "") -> InputError:
-    if not (first := head.strip().partition("\n")[0]):
-        return InputError("it is empty, and a table with a header was expected.")
-    return InputError(
-        f"no line of it is a header with the columns {expected}. It begins {shown(first)}.{advice}"
-    )
-
-
 def read_rows(
     data: bytes, header: Header, rename: Callable[[list[str]], list[str]] | None = None
 ) -> Table:
@@ -151,8 +67,8 @@ def read_rows(
                 "is a title, begin it with #."
             )
     separator, start = header.separator, sum(len(line.encode()) + 1 for line in above)
-    written = _split(rest, separator) if header.titles is None else header.titles
-    header_text, titles = separator.join(written), _cells(written)
+    written = split_row(rest, separator) if header.titles is None else header.titles
+    header_text, titles = separator.join(written), cell_values(written)
     start += len(header_text.encode()) + 1 if header.titles is None else 0
     if separator == " ":
         titles = [title for title in titles if title not in ("", "#")] or titles
@@ -166,7 +82,7 @@ def read_rows(
     return Table(
         {name: column for name, column in zip(names, columns, strict=True) if name},
         NumberReader(lambda row: _line(data, spans[row])),
-        _without_formulas(header_text, separator),
+        without_formulas(header_text, separator),
         _safe_rows(data, spans, columns, separator),
     )
 
@@ -186,7 +102,7 @@ def _body(data: bytes, start: int, separator: str, header: list[str]) -> tuple[l
     spans, widths = table.records, table.widths
     if table.problem:
         raise InputError(f"{_line(data, spans[-1])} {table.problem}.")
-    columns = [Column(data, raw, _cells, is_json=False) for raw in table.columns]
+    columns = [Column(data, raw, cell_values, is_json=False) for raw in table.columns]
     dropped = _comments(data, spans, widths, len(header))
     repeats = (widths <= len(header)) & any(header)
     # Columns of numbers come first, since they rule out most rows at no cost.
@@ -267,77 +183,16 @@ def _safe_rows(
             rows = np.flatnonzero(
                 np.isin(starts, _FORMULA_STARTS) & (column.raw.kinds == native.TEXT)
             )
-            texts = map(_unquoted, column.texts(rows))
-            unsafe[rows] |= np.array([_FORMULA.match(text) is not None for text in texts], bool)
+            texts = map(unquoted, column.texts(rows))
+            unsafe[rows] |= np.array([FORMULA.match(text) is not None for text in texts], bool)
     if not unsafe.any():
         return records.Excerpts(data, spans)
-    made_safe = partial(_without_formulas, separator=separator)
+    made_safe = partial(without_formulas, separator=separator)
     fresh = [made_safe(text).encode() for text in native.excerpts(data, spans[unsafe])]
     ends = np.cumsum([len(data), *map(len, fresh)])
     spans = spans.copy()
     spans[unsafe] = np.column_stack([ends[:-1], ends[1:]])
     return records.Excerpts(data + b"".join(fresh), spans)
-
-
-def _without_formulas(row: str, separator: str) -> str:
-    pairs = ((text, _unquoted(text)) for text in _split(row, separator))
-    return separator.join(
-        quoted("'" + cell, separator) if _FORMULA.match(cell) else text for text, cell in pairs
-    )
-
-
-def _split(text: str, separator: str) -> list[str]:
-    """The cells of the first row, as they are written."""
-    pattern = re.compile(f" *(?:{_QUOTED})?[^{re.escape(separator)}\\n]*")
-    cells, at = [], 0
-    while match := pattern.match(text, at):
-        cells.append(match[0])
-        at = match.end() + 1
-        if text[at - 1 : at] != separator:
-            break
-    return cells
-
-
-def _unquoted(text: str) -> str:
-    text = text.lstrip(" ")
-    match = re.match(_QUOTED, text) if text[:1] == '"' else None
-    return match[0][1:-1].replace('""', '"') + text[match.end() :] if match else text
-
-
-def _cell(text: str) -> str:
-    text = _unquoted(text)
-    return _unescape(text) if text[:1] == "'" else text.strip()
-
-
-def _cells(texts: list[str]) -> list[str]:
-    return list(map(_cell, texts))
-
-
-def escape(text: str) -> str:
-    """Text for a cell that no spreadsheet runs as a formula, and that reads back unchanged."""
-    if "\0" in text:
-        raise InputError(f"CSV cannot hold the zero byte in {shown(text)}. Write jsonl or npz.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")  # As reading would.
-    return "'" + text if _needs_apostrophe(text) else text
-
-
-def _unescape(cell: str) -> str:
-    return cell[1:] if _needs_apostrophe(cell[1:]) else cell
-
-
-def _needs_apostrophe(text: str) -> bool:
-    """Whether a spreadsheet would run the text, or a reader would trim it."""
-    bare = text.lstrip("'")
-    return bare.startswith(("=", "+", "-", "@", "\ufeff")) or bare != bare.strip()
-
-
-def quoted(cell: str, separator: str) -> str:
-    needs_quotes = separator in cell or '"' in cell or "\n" in cell
-    return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
-
-
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    return "".join(",".join(quoted(str(cell), ",") for cell in row) + "\n" for row in rows)
 
 
 def write_originals(source: records.Source, parts: Iterable[Detections], file: BinaryIO) -> None:
