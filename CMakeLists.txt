@@ -6,7 +6,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})  # .ci/wheel asks for the stable ABI
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/cuda.cmake)
@@ -62,7 +63,7 @@ target_compile_definitions(simdjson PUBLIC
   SIMDJSON_IMPLEMENTATION_ICELAKE=0 SIMDJSON_IMPLEMENTATION_WESTMERE=0)
 target_link_libraries(simdjson PRIVATE settings)
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
+nanobind_add_module(_native NB_STATIC STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${keep_symbols}
   ${binding_sources} ${cpu_sources})
 target_link_libraries(_native PRIVATE settings simdjson Threads::Threads)
 
