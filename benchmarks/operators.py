@@ -29,6 +29,7 @@ COMPUTE_SOMETHING_ELSE = ("OpenCV",)
 def arrays_of(result):
     if isinstance(result, detpost.Detections):
         rows = result.boxes, result.scores, result.labels, result.source_index, result.poses
+        rows += (result.keypoints, None if result.masks is None else result.masks.data)
         return [to_numpy(array) for array in rows if array is not None]
     return [to_numpy(result)]
 

@@ -7,6 +7,7 @@ image, boxes, scores and perhaps labels, apart or as the columns of one table.
 
 import math
 import os
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from benchmarks.simulated import FRAME, PHOTOGRAPH, YOLO_FRAME
 from detpost.ops.transforms.relabel import COCO_IDS
 
-ON_THE_GPU = "torchvision", "Ultralytics"
+ON_THE_GPU = "torchvision", "Ultralytics", "decoded", "float32"
 
 
 def levels(arrays, name):
@@ -241,6 +242,22 @@ def ultralytics_v8(arrays, device, options, rescale=False):
         return results
 
     return call
+
+
+def ultralytics_masks(arrays, device):
+    """On the CPU, pycocotools then makes the run lengths. On the GPU, the masks stay bitmaps."""
+    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
+    from ultralytics.utils.ops import process_mask_native
+
+    t = _tensors(arrays, device)
+    call = partial(
+        process_mask_native, t["prototypes"][0], t["coefficients"], t["boxes"], (480, 640)
+    )
+    if device != "cpu":
+        return call
+    from pycocotools.mask import encode
+
+    return lambda: encode(np.asfortranarray(call().byte().numpy().transpose(1, 2, 0)))
 
 
 # The next three run the post-processing methods of torchvision's own models.

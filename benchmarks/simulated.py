@@ -116,6 +116,43 @@ def yolov8(image):
     return {"pred": np.ascontiguousarray(rows.T[None], F)}
 
 
+def yolov8_maps(image):
+    """That network undecoded: head_L (1, 64 + 80, H, W) of logits, and the pred that they give."""
+    pred, arrays, decoded, first = yolov8(image)["pred"][0], {}, [], 0
+    for level, stride in enumerate((8, 16, 32)):
+        grid = [side // stride for side in YOLO_FRAME]
+        own, first = pred[:, first : first + grid[0] * grid[1]], first + grid[0] * grid[1]
+        points = np.indices(grid, F).reshape(2, -1)[::-1] + F(0.5)
+        offset, half = own[:2] / stride - points, own[2:4] / stride / 2
+        steps = np.arange(16, dtype=F)[:, None]
+        bins = (6 - (steps - np.r_[half - offset, half + offset].clip(0, 15)[:, None]) ** 2).clip(
+            -6
+        )
+        logits = np.log(own[4:] / (1 - own[4:]))
+        arrays[f"head_{level}"] = np.r_[bins.reshape(64, -1), logits].reshape(1, -1, *grid)
+        before, after = ((np.exp(bins) * steps).sum(1) / np.exp(bins).sum(1)).reshape(2, 2, -1)
+        boxes = np.r_[points + (after - before) / 2, before + after] * stride
+        decoded.append(np.r_[boxes, own[4:]])
+    return arrays | {"pred": np.hstack(decoded)[None]}
+
+
+def masks_100():
+    """32 smooth prototypes of 160 × 160, and 100 boxes of 20 to 200 px with their coefficients."""
+    rng = np.random.default_rng(0)
+    (y, x), waves = np.mgrid[:160, :160], rng.normal(0, 0.15, (2, 32, 1, 1))
+    sides = rng.uniform(20, 200, (100, 2))
+    corners = rng.random((100, 2)) * ([640, 480] - sides)
+    return {
+        "prototypes": F(np.sin(waves[0] * x + waves[1] * y + rng.uniform(0, 7, (32, 1, 1))))[None],
+        "coefficients": rng.standard_normal((100, 32), F),
+        "boxes": F(np.c_[corners, corners + sides]),
+        "scores": F(np.linspace(0.9, 0.3, 100)),
+        "zeros": np.zeros(100, np.int64),
+        "windows": F([[0, -80, 640, 560]] * 100),
+        "image_shape": F([[480, 640]]),
+    }
+
+
 def yolov8_truth(images):
     """The objects that `yolov8` answers to, as a COCO data set. `images` are its arguments."""
     height, width = YOLO_FRAME

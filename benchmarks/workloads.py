@@ -5,9 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 import detpost
 from benchmarks import inputs, peers, poses, simulated
+from benchmarks.timing import placed
+from detpost.base.arrays import to_numpy
+from detpost.detections.masks import to_bitmaps
 
 V8 = {"variant": "v8", "score_threshold": 0.25, "iou_threshold": 0.7, "max_detections": 300}
 V8_EVAL = {**V8, "score_threshold": 0.001, "multi_label": True}
@@ -16,6 +20,15 @@ V8_PIPELINE = [
     {"rescale": {"mode": "letterbox_center", "input_hw": simulated.YOLO_FRAME, "clip": True}},
     {"relabel": {"mapping": "coco80_to_91"}},
 ]
+V8_MAPS = {
+    "layout": "nchw",
+    "strides": [8, 16, 32],
+    "boxes": "head_{level}[:64]",
+    "scores": "head_{level}[64:]",
+    "box": "bins",
+    "activation": "sigmoid",
+    "iou_threshold": 0.7,
+}
 RPN_FPN = {
     "activation": "sigmoid",
     "pre_nms_top_n": 1000,
@@ -76,6 +89,64 @@ def _v8_pipeline(images):
     )
 
 
+def _maps_call(arrays, **more):
+    maps = {name: array for name, array in arrays.items() if name.startswith("head")}
+    return partial(detpost.dense, maps, **V8_MAPS, **more)
+
+
+def _same_rows(other):
+    def check(result, arrays):
+        expected = other(arrays, "cpu")()
+        assert to_numpy(result.source_index).tolist() == expected.source_index.tolist()
+        np.testing.assert_allclose(to_numpy(result.boxes), expected.boxes, atol=0.01)
+
+    return check
+
+
+def _v8_maps(images):
+    def decoded(arrays, device):
+        return partial(detpost.yolo, placed(arrays, device)["pred"], **V8)
+
+    load = _simulated(simulated.yolov8_maps, images)
+    return Workload(load, _maps_call, {"decoded": decoded}, check=_same_rows(decoded))
+
+
+def _v8_int8(images):
+    def load(data):
+        maps = simulated.batch(simulated.yolov8_maps, images)
+        return {n: np.int8((maps[n] * 8).round().clip(-128, 127)) for n in maps if n != "pred"}
+
+    def as_floats(arrays, device):
+        return _maps_call(placed({n: np.float32(a) / 8 for n, a in arrays.items()}, device))
+
+    bind = partial(_maps_call, quantisation={f"head_{level}": [1 / 8, 0] for level in range(3)})
+    return Workload(load, bind, {"float32": as_floats}, check=_same_rows(as_floats))
+
+
+def _masks():
+    def bind(arrays):
+        extras = {"mask_coefficients": arrays["coefficients"], "input_window": arrays["windows"]}
+        rows = arrays["boxes"], arrays["scores"], *[arrays["zeros"]] * 3
+        found = detpost.Detections(*rows, np.arange(1), arrays["image_shape"], "image")
+        return partial(detpost.masks, found.replace(row_extras=extras), arrays["prototypes"])
+
+    def check(result, arrays):
+        """The first few, against the definition. A pixel is a quarter of a cell."""
+        logits = np.tensordot(arrays["coefficients"][:3], arrays["prototypes"][0], 1)
+        y, x = np.mgrid[:480, :640] + 0.5
+        for own, box, bitmap in zip(
+            logits, arrays["boxes"], to_bitmaps(result.masks[:3], 480, 640), strict=False
+        ):
+            expected = (
+                map_coordinates(own, [(y + 80) / 4 - 0.5, x / 4 - 0.5], order=1, mode="nearest") > 0
+            )
+            expected &= (box[0] <= x) & (x < box[2]) & (box[1] <= y) & (y < box[3])
+            assert (bitmap != expected).sum() <= 1
+
+    known = {"Ultralytics": peers.ultralytics_masks}
+    return Workload(lambda data: simulated.masks_100(), bind, known, check=check)
+
+
 def _rpn_fpn(images):
     return Workload(
         _simulated(simulated.rpn_fpn, images, simulated.rpn_anchors),
@@ -107,6 +178,11 @@ FULL_SIZE = {
     "v8-eval-32": _v8(32, V8_EVAL),
     "v8-pipeline-1": _v8_pipeline(1),
     "v8-pipeline-32": _v8_pipeline(32),
+    "v8-maps-1": _v8_maps(1),
+    "v8-maps-32": _v8_maps(32),
+    "v8-int8-1": _v8_int8(1),
+    "v8-int8-32": _v8_int8(32),
+    "masks-100": _masks(),
     "rpn-fpn-1": _rpn_fpn(1),
     "rpn-fpn-8": _rpn_fpn(8),
     "retinanet-1": _retinanet(1),

@@ -108,7 +108,11 @@ void bind_device(nb::module_& module) {
               int64_t column) {
              new (self) View{at<void>(address), Dtype(dtype), image, cell, anchor, column};
            })
-      .def("moved", &View::moved);
+      .def("moved", &View::moved)
+      .def("quantised", [](View view, float scale, float zero_point) {
+        view.scale = scale, view.zero_point = zero_point;
+        return view;
+      });
 
   bind_gpu(module);
 }

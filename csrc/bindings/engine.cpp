@@ -6,7 +6,7 @@
 #include <array>
 
 #include "bindings/bindings.h"
-#include "common/detect/engine.h"
+#include "common/detect/carry.h"
 
 namespace detpost {
 namespace {
@@ -33,6 +33,21 @@ void set_decoding(PlanSpec& plan, int decoder, float max_log_scale, int angle_co
   Head& head = plan.head;
   head.decoder = Decoder(decoder), head.max_log_scale = max_log_scale;
   head.angle_column = angle_column, head.class_columns = class_columns;
+}
+
+void set_dense(PlanSpec& plan, int encoding, int anchors, int32_t bins, bool y_first,
+               bool in_pixels, bool sizes_apart, float grid_offset, float centre_range,
+               float lowest_angle, float angle_span, bool peaks_only) {
+  plan.head.dense = {Encoding(encoding), Anchors(anchors), bins,         y_first,      in_pixels,
+                     sizes_apart,        grid_offset,      centre_range, lowest_angle, angle_span};
+  plan.head.peaks_only = peaks_only;
+}
+
+void create_carried(Carried* self, const std::vector<View>& levels, int32_t count,
+                    int32_t point_channels, bool from_box, bool activated, float scale,
+                    float grid_offset) {
+  new (self) Carried{{}, count, 0, 0, point_channels, from_box, activated, scale, grid_offset};
+  std::copy_n(levels.begin(), std::min<size_t>(levels.size(), kMaxLevels), self->levels);
 }
 
 void set_clipping(PlanSpec& plan, const View* image_shape, bool to_unit, float min_size) {
@@ -118,17 +133,20 @@ void set_size_limits(PlanSpec& plan, bool after_rescale, double min_side, double
                                                             max_area};
 }
 
-void set_rescale(PlanSpec& plan, int fit, bool unit, bool clip, const std::array<View, 4>& sizes) {
-  plan.steps.rescale = {Fit(fit), unit, clip, sizes[0], sizes[1], {sizes[2], sizes[3]}};
+void set_rescale(PlanSpec& plan, int fit, bool unit, bool clip, bool rounded,
+                 const std::array<View, 4>& sizes) {
+  plan.steps.rescale = {Fit(fit), unit, clip, rounded, sizes[0], sizes[1], {sizes[2], sizes[3]}};
 }
 
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  nb::class_<Carried>(module, "Carried").def("__init__", &create_carried);
   nb::class_<PlanSpec>(module, "PlanSpec")
       .def("__init__", &create)
       .def("set_scoring", &set_scoring)
       .def("set_decoding", &set_decoding)
+      .def("set_dense", &set_dense)
       .def("set_clipping", &set_clipping, "image_shape"_a.none(), "to_unit"_a, "min_size"_a)
       .def("set_variances",
            [](PlanSpec& plan, std::array<float, 5> values) {

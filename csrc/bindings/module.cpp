@@ -11,6 +11,7 @@ void bind_hough(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_files(nb::module_& module);
+void bind_masks(nb::module_& module);
 void bind_iou(nb::module_& module);
 void bind_rescore(nb::module_& module);
 
@@ -49,6 +50,7 @@ NB_MODULE(_native, module) {
   detpost::bind_engine(module);
   detpost::bind_plan(module);
   detpost::bind_files(module);
+  detpost::bind_masks(module);
   detpost::bind_iou(module);
   detpost::bind_rescore(module);
   nanobind::module_ pose_errors = module.def_submodule("pose_errors");

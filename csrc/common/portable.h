@@ -6,9 +6,17 @@
 
 #ifdef __CUDACC__
 #define DETPOST_INLINE __host__ __device__ __forceinline__
+#define DETPOST_OUTLINE DETPOST_INLINE  // a call would cost every kernel its registers
 #define DETPOST_SIMD_LOOP
+#ifdef __CUDA_ARCH__
+#define DETPOST_ROLLED_LOOP _Pragma("unroll 1")
+#else
+#define DETPOST_ROLLED_LOOP
+#endif
 #else
 #define DETPOST_INLINE inline __attribute__((always_inline))
+#define DETPOST_OUTLINE __attribute__((noinline)) inline
+#define DETPOST_ROLLED_LOOP
 #define DETPOST_SIMD_LOOP _Pragma("omp simd")  // or GCC unrolls a short loop into branches
 #endif
 

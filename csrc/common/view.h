@@ -9,8 +9,19 @@
 
 namespace detpost {
 
-// The order is that of DTYPES in detpost/backend/buffers.py.
-enum class Dtype : int32_t { kFloat32, kFloat16, kBfloat16, kFloat64, kInt32, kInt64, kUint8 };
+// The order is that of VIEW_TYPES in detpost/backend/buffers.py.
+enum class Dtype : int32_t {
+  kFloat32,
+  kFloat16,
+  kBfloat16,
+  kFloat64,
+  kInt32,
+  kInt64,
+  kUint8,
+  kInt8,
+  kInt16,
+  kUint16
+};
 
 DETPOST_INLINE float widen_float16(uint16_t bits) {
 #ifdef __CUDA_ARCH__
@@ -32,12 +43,13 @@ struct View {
   const void* data = nullptr;
   Dtype dtype = Dtype::kFloat32;
   int64_t image = 0, cell = 0, anchor = 0, column = 0;
+  float zero_point = 0, scale = 1;  // of a quantised array; a scale is above 0
 
   DETPOST_INLINE explicit operator bool() const { return data != nullptr; }
 
   // The same table, from a later row and column on.
   View moved(int64_t rows, int64_t columns) const {
-    constexpr int kSizes[] = {4, 2, 2, 8, 4, 8, 1};  // of each Dtype
+    constexpr int kSizes[] = {4, 2, 2, 8, 4, 8, 1, 1, 2, 2};  // of each Dtype
     View view = *this;
     if (data) view.data = as<char>() + (rows * anchor + columns * column) * kSizes[int(dtype)];
     return view;
@@ -70,13 +82,48 @@ struct View {
     return value;
   }
 
-  // One element of an integer array.
+  DETPOST_INLINE float dequantised(int32_t stored) const {
+    return (float(stored) - zero_point) * scale;
+  }
+
+  // As `load`, also for quantised arrays of 8 or 16 bits. From `count` on, it repeats the last.
+  template <int kCount>
+  DETPOST_INLINE void values(int64_t offset, int64_t step, int count, float* out) const {
+    const auto read = [&](auto* stored, auto widen) {
+      for (int i = 0; i < kCount; ++i) out[i] = widen(stored[offset + lesser(i, count - 1) * step]);
+    };
+    const auto dequantise = [&](int32_t stored) { return dequantised(stored); };
+    if (dtype == Dtype::kFloat32) {
+      read(as<float>(), [](float value) { return value; });
+    } else if (dtype == Dtype::kFloat16) {
+      read(as<uint16_t>(), [](uint16_t bits) { return widen_float16(bits); });
+    } else if (dtype == Dtype::kBfloat16) {
+      read(as<uint16_t>(), [](uint16_t bits) { return widen_bfloat16(bits); });
+    } else if (dtype == Dtype::kFloat64) {
+      read(as<double>(), [](double value) { return float(value); });
+    } else if (dtype == Dtype::kUint8 || dtype == Dtype::kInt8) {
+      const int32_t sign = dtype == Dtype::kInt8 ? 0x80 : 0;
+      read(as<uint8_t>(), [&](int32_t bits) { return dequantise((bits ^ sign) - sign); });
+    } else {
+      const int32_t sign = dtype == Dtype::kInt16 ? 0x8000 : 0;
+      read(as<uint16_t>(), [&](int32_t bits) { return dequantise((bits ^ sign) - sign); });
+    }
+  }
+
+  // One element of a floating-point or quantised array.
+  DETPOST_INLINE float value(int64_t offset) const {
+    float result;
+    values<1>(offset, 0, 1, &result);
+    return result;
+  }
+
+  // One element of an array of int64, int32 or uint8.
   DETPOST_INLINE int64_t integer(int64_t offset) const {
     if (dtype == Dtype::kInt64) return as<int64_t>()[offset];
     return dtype == Dtype::kInt32 ? as<int32_t>()[offset] : as<uint8_t>()[offset];
   }
 
-  // One element of any array.
+  // One element of either kind.
   DETPOST_INLINE double real(int64_t offset) const {
     if (dtype >= Dtype::kInt32) return double(integer(offset));
     return dtype == Dtype::kFloat64 ? as<double>()[offset] : number(offset);

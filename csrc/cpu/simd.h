@@ -97,8 +97,16 @@ inline const float* read_run(const View& view, int64_t offset, int64_t step, int
     for (int64_t i = 0; i < count; ++i) buffer[i] = values[i * step];
   } else if (step == 1 && view.dtype == Dtype::kFloat16) {
     widen_float16s(view.as<uint16_t>() + offset, count, buffer);
-  } else {
+  } else if (view.dtype < Dtype::kInt32) {
     for (int64_t i = 0; i < count; ++i) buffer[i] = view.number(offset + i * step);
+  } else {
+    const auto dequantise = [&, own = view](auto* stored) {
+      for (int64_t i = 0; i < count; ++i) buffer[i] = own.dequantised(stored[offset + i * step]);
+    };
+    if (view.dtype == Dtype::kUint8) dequantise(view.as<uint8_t>());
+    if (view.dtype == Dtype::kInt8) dequantise(view.as<int8_t>());
+    if (view.dtype == Dtype::kUint16) dequantise(view.as<uint16_t>());
+    if (view.dtype == Dtype::kInt16) dequantise(view.as<int16_t>());
   }
   return buffer;
 }

@@ -63,6 +63,52 @@ class View:
     ) -> None: ...
     def moved(self, rows: int, columns: int, /) -> View:
         """The same table, from a later row and column on."""
+    def quantised(self, scale: float, zero_point: float, /) -> View: ...
+
+class Carried:
+    def __init__(
+        self,
+        levels: list[View],
+        count: int,
+        point_channels: int,
+        from_box: bool,
+        activated: bool,
+        scale: float,
+        grid_offset: float,
+        /,
+    ) -> None: ...
+
+class MaskParams:
+    def __init__(
+        self,
+        maps: View,
+        line: int,
+        height: int,
+        width: int,
+        sources: int,
+        classes: int,
+        prototypes: int,
+        activated: bool,
+        bordered: bool,
+        threshold: float,
+        rows: int,
+        tables: Sequence[View],
+        columns: Sequence[int],
+        /,
+    ) -> None: ...
+
+def suppress_by(
+    context: Context,
+    overlap: object,
+    rows: int,
+    starts: int,
+    groups: int,
+    threshold: float,
+    inclusive: bool,
+    kept: int,
+    /,
+) -> None: ...
+def find_masks(context: Context, params: MaskParams, offsets: int, /) -> Block | None: ...
 
 # These exist only with CUDA.
 def gpu_names() -> list[str]: ...
@@ -117,6 +163,21 @@ class PlanSpec:
     def set_decoding(
         self, decoder: int, max_log_scale: float, angle_column: int, class_columns: int, /
     ) -> None: ...
+    def set_dense(
+        self,
+        encoding: int,
+        anchors: int,
+        bins: int,
+        y_first: bool,
+        in_pixels: bool,
+        sizes_apart: bool,
+        grid_offset: float,
+        centre_range: float,
+        lowest_angle: float,
+        angle_span: float,
+        peaks_only: bool,
+        /,
+    ) -> None: ...
     def set_clipping(self, image_shape: View | None, to_unit: bool, min_size: float) -> None: ...
     def set_variances(self, values: tuple[float, ...], /) -> None: ...
     def set_labels(self, labels: View, /) -> None: ...
@@ -155,12 +216,20 @@ class PlanSpec:
         max_area: float,
         /,
     ) -> None: ...
-    def set_rescale(self, fit: int, unit: bool, clip: bool, sizes: list[View], /) -> None: ...
+    def set_rescale(
+        self, fit: int, unit: bool, clip: bool, rounded: bool, sizes: list[View], /
+    ) -> None: ...
     def set_dropping(self, cap: int, /) -> None: ...
 
 class Plan:
     def __init__(
-        self, spec: PlanSpec, sizes: list[int], padded: bool, indices_only: bool, /
+        self,
+        spec: PlanSpec,
+        sizes: list[int],
+        padded: bool,
+        indices_only: bool,
+        ranges: list[Carried],
+        /,
     ) -> None: ...
     def run(self, context: Context, inputs: list[object], /) -> tuple[int, Any, list[int]]: ...
     def start(self, context: Context, inputs: list[int], /) -> Started: ...

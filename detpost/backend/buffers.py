@@ -10,14 +10,17 @@ import numpy as np
 from detpost.backend.devices import get_threads
 from detpost.backend.extension import native
 from detpost.backend.workspace import PER_THREAD_STREAM, borrow
-from detpost.base.arrays import Array, astype, real_numpy
+from detpost.base.arrays import Array, astype, dtype_name, real_numpy
 
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8")
 """The types that kernels read in place, in the order of Dtype in csrc/common/view.h."""
 FLOATS, INTEGERS = DTYPES[:4], DTYPES[4:]
+VIEW_TYPES = (*DTYPES, "int8", "int16", "uint16")
+"""With those that only quantised arrays have."""
+QUANTISED = VIEW_TYPES[6:]
 
 Located: TypeAlias = tuple[int, int, tuple[int, ...]]
-"""An array's address, the index of its type in DTYPES, and its strides in elements."""
+"""An array's address, the index of its type in VIEW_TYPES, and its strides in elements."""
 
 Result = TypeVar("Result")
 
@@ -54,6 +57,12 @@ class Call:
         if array.dtype not in _INTEGER_CODES or not array.flags.aligned:
             array = array.astype(np.int64)
         return self._locate(array, _INTEGER_CODES[array.dtype])
+
+    def quantised(self, array: Array) -> Located:
+        """As `numbers`, but integers of 8 and 16 bits stay where they lie too."""
+        if (name := dtype_name(array)) not in QUANTISED:
+            return self.numbers(array)
+        return self._locate(np.require(array, name, ["A"]), VIEW_TYPES.index(name))
 
     def table(self, array: Array) -> native.View:
         """A view of (rows, columns) numbers."""

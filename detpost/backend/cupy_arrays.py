@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Call, Located, Result
+from detpost.backend.buffers import FLOATS, INTEGERS, QUANTISED, VIEW_TYPES, Call, Located, Result
 from detpost.backend.devices import device_number
 from detpost.backend.plan import GpuPlan
 from detpost.backend.workspace import borrow
@@ -69,6 +69,9 @@ class LibraryCall(Call):
     def integers(self, array: Array) -> Located:
         return self._read(array, INTEGERS, "int64")
 
+    def quantised(self, array: Array) -> Located:
+        return self._read(array, FLOATS[:2] + FLOATS[3:] + QUANTISED, "float32")
+
     def dense(self, array: Array, dtype: str) -> int:
         self._held.append(converted(array, dtype, self._place))
         return int(self._held[-1].data.ptr)
@@ -83,7 +86,7 @@ class LibraryCall(Call):
             array = converted(array, dtype, self._place)
         self._held.append(array)
         strides = tuple([stride // array.itemsize for stride in array.strides])
-        return array.data.ptr, DTYPES.index(dtype), strides
+        return array.data.ptr, VIEW_TYPES.index(dtype), strides
 
 
 class LibraryPlan(GpuPlan):

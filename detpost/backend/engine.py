@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 
 from detpost.backend.boxes import BoxSpec
-from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Located
+from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, QUANTISED, VIEW_TYPES, Located
 from detpost.backend.call import host_arrays_device, library_of
 from detpost.backend.devices import CPU
 from detpost.backend.dlpack import Lender
 from detpost.backend.extension import native
-from detpost.backend.plan import Form, Plan, result_fields
+from detpost.backend.plan import Field, Form, Plan, result_fields
 from detpost.backend.workspace import lasting_constant
 from detpost.base.arrays import Array, astype, dtype_name, real_numpy
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.layout import Fetch, Layout, dense_strides
 
-# The orders are those of Decoder and Activation in csrc/common/detect/head.h.
-DECODERS = ("boxes", "deltas", "grid", "distances")
+# The orders are those of Decoder, Activation, Encoding and Anchors in
+# csrc/common/detect/head.h.
+DECODERS = ("boxes", "deltas", "grid", "distances", "dense")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
+ENCODINGS = ("corners", "centre_size", "deltas", "distances", "darknet", "yolov5")
+ANCHORS = ("sizes", "xyxy", "cxcywh")
+
+MOST_LEVELS = 8
 
 MOST_IMAGES = 2**26
 """In one call. Each takes memory, even if an array without elements claims them."""
@@ -68,6 +73,9 @@ class Engine:
         self._inputs: list[Fetch] = []
         self._sizes: list[int] = []
         self._addresses: dict[Layout, int] = {}
+        self._ranges: list[native.Carried] = []
+        self.carried: list[tuple[str, int]] = []
+        """The name and the floats of each part of a row of the result's last field."""
 
     def numbers(self, array: Layout) -> Located:
         """A floating-point array where it lies; integers are widened to float32."""
@@ -81,6 +89,10 @@ class Engine:
     def reals(self, array: Layout) -> Located:
         """Either kind of array where it lies, or else as float64."""
         return self._locate(array, DTYPES, "float64")
+
+    def quantised(self, array: Layout) -> Located:
+        """As `numbers`, but integers of 8 and 16 bits stay where they lie too."""
+        return self._locate(array, (*FLOATS, *QUANTISED), "float32")
 
     def constant(self, values: Array) -> int:
         """The address of a small NumPy array that comes from options, not from the input."""
@@ -121,6 +133,27 @@ class Engine:
         if variances is not None:
             self.spec.set_variances((*variances, 1.0)[:5])
 
+    def encode(self, encoding: str, anchors: str, *rest: Any) -> None:
+        """The choices of the dense decoder, as in `spec.set_dense`."""
+        self.spec.set_dense(ENCODINGS.index(encoding), ANCHORS.index(anchors), *rest)
+
+    def carry(
+        self,
+        name: str,
+        levels: list[native.View],
+        count: int,
+        point_channels: int = 0,
+        *,
+        from_box: bool = False,
+        activated: bool = False,
+        scale: float = 1.0,
+        grid_offset: float = 0.0,
+    ) -> None:
+        """Adds channels, or points, to a flat result. See csrc/common/detect/carry.h."""
+        rules = point_channels, from_box, activated, scale, grid_offset
+        self._ranges.append(native.Carried(levels, count, *rules))
+        self.carried.append((name, count * (3 if point_channels else 1)))
+
     def limit(self, score_threshold: float | None, top_n: int | None, cap: int | None) -> None:
         self.cap = cap
         self.spec.set_limits(
@@ -145,7 +178,10 @@ class Engine:
     def plan(self, form: Form) -> Plan:
         cap = padded_shape(self.images, self.cap)[1] if form == "padded" else 0
         fields = result_fields(form, self.images, cap, self.columns, self._box_type, self.rescaled)
-        compiled = native.Plan(self.spec, self._sizes, form == "padded", form == "indices")
+        ranges = self._ranges if form == "flat" else []
+        if ranges:
+            fields.append(Field(7, True, (sum([size for _, size in self.carried]),), "float32"))
+        compiled = native.Plan(self.spec, self._sizes, form == "padded", form == "indices", ranges)
         kind = Plan
         if self._place is not None:
             kind = self._library.CpuTensorPlan if self._device == CPU else self._library.LibraryPlan
@@ -174,7 +210,7 @@ class Engine:
             self._addresses[root] = self._add_input(root.derived(attrgetter("address")).fetch, 0)
         elif root not in self._addresses:
             self._addresses[root] = self._add_input(root.fetch, _span(root) * itemsize)
-        return self._addresses[root] + offset * itemsize, DTYPES.index(dtype), strides
+        return self._addresses[root] + offset * itemsize, VIEW_TYPES.index(dtype), strides
 
     def _reads_in_place(self, root: Layout) -> bool:
         if self._place is None and isinstance(root.place, Lender):

@@ -68,6 +68,17 @@ def listed_overlap(count: int, detections: Array, objects: Array, values: Array)
     return Overlap(native.match.listed_overlap, offsets, *pairs)
 
 
+def suppress(
+    overlap: Overlap, count: int, rows: Array, starts: Array, threshold: float, inclusive: bool
+) -> Array:
+    """Which of `count` rows greedy NMS keeps. See csrc/cpu/match/suppress.h."""
+    rows, starts, kept = _dense(rows, np.int64), _dense(starts, np.int64), np.zeros(count, bool)
+    groups = native.address_of(rows), native.address_of(starts), len(starts) - 1
+    context, out = native.Context(get_threads()), native.address_of(kept)
+    native.suppress_by(context, overlap.native, *groups, threshold, inclusive, out)
+    return kept
+
+
 class Rules(NamedTuple):
     thresholds: Array
     """Ascending; at most 16."""

@@ -80,9 +80,9 @@ class Steps:
         across = strides[1] * (columns > 1)
         return views.View(address, code, strides[0] * (count > columns), 0, 0, across)
 
-    def rescale(self, fit: str, clip: bool, sizes: list[views.View]) -> None:
+    def rescale(self, fit: str, clip: bool, rounded: bool, sizes: list[views.View]) -> None:
         """`sizes` are the photograph's, the input's, and two more that must be valid."""
-        self.engine.spec.set_rescale(FITS.index(fit), self.space == "unit", clip, sizes)
+        self.engine.spec.set_rescale(FITS.index(fit), self.space == "unit", clip, rounded, sizes)
         self.engine.rescaled, self.space = True, "image"
 
     def refused_label(self) -> int | None:

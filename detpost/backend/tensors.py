@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, Call, Located, Result
+from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, QUANTISED, VIEW_TYPES, Call, Located, Result
 from detpost.backend.devices import CPU, device_number
 from detpost.backend.extension import native
 from detpost.backend.plan import GpuPlan, Plan
@@ -16,9 +16,10 @@ from detpost.backend.workspace import Workspace, borrow, lasting_constant
 from detpost.base.arrays import Array, as_array, astype, dtype_name, real_numpy, stored
 from detpost.base.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
 
-_TYPES = {name: getattr(torch, name) for name in (*DTYPES, "bool", "int16")}
+_TYPES = {name: getattr(torch, name) for name in (*VIEW_TYPES, "bool")}
 _FLOAT_CODES = {_TYPES[name]: DTYPES.index(name) for name in FLOATS}
 _INTEGER_CODES = {_TYPES[name]: DTYPES.index(name) for name in INTEGERS}
+_VALUE_CODES = {_TYPES[name]: VIEW_TYPES.index(name) for name in (*FLOATS, *QUANTISED)}
 
 
 def _public_stream(device: int) -> int:
@@ -97,6 +98,9 @@ class LibraryCall(Call):
 
     def integers(self, array: Array) -> Located:
         return self._read(array, _INTEGER_CODES, "int64")
+
+    def quantised(self, array: Array) -> Located:
+        return self._read(array, _VALUE_CODES, "float32")
 
     def dense(self, array: Array, dtype: str) -> int:
         self._held.append(tensor := converted(array, dtype, self._place))

@@ -147,6 +147,10 @@ def astype(array: Array, dtype: str) -> Array:
         return real_numpy(array).astype(dtype, copy=False)
 
 
+def contiguous(array: Array) -> Array:
+    return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
+
+
 def full(shape: tuple[int, ...], value: float, dtype: str, model: Array) -> Array:
     if is_tensor(model):
         return model.new_full(shape, value, dtype=getattr(namespace(model), dtype))

@@ -25,6 +25,16 @@ BOX_COLUMNS = {
 POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
 SPACES = ("image", "network", "unit", "unknown")
 
+COCO_SIGMAS = tuple(
+    [n / 1000 for n in (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)]
+)
+"""The tolerances of the keypoints of COCO's people."""
+
+MASK_MAPS = ("prototypes", "query_masks", "box_masks")
+"""The arrays that masks are drawn from."""
+INPUT_WINDOW = "input_window"
+"""A row extra from `rescale` for `masks`: the corners of the network's input on the photograph."""
+
 RECORD = "__record__"
 """A row extra that ties a row to its line in a text file. Never saved."""
 

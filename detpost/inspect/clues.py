@@ -34,6 +34,8 @@ class Match:
     guesses: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
     """Stages that follow it, with their defaults."""
+    last: list[dict[str, Any]] = field(default_factory=list)
+    """Stages that follow `rescale`, with their options."""
 
     def guess(self, sentence: str, **options: Any) -> None:
         self.options.update(options)

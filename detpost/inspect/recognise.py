@@ -10,7 +10,7 @@ import yaml
 from detpost.base.errors import DetpostError
 from detpost.base.formatting import listing
 from detpost.detections import is_result
-from detpost.inspect import anchored, direct, finished, poses
+from detpost.inspect import anchored, dense, direct, finished, poses
 from detpost.inspect.clues import Match
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import ALIASES, DESCRIPTIONS, stage_names
@@ -19,12 +19,14 @@ from detpost.pipeline.pipeline import Pipeline
 # From the heads that need most to fit, to those that need least.
 _RECOGNISERS = (
     poses.pixel_maps,
+    dense.extended_rows,
     finished.counted_rows,
     finished.whole_rows,
     anchored.ssd,
     anchored.box_head,
     direct.detr,
     anchored.pyramid,
+    dense.maps,
     direct.decoded,
     direct.yolo,
 )
@@ -118,7 +120,9 @@ def _unread_outputs(match: Match, arrays: Arrays) -> str | None:
     They would be further levels, or further parts of each row. Decoded rows may carry anything,
     and arrays under the stage's own names need no such proof.
     """
-    if all(ALIASES.get(name, name) == role for role, name in match.inputs.items()):
+    if match.stage == "dense" or all(
+        ALIASES.get(name, name) == role for role, name in match.inputs.items()
+    ):
         return None
     large = {name: array.shape for name, array in arrays.items() if array.size > 64}
     read = [large[name] for name in match.inputs.values() if name in large]
@@ -142,8 +146,10 @@ def _refusal(match: Match, known: Arrays) -> str | None:
     if is_result(known):
         return None
     try:
-        bound = Pipeline([{match.stage: match.options}], inputs=match.inputs).bind(known)
-        present = {re.sub(r"_\d+$", "", name) for name in bound.arrays}
+        bound = Pipeline([{match.stage: match.options}, *match.last], inputs=match.inputs).bind(
+            known
+        )
+        present = {re.sub(r"_\d+$", "", name) for name in bound.arrays} | {*bound.arrays}
         if bound.head is not None and present.issuperset(bound.head.required):
             bound.head.detect(bound.arrays, "cpu")
     except DetpostError as error:
@@ -157,6 +163,7 @@ def _config(match: Match, arrays: Arrays, known: Arrays, rescale: str | None) ->
     stages = [{match.stage: {**match.options, **shown}}]
     stages += [{name: {}} for name in match.after]
     stages += _rescale(match, getattr(head, "space", "image"), known, rescale)
+    stages += match.last
     stages += _relabel(match, known)
 
     plain = stage_names(list(known), [], [head], {})

@@ -1,7 +1,7 @@
 """What all box heads share: checking arrays, and running the engine with the stage's options."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -35,6 +35,8 @@ class Rows(NamedTuple):
     images: int
     frame: tuple[int, int] | None
     folded: Any
+    carried: Sequence[tuple[str, int]] = ()
+    """As in `Engine`."""
 
 
 class EngineHead(Head):
@@ -98,7 +100,7 @@ class EngineHead(Head):
             engine = self.prepare(layouts, device)
             folded = tail and tail.fold(self, engine, layouts, form)
             plan = engine.plan(form)
-            plan.notes = engine.images, engine.frame, folded
+            plan.notes = engine.images, engine.frame, folded, engine.carried
             return plan
 
         plan, fields = run_planned(

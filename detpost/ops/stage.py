@@ -96,6 +96,10 @@ class Step(Stage):
             raise self.input_error(f"it takes Detections, such as suppress returns; got {kind}.")
         return self.apply(detections, {})
 
+    def before(self, later: Sequence[Stage]) -> "Step":
+        """This step as it runs in a pipeline, where these follow it."""
+        return self
+
     def fold(self, steps: Steps, arrays: Arrays) -> bool:
         """Join the head's plan, with the result of `apply`; or change nothing, and say so.
 

@@ -262,7 +262,11 @@ class Pipeline:
         self.stages, self.inputs, self.extras = config.build()
         gathering = [at for at, stage in enumerate(self.stages) if isinstance(stage, Gather)]
         split = min(gathering, default=len(self.stages))
-        self._steps = [stage for stage in self.stages[:split] if isinstance(stage, Step)]
+        self._steps = [
+            stage.before(self.stages[at + 1 : split])
+            for at, stage in enumerate(self.stages[:split])
+            if isinstance(stage, Step)
+        ]
         self._gathered = self.stages[split:]
         self._tail = Tail(
             [s for s in self._steps if not (s is self.stages[0] and isinstance(s, Head))]

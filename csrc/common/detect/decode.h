@@ -1,7 +1,7 @@
 // From a candidate's key to its box and label. A new head adds its decoder here.
 #pragma once
 
-#include "common/detect/head.h"
+#include "common/detect/dense.h"
 #include "common/detect/rank.h"
 
 namespace detpost {
@@ -125,8 +125,10 @@ DETPOST_INLINE bool decode(const Head& head, int64_t image, Key key, Decoded<G>&
   const uint32_t category = position - out.row * head.classes;
   const Level& level = head.level_of(out.row);
   const Place place = place_of(level, image, out.row - level.first_row);
-  out.label =
-      head.labels ? head.labels.integer(place.in(head.labels)) : category + head.label_shift;
+  out.label = category + head.label_shift;
+  if (head.labels && head.decoder != Decoder::kDense) {
+    out.label = head.labels.integer(place.in(head.labels));
+  }
 
   const View& view = level.coordinates;
   const int64_t offset = place.in(view) + int64_t(category) * head.class_columns * view.column;
@@ -137,7 +139,12 @@ DETPOST_INLINE bool decode(const Head& head, int64_t image, Key key, Decoded<G>&
     normalise<G>(head.spec, out.box);
   } else if constexpr (kColumns == 5 || sizeof(typename G::Real) == 4) {
     float box[kColumns];
-    decode_encoded<kColumns>(head, level, place, offset, box);
+    if (head.decoder == Decoder::kDense) {
+      if (head.labels && !dense_label(head, place, out.label)) return false;
+      decode_dense<kColumns>(head, level, place, box);
+    } else {
+      decode_encoded<kColumns>(head, level, place, offset, box);
+    }
     for (int i = 0; i < kColumns; ++i) out.box[i] = box[i];
     if constexpr (kColumns == 5) normalise<G>(head.spec, out.box);
   } else {

@@ -35,6 +35,8 @@ struct PlanSpec {
   }
 };
 
+static_assert(sizeof(PlanSpec) <= 3500, "with a kernel's other arguments, it must fit in 4 KB");
+
 // Where the result goes. Arrays that are not wanted are null.
 struct Output {
   void* boxes = nullptr;
@@ -44,6 +46,7 @@ struct Output {
   int64_t* source_index = nullptr;
   int64_t* counts = nullptr;     // of each image, if padded
   float* image_shape = nullptr;  // of each photograph, after a rescale
+  float* carried = nullptr;      // see carry.h
 };
 
 // Writes the row of a kept candidate, or a padding row for kNoKey.

@@ -6,8 +6,25 @@
 namespace detpost {
 
 // The orders are those of DECODERS and ACTIVATIONS in detpost/backend/engine.py.
-enum class Decoder : int32_t { kBoxes, kDeltas, kGrid, kDistances };
+enum class Decoder : int32_t { kBoxes, kDeltas, kGrid, kDistances, kDense };
 enum class Activation : int32_t { kNone, kSigmoid, kSoftmax };
+
+// And those of ENCODINGS and ANCHORS.
+enum class Encoding : int32_t { kCorners, kCentreSize, kDeltas, kDistances, kDarknet, kYolov5 };
+enum class Anchors : int32_t { kSizes, kCorners, kCentres };  // kSizes are centred on their cell
+
+// The choices of Decoder::kDense; see dense.h.
+struct Dense {
+  Encoding encoding = Encoding::kCorners;
+  Anchors anchors = Anchors::kSizes;
+  int32_t bins = 1;          // for each of the four values
+  bool y_first = false;      // in every pair of channels
+  bool in_pixels = false;    // else values count the prior's size
+  bool sizes_apart = false;  // the last two of the four values; there are no anchors then
+  float grid_offset = 0;
+  float centre_range = 1;                  // the cells that a sigmoid's centre can reach
+  float lowest_angle = 0, angle_span = 0;  // if not 0, the range of the angle's sigmoid
+};
 
 constexpr int kMaxLevels = 8;
 
@@ -36,6 +53,10 @@ struct Level {
   float step_x = 0, step_y = 0;
 
   DETPOST_INLINE int64_t rows() const { return cells * anchors_per_cell; }
+
+  // Decoder::kDense reuses two views, since kernel arguments have no room for more.
+  DETPOST_INLINE const View& sizes() const { return anchors; }
+  DETPOST_INLINE const View& angles() const { return variances; }
 };
 
 struct Head {
@@ -51,9 +72,11 @@ struct Head {
   bool multi_label = false;                  // a row proposes every class, not only its best
   Activation activation = Activation::kNone;
   bool geometric_mean = false;  // of class score and objectness, instead of their product
+  bool peaks_only = false;      // no cell of the 3 × 3 around a candidate is higher in its class
   View labels;                  // optional: a label for each row
 
   Decoder decoder = Decoder::kBoxes;
+  Dense dense;
   BoxSpec spec;
   int angle_column = 4;
   int class_columns = 0;  // not 0 if each class has coordinates of its own, this far apart

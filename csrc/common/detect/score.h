@@ -17,7 +17,7 @@ struct RowTerms {
 
 DETPOST_INLINE float row_weight(const Head& head, const Level& level, const Place& place) {
   if (!level.objectness) return 1;
-  const float raw = level.objectness.number(place.in(level.objectness));
+  const float raw = level.objectness.value(place.in(level.objectness));
   return head.activation == Activation::kNone ? raw : sigmoid(raw);
 }
 
@@ -40,6 +40,21 @@ DETPOST_INLINE float class_score(const Head& head, float raw, const RowTerms& ro
 // raw value a few ulp above it, and a negative weight turns the order round.
 DETPOST_INLINE bool none_can_pass(float best_score, const RowTerms& row, float threshold) {
   return best_score * 1.0001f + 1e-18f < threshold && best_score >= 0 && row.weight >= 0;
+}
+
+// Whether no cell next to this one has a higher raw value in its class.
+DETPOST_INLINE bool is_peak(const Level& level, const Place& place, uint32_t category) {
+  const View& view = level.scores;
+  const int64_t own = place.in(view) + category * view.column, width = level.grid_width;
+  const int64_t column = uint32_t(place.cell) % level.grid_width;
+  const float raw = view.value(own);
+  DETPOST_ROLLED_LOOP
+  for (int i = 0; i < 9; ++i) {
+    const int64_t x = column + i % 3 - 1, away = (i / 3 - 1) * width + i % 3 - 1;
+    const bool exists = x >= 0 && x < width && uint64_t(place.cell + away) < uint64_t(level.cells);
+    if (exists && view.value(own + away * view.cell) > raw) return false;
+  }
+  return true;
 }
 
 // No raw value below this reaches the threshold. It only saves work, so it errs on the low side.

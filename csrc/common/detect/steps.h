@@ -46,6 +46,7 @@ struct Rescale {
   Fit fit = Fit::kNone;
   bool unit = false;  // boxes are fractions of the network's input
   bool clip = false;
+  bool rounded = false;  // a letterbox's sides were rounded, so each axis has its own gain
   View photograph;
   View input;      // its height and width or, for kRatio, the scale; absent if it plays no part
   View others[2];  // sizes that play no part, but must be valid
@@ -68,10 +69,11 @@ struct Rescale {
                              ? sides[0]
                              : lesser(sides[0] / to.photograph[0], sides[1] / to.photograph[1]);
     for (int axis = 0; axis < 2; ++axis) {
+      const double resized = rint(to.photograph[axis] * ratio);
+      const double gain = rounded ? greater(resized, 1.0) / to.photograph[axis] : ratio;
       to.scale[axis] = fit == Fit::kStretch ? to.photograph[axis] / sides[axis]
-                                            : (unit ? sides[axis] : 1) / ratio;
-      if (fit == Fit::kCentre)
-        to.shift[axis] = -floor((sides[axis] - rint(to.photograph[axis] * ratio)) / 2) / ratio;
+                                            : (unit ? sides[axis] : 1) / gain;
+      if (fit == Fit::kCentre) to.shift[axis] = -floor((sides[axis] - resized) / 2) / gain;
     }
     return to;
   }
@@ -85,6 +87,16 @@ struct Rescale {
       if (kColumns != 5 || i < 2) value += to.shift[axis];
       if (clip) value = lesser(value > 0 ? value : 0, to.photograph[axis]);
       box[i] = to.valid ? Real(value) : Real(__builtin_nanf(""));
+    }
+  }
+
+  // For x, y and a score. Three zeros are an absent point, which stays so.
+  DETPOST_INLINE void move_keypoint(const Transform& to, float* point) const {
+    const bool absent = point[0] == 0 && point[1] == 0 && point[2] == 0;
+    for (int i = 0; i < 2; ++i) {
+      double value = double(point[i]) * to.scale[1 - i] + to.shift[1 - i];
+      if (clip) value = lesser(value <= 0 ? 0 : value, to.photograph[1 - i]);
+      point[i] = absent ? 0 : float(value);
     }
   }
 };

@@ -62,6 +62,24 @@ inline void raise_best(const float* const* planes, int32_t first_class, int64_t 
   }
 }
 
+// The highest of some bytes, each with its sign bit flipped by `flip`.
+inline uint8_t highest_byte(const uint8_t* bytes, int64_t count, uint8_t flip) {
+  typedef uint8_t Bytes __attribute__((vector_size(16)));
+  uint8_t best = 0;
+  if (count < 16) {
+    for (int64_t i = 0; i < count; ++i) best = greater<uint8_t>(best, bytes[i] ^ flip);
+    return best;
+  }
+  Bytes bests = {};
+  for (int64_t i = 0; i < count; i += 16)
+    bests = higher(load<Bytes>(bytes + std::min(i, count - 16)) ^ flip, bests);
+  uint8_t lanes[16];
+  store(bests, lanes);
+#pragma omp simd reduction(max : best)
+  for (int i = 0; i < 16; ++i) best = lanes[i] > best ? lanes[i] : best;
+  return best;
+}
+
 class Selector {
  public:
   Selector(const Head& head, const Level& level, int64_t image, float threshold,
@@ -87,12 +105,17 @@ class Selector {
         head_.classes == 1 && !level_.objectness && head_.activation != Activation::kSoftmax;
     const bool by_row = head_.activation == Activation::kSoftmax ||
                         (head_.classes > 1 && magnitude(view_.column) < magnitude(view_.cell));
+    const bool bytes = (view_.dtype == Dtype::kUint8 || view_.dtype == Dtype::kInt8) &&
+                       head_.activation != Activation::kSoftmax &&
+                       (by_row ? view_.column : view_.cell) == 1;
     for (int64_t cell = first_cell; cell < last_cell; cell += tile_cells_) {
       const int64_t cells = std::min(tile_cells_, last_cell - cell);
       if (single && floor_ > -kInfinity && level_.anchors_per_cell > 1 && view_) {
         sparse_anchors(cell, cells);
       } else if (single && head_.activation == Activation::kNone) {
         single_class(cell, cells);
+      } else if (bytes) {
+        as_bytes(cell, cells, by_row);
       } else if (by_row) {
         row_by_row(cell, cells);
       } else {
@@ -225,6 +248,34 @@ class Selector {
     }
   }
 
+  // For 8-bit scores, whose order is that of their values. Only each row's highest is widened.
+  void as_bytes(int64_t first_cell, int64_t cells, bool by_row) {
+    const uint32_t anchors = level_.anchors_per_cell;
+    const uint8_t flip = view_.dtype == Dtype::kInt8 ? 0x80 : 0;
+    const int64_t foreground = head_.last_class - head_.first_class;
+    uint8_t* __restrict tops = reinterpret_cast<uint8_t*>(planes_);
+    for (uint32_t anchor = 0; anchor < anchors; ++anchor) {
+      const uint8_t* bytes = view_.as<uint8_t>() + Place{image_, first_cell, anchor}.in(view_) +
+                             head_.first_class * view_.column;
+      if (by_row) {
+        for (int64_t i = 0; i < cells; ++i)
+          tops[i] = highest_byte(bytes + i * view_.cell, foreground, flip);
+      } else {
+        std::fill_n(tops, cells, 0);
+        for (int64_t category = 0; category < foreground; ++category, bytes += view_.column) {
+          for (int64_t i = 0; i < cells; ++i) tops[i] = greater<uint8_t>(tops[i], bytes[i] ^ flip);
+        }
+      }
+      const View view = view_;
+      float* best = best_ + anchor;
+      for (int64_t i = 0; i < cells; ++i) best[i * anchors] = view.dequantised(tops[i] - flip);
+    }
+    each_at_least(best_, cells * anchors, floor_, [&](int64_t i) {
+      consider({image_, first_cell + i / anchors, uint32_t(i % anchors)}, best_[i], -1, nullptr);
+      return false;
+    });
+  }
+
   const float* read_row(const Place& place) {
     return read_run(view_, place.in(view_), view_.column, head_.classes, row_);
   }
@@ -269,8 +320,24 @@ class Selector {
     for (int64_t i = 0; i < count; ++i) out[i] = class_score(kActivation, mean, raw[i], terms);
   }
 
+  // Where few classes reach the floor, only those are activated.
+  bool take_few_classes(uint32_t position, const float* raw, const RowTerms& terms) {
+    const uint32_t first = head_.first_class, count = head_.last_class - first;
+    const float floor = floor_;
+    uint32_t reaching = 0;
+    for (size_t i = first; i < first + size_t(count); ++i) reaching += raw[i] >= floor;
+    if (reaching > count / kLanes) return false;
+    each_at_least(raw + first, count, floor, [&](int64_t i) {
+      const float score = class_score(head_, raw[first + i], terms);
+      if (score >= threshold_) keys_.append(make_key(score, position + first + uint32_t(i)));
+      return false;
+    });
+    return true;
+  }
+
   void take_every_class(uint32_t position, const float* raw, const RowTerms& terms) {
     const uint32_t first = head_.first_class, count = head_.last_class - first;
+    if (head_.activation == Activation::kSigmoid && take_few_classes(position, raw, terms)) return;
     if (head_.activation == Activation::kNone) {
       score_row<Activation::kNone>(raw + first, count, terms);
     } else if (head_.activation == Activation::kSigmoid) {
@@ -304,14 +371,14 @@ float likely_cut(const Head& head, const Level& level, int64_t image, int64_t fi
                  int64_t last_cell, int64_t top_n) {
   constexpr int kSample = 1024;
   const int64_t cells = last_cell - first_cell, rows = cells * level.anchors_per_cell;
-  const bool simple = head.classes == 1 && level.scores && !level.objectness &&
+  const bool simple = head.classes == 1 && level.scores && !level.objectness && !head.peaks_only &&
                       head.activation != Activation::kSoftmax;
   if (!simple || rows < 4 * kSample || rows / 4 < top_n) return -kInfinity;
   float sample[kSample];
   for (uint32_t i = 0, anchor = 0; i < kSample; ++i) {
     const int64_t cell = first_cell + (cells * (i * 2654435769u) >> 32);  // by the golden ratio
     sample[i] =
-        greater(-kInfinity, level.scores.number(Place{image, cell, anchor}.in(level.scores)));
+        greater(-kInfinity, level.scores.value(Place{image, cell, anchor}.in(level.scores)));
     anchor = anchor + 1 < level.anchors_per_cell ? anchor + 1 : 0;
   }
   const double expected = double(top_n) * kSample / rows;
@@ -334,6 +401,14 @@ void select(const Head& head, const Level& level, int64_t image, const Rule& rul
     keys.clear(), keys.grow(before);
   }
   Selector(head, level, image, rule.score_threshold, scratch, keys).run(first, last);
+  if (!head.peaks_only) return;
+  size_t peaks = before;
+  for (size_t i = before; i < keys.size(); ++i) {
+    const uint32_t position = position_of(keys[i]), row = position / head.classes;
+    if (is_peak(level, place_of(level, image, row - level.first_row), position % head.classes))
+      keys[peaks++] = keys[i];
+  }
+  keys.clear(), keys.grow(peaks);
 }
 
 DETPOST_TARGET_END

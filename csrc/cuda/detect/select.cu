@@ -34,6 +34,12 @@ __device__ inline void read_classes(const View& view, int64_t row, uint32_t firs
     read(view.as<uint16_t>(), [](uint16_t bits) { return widen_float16(bits); });
   } else if (view.dtype == Dtype::kBfloat16) {
     read(view.as<uint16_t>(), [](uint16_t bits) { return widen_bfloat16(bits); });
+  } else if (view.dtype == Dtype::kUint8 || view.dtype == Dtype::kInt8) {
+    const int32_t sign = view.dtype == Dtype::kInt8 ? 0x80 : 0;
+    read(view.as<uint8_t>(), [&](int32_t bits) { return view.dequantised((bits ^ sign) - sign); });
+  } else if (view.dtype == Dtype::kUint16 || view.dtype == Dtype::kInt16) {
+    const int32_t sign = view.dtype == Dtype::kInt16 ? 0x8000 : 0;
+    read(view.as<uint16_t>(), [&](int32_t bits) { return view.dequantised((bits ^ sign) - sign); });
   } else if (view) {
     read(view.as<double>(), [](double value) { return float(value); });
   } else {
@@ -149,7 +155,8 @@ __global__ void __launch_bounds__(kThreads)
     const Key best =
         best_of_row(view, row, head.first_class, head.last_class, slice, slices, row_keys);
     const float score = class_score(head, score_of(best), terms);
-    const bool passes = present && slice == 0 && best != kNoKey && score >= threshold;
+    const bool passes = present && slice == 0 && best != kNoKey && score >= threshold &&
+                        (!head.peaks_only || is_peak(level, place, position_of(best)));
     const bool dense = threshold == -kInfinity && !head.row_starts;
     Key* out = dense ? reserve_for_block(head, candidates, segment, passes)
                      : reserve(head, candidates, segment, passes);
@@ -171,6 +178,10 @@ __global__ void __launch_bounds__(kThreads)
       if (!(scores[i] >= tiling.raw_floor)) continue;
       scores[i] = class_score(head, scores[i], terms);
       passing |= uint32_t(present && scores[i] >= threshold) << i;
+    }
+    for (uint32_t bits = head.peaks_only ? passing : 0; bits;) {
+      const int i = pop_lowest(bits);
+      if (!is_peak(level, place, first + slice + i * slices)) passing ^= 1u << i;
     }
     Key* out = reserve(head, candidates, segment, __popc(passing));
 #pragma unroll

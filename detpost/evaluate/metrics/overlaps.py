@@ -12,6 +12,7 @@ from detpost.base.errors import ConfigError, InputError
 from detpost.detections import Detections, Ragged, masks
 from detpost.detections.geometry import areas
 from detpost.detections.moving import moved_fields
+from detpost.detections.fields import COCO_SIGMAS
 from detpost.evaluate.geometry import enclosing, in_one_format
 from detpost.evaluate.metrics.protocols import Protocol
 from detpost.evaluate.truth.truth import Truth
@@ -20,9 +21,6 @@ from detpost.formats.text.shapes import with_masks
 MASK_FRAME = "mask_frame"
 """The row extra with the height and width that a result's mask is on."""
 
-COCO_SIGMAS = (
-    np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
-)
 # The share of its box that a person fills, as xtcocotools takes it for labels without an area.
 _FILLED_SHARE = 0.53
 

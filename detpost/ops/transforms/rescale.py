@@ -1,6 +1,7 @@
 """From the network's input back to the photograph."""
 
 from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from detpost.backend.steps import Steps
 from detpost.base.arrays import Array, as_array, astype, dtype_name, like, namespace, to_numpy
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, option
 from detpost.detections import Detections
+from detpost.detections.fields import INPUT_WINDOW
 from detpost.detections.moving import moved_fields, warn_of_unmoved
-from detpost.ops.stage import Arrays, Step
+from detpost.ops.stage import Arrays, Stage, Step
 
 
 class Rescale(Step):
@@ -46,6 +48,21 @@ class Rescale(Step):
         "Height and width of every photograph. Else the array of that name, or --images.",
     )
     clip: bool = option(False, Flag(), "Clip upright boxes, and keypoints, to the photograph.")
+    round_sides: bool = option(
+        False,
+        Flag(),
+        "The letterbox resized each side to whole pixels, so each axis has a scale of its own.",
+    )
+    marks_input = False
+    """Whether a later stage needs to know where the network's input lies on the photograph."""
+
+    def before(self, later: Sequence[Stage]) -> "Rescale":
+        marks = any(stage.reads("prototypes") for stage in later)
+        if marks == self.marks_input:
+            return self
+        stage = Rescale(**self.given)
+        stage.marks_input = marks
+        return stage
 
     def apply(
         self, detections: Detections, arrays: Arrays, device: str | None = None
@@ -85,6 +102,9 @@ class Rescale(Step):
             xp = namespace(boxes)
             boxes = xp.minimum(xp.where(boxes > 0, boxes, 0.0), for_each_box(photograph, 2))
         warn_of_unmoved(self.name, detections)
+        if self.marks_input:
+            window = {INPUT_WINDOW: self._window(detections, arrays, scale, shift)}
+            detections = detections.replace(row_extras=detections.row_extras | window)
         return detections.replace(
             **moved_fields(detections, scale[:, ::-1], shift[:, ::-1], photograph, self.clip),
             boxes=astype(boxes, dtype_name(detections.boxes)),
@@ -95,7 +115,9 @@ class Rescale(Step):
     def fold(self, steps: Steps, arrays: Arrays) -> bool:
         unit, stretch, columns = steps.space == "unit", self.mode == "stretch", steps.engine.columns
         photograph = self.image_hw or arrays.get("image_hw")
-        uneven = columns == 7 or (columns == 5 and (unit or stretch))
+        uneven = columns == 7 or (columns == 5 and (unit or stretch or self.round_sides))
+        if self.marks_input:
+            return False
         if steps.space == "image" or photograph is None or uneven or (self.clip and columns != 4):
             return False
         fit, padded, frame = self.mode, self.input_hw or arrays.get("input_hw"), steps.frame
@@ -111,9 +133,10 @@ class Rescale(Step):
             return False
         sizes = [steps.sizes(photograph), steps.sizes(source, 1 if fit == "ratio" else 2)]
         sizes += [steps.sizes(None if other is source else other) for other in (padded, frame)]
+        rounded = self.round_sides and not stretch
         views = [view for view in sizes if view is not None]
         if len(views) == len(sizes):
-            steps.rescale(fit, self.clip, views)
+            steps.rescale(fit, self.clip, rounded, views)
         return len(views) == len(sizes)
 
     def _transform(
@@ -134,13 +157,26 @@ class Rescale(Step):
         if padded is None and self.mode == "letterbox_top_left" and not unit:
             ratio = self._sizes("ratio", detections, arrays, columns=1)
             if ratio is not None:
-                return np.tile(1 / ratio, 2), no_shift
+                gain = np.round(photograph * ratio).clip(1) / photograph
+                return 1 / gain if self.round_sides else np.tile(1 / ratio, 2), no_shift
         padded = self._known(frame if padded is None else padded)
         ratio = (padded / photograph).min(axis=1, keepdims=True)
-        scale = (padded if unit else np.ones_like(padded)) / ratio
+        resized = np.round(photograph * ratio)
+        gain = resized.clip(1) / photograph if self.round_sides else ratio
+        scale = (padded if unit else np.ones_like(padded)) / gain
         if self.mode == "letterbox_top_left":
             return scale, no_shift
-        return scale, -np.floor((padded - np.round(photograph * ratio)) / 2) / ratio
+        return scale, -np.floor((padded - resized) / 2) / gain
+
+    def _window(self, detections: Detections, arrays: Arrays, scale: Array, shift: Array) -> Array:
+        """For each row, the corners of the network's input on the photograph."""
+        sides = np.ones_like(scale)
+        if detections.space != "unit":
+            sides = self._sizes("input_hw", detections, arrays)
+            if sides is None:
+                sides = self._checked("image_shape", detections.image_shape, detections, 2)
+        corners = np.hstack([shift[:, ::-1], (self._known(sides) * scale + shift)[:, ::-1]])
+        return like(corners, detections.scores)[detections.image_index]
 
     def _sizes(self, name: str, detections: Detections, arrays: Arrays, columns: int = 2) -> Array:
         sources = (getattr(self, name, None), detections.image_extras.get(name), arrays.get(name))

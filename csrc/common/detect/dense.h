@@ -1,0 +1,131 @@
+// The dense head's boxes. Each value counts from a prior: nothing, a cell of a grid, or an anchor.
+#pragma once
+
+#include "common/detect/head.h"
+#include "common/math.h"
+
+namespace detpost {
+
+// All pairs are x and y.
+struct Prior {
+  float cell[2], step[2];
+  float centre[2], size[2];
+  float unit[2];  // the length that a value of 1 stands for
+};
+
+DETPOST_INLINE Prior prior_of(const Dense& dense, const Level& level, const Place& place) {
+  Prior prior = {{0, 0}, {1, 1}, {0, 0}, {1, 1}, {1, 1}};
+  if (level.grid_width) {
+    prior.cell[0] = float(uint32_t(place.cell) % level.grid_width);
+    prior.cell[1] = float(uint32_t(place.cell) / level.grid_width);
+    prior.step[0] = level.step_x, prior.step[1] = level.step_y;
+  }
+  float anchor[4] = {};
+  const bool anchored = level.anchors && !dense.sizes_apart;
+  if (anchored) level.anchors.values<4>(place.in(level.anchors), level.anchors.column, 4, anchor);
+  for (int axis = 0; axis < 2; ++axis) {
+    const float first = axis == int(dense.y_first) ? anchor[0] : anchor[1];
+    const float second = axis == int(dense.y_first) ? anchor[2] : anchor[3];
+    prior.centre[axis] = (prior.cell[axis] + dense.grid_offset) * prior.step[axis];
+    prior.size[axis] = anchored ? second : prior.step[axis];
+    if (dense.anchors == Anchors::kCentres) prior.centre[axis] = first;
+    if (dense.anchors == Anchors::kCorners) {
+      prior.size[axis] = second - first;
+      prior.centre[axis] = first + prior.size[axis] / 2;
+    }
+    prior.unit[axis] = dense.in_pixels ? 1 : prior.size[axis];
+  }
+  return prior;
+}
+
+// The mean of 0, 1, 2 and so on, weighted by the softmax of as many values.
+DETPOST_INLINE float mean_bin(const View& view, int64_t offset, int bins) {
+  constexpr int kAtOnce = 16;
+  float raw[kAtOnce], peak = -kInfinity, total = 0, sum = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    for (int first = 0; first < bins; first += kAtOnce) {
+      const int count = lesser(bins - first, kAtOnce);
+      if (pass == 0 || bins > kAtOnce)
+        view.values<kAtOnce>(offset + first * view.column, view.column, count, raw);
+      if (pass == 0) {
+        for (int i = 0; i < kAtOnce; ++i) peak = greater(peak, raw[i]);
+        continue;
+      }
+      DETPOST_SIMD_LOOP
+      for (int i = 0; i < kAtOnce; ++i) raw[i] = exponential(raw[i] - peak);
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (i < count) total += raw[i], sum += float(first + i) * raw[i];
+      }
+    }
+  }
+  return sum / total;
+}
+
+// To corners for 4 columns, else to cx, cy, w, h and the angle in the input's unit.
+template <int kColumns>
+DETPOST_OUTLINE void decode_dense(const Head& head, const Level& level, const Place& place,
+                                  float* box) {
+  const Dense& dense = head.dense;
+  const View& view = level.coordinates;
+  const Prior prior = prior_of(dense, level, place);
+  float raw[4] = {};
+  if (dense.bins == 1) view.values<4>(place.in(view), view.column, dense.sizes_apart ? 2 : 4, raw);
+  if (dense.sizes_apart)
+    level.sizes().values<2>(place.in(level.sizes()), level.sizes().column, 2, raw + 2);
+  DETPOST_ROLLED_LOOP
+  for (int side = 0; side < 4 && dense.bins > 1; ++side) {
+    raw[0] = raw[1], raw[1] = raw[2], raw[2] = raw[3];  // an index would keep them out of registers
+    raw[3] = mean_bin(view, place.in(view) + int64_t(side) * dense.bins * view.column, dense.bins);
+  }
+
+  const Encoding encoding = dense.encoding;
+  float offsets[2] = {};  // of the centre from the prior's, for distances
+  for (int axis = 0; axis < 2; ++axis) {
+    float first = (axis == int(dense.y_first) ? raw[0] : raw[1]) * head.variances[axis];
+    float second = (axis == int(dense.y_first) ? raw[2] : raw[3]) * head.variances[axis + 2];
+    const float origin = prior.centre[axis], unit = prior.unit[axis];
+    if (encoding == Encoding::kCorners || encoding == Encoding::kDistances) {
+      if (encoding == Encoding::kDistances) first = -first;
+      box[axis] = origin + first * unit;
+      box[axis + 2] = origin + second * unit;
+      if constexpr (kColumns == 5) {
+        offsets[axis] = (first + second) / 2 * unit;
+        box[axis] = origin + offsets[axis], box[axis + 2] = (second - first) * unit;
+      }
+      continue;
+    }
+    float centre = origin + first * unit, size = second * unit;
+    if (encoding == Encoding::kDarknet || encoding == Encoding::kYolov5) {
+      centre = origin + (sigmoid(first) - 0.5f) * dense.centre_range * prior.step[axis];
+    }
+    if (encoding == Encoding::kYolov5) {
+      const float root = 2 * sigmoid(second);
+      size = root * root * unit;
+    } else if (encoding != Encoding::kCentreSize) {
+      size = exponential(lesser(second, head.max_log_scale)) * unit;
+    }
+    box[axis] = kColumns == 5 ? centre : centre - size / 2;
+    box[axis + 2] = kColumns == 5 ? size : centre + size / 2;
+  }
+
+  if constexpr (kColumns == 5) {
+    float angle = level.angles().value(place.in(level.angles()));
+    if (dense.angle_span != 0) angle = dense.lowest_angle + sigmoid(angle) * dense.angle_span;
+    box[4] = angle;
+    if (encoding == Encoding::kDistances && is_finite(angle)) {  // they run along the box's sides
+      const Direction turn = direction_of(angle * head.spec.degrees_per_unit);
+      box[0] = float(prior.centre[0] + (offsets[0] * turn.cosine - offsets[1] * turn.sine));
+      box[1] = float(prior.centre[1] + (offsets[0] * turn.sine + offsets[1] * turn.cosine));
+    }
+  }
+}
+
+// From a column of numbers. False for what is no class, such as the -1 of a padding row.
+DETPOST_INLINE bool dense_label(const Head& head, const Place& place, int64_t& label) {
+  const float value = head.labels.value(place.in(head.labels)) + 0.5f;
+  const bool valid = value >= 0 && value < 0x1p23f;
+  label = valid ? int64_t(value) : -1;
+  return valid;
+}
+
+}  // namespace detpost
