@@ -13,4 +13,4 @@ stages:
       box: centre_size
       score_threshold: 0.25
       iou_threshold: null
-  - rescale: {mode: letterbox_center}
+  - rescale: {mode: letterbox_center, round_sides: true}

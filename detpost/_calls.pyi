@@ -11,7 +11,7 @@ from detpost.base.files import FilePath
 from detpost.detections import Detections, PaddedDetections, PaddedPoses
 from detpost.ops.suppression.explain import Explanation
 
-__all__ = ['box_head', 'correct_depth', 'dense_pnp', 'detr', 'end_to_end', 'explain', 'fcos', 'filter', 'fuse', 'georeference', 'hough', 'iou', 'keypoint_voting', 'matrix_nms', 'merge_tiles', 'nms', 'pnp', 'proposals', 'relabel', 'rescale', 'retinanet', 'soft_nms', 'ssd', 'suppress', 'yolo', 'yolo_keypoints']
+__all__ = ['box_head', 'correct_depth', 'dense', 'dense_pnp', 'detr', 'end_to_end', 'explain', 'fcos', 'filter', 'fuse', 'georeference', 'hough', 'iou', 'keypoint_voting', 'keypoints', 'keypoint_nms', 'mask_nms', 'masks', 'matrix_nms', 'merge_tiles', 'nms', 'pnp', 'proposals', 'relabel', 'rescale', 'retinanet', 'soft_nms', 'ssd', 'suppress', 'weighted_nms', 'yolo', 'yolo_keypoints']
 
 @overload
 def box_head(
@@ -122,6 +122,231 @@ def correct_depth(
         min_points: With fewer measured points, a pose stays as it is.
         optional: Without a depth_map, do nothing instead of failing.
     """
+
+@overload
+def dense(
+    arrays: Mapping[str, Any],
+    *,
+    padded: Literal[False] = False,
+    device: str | None = None,
+    quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
+    boxes: str | Sequence[str] | ArrayLike,
+    sizes: str | Sequence[str] | ArrayLike | None = None,
+    scores: str | Sequence[str] | ArrayLike,
+    objectness: str | Sequence[str] | ArrayLike | None = None,
+    labels: str | Sequence[str] | ArrayLike | None = None,
+    angles: str | Sequence[str] | ArrayLike | None = None,
+    keypoints: str | Sequence[str] | ArrayLike | None = None,
+    mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
+    carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
+    y_first: bool = False,
+    strides: Sequence[float] | ArrayLike | None = None,
+    grid_offset: float = 0.5,
+    input_hw: Sequence[int] | ArrayLike | None = None,
+    anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
+    anchors: str | None = None,
+    anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy',
+    anchors_per_cell: int | Sequence[int] | ArrayLike | None = None,
+    box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'],
+    box_unit: Literal['prior', 'pixel'] = 'prior',
+    variances: Sequence[float] | ArrayLike | None = None,
+    max_log_scale: float | None = None,
+    centre_range: float | None = None,
+    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
+    angle_range: Sequence[float] | ArrayLike | None = None,
+    space: Literal['network', 'unit'] = 'network',
+    clip: bool = False,
+    min_size: float | None = None,
+    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
+    background: Literal['none', 'first', 'last'] = 'none',
+    geometric_mean: bool = False,
+    peaks: bool = False,
+    multi_label: bool = False,
+    score_threshold: float | None = 0.25,
+    pre_nms_top_n: int | None = None,
+    iou_threshold: float | None = 0.5,
+    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    max_detections: int | None = 300,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+    keypoint_shape: Sequence[int] | ArrayLike | None = None,
+    keypoint_origin: Literal['prior', 'box'] = 'prior',
+    keypoint_scale: float = 1.0,
+    keypoint_offset: float | None = None,
+    keypoint_activation: Literal['none', 'sigmoid'] = 'none',
+) -> Detections:
+    """The `dense` stage: `Detections`, or `PaddedDetections` with `padded`.
+
+    `arrays` maps the names that the options use to arrays. `layout`, `boxes`, `scores` and `box`
+    are required.
+
+    Options:
+        quantisation: For an array X of integers, [scale, zero point], each a number or one for each
+            channel. Else the arrays X_scale and X_zero_point. A value is (X - zero point) × scale.
+        layout: The axes of the arrays: nchw is (B, channels, H, W); nhwc is (B, H, W, channels);
+            nahwc is (B, anchors, H, W, channels); rows is (B, N, channels); columns is (B,
+            channels, N).
+        boxes: The array and channels of the boxes, such as output[:4]. The name may hold {level} or
+            {stride}; a list has an entry for each level. Channels count within one anchor's.
+        sizes: Two channels for the width and height, if boxes has only the centre's two.
+        scores: Likewise, a channel for each class.
+        objectness: One channel that multiplies the scores, or centerness.
+        labels: One channel of labels, for one of scores. Rows with a negative one are dropped.
+        angles: One channel of angles. The boxes are then rotated.
+        keypoints: The channels of the keypoints, point by point.
+        mask_coefficients: The channels for a later `masks` stage.
+        carry: Further channels, each of which becomes the row extra so named.
+        y_first: y comes before x in boxes, stored anchors and keypoints.
+        strides: The steps of the levels' grids, in the arrays' order.
+        grid_offset: Where a prior is centred in its cell, in strides.
+        input_hw: Height and width of the network's input. Else the array of that name, else the
+            maps' size times their stride.
+        anchor_sizes: For each level, the [width, height] of each of a cell's anchors, in pixels.
+        anchors: The name of an array (N, 4) of stored anchors.
+        anchor_format: How stored anchors are given.
+        anchors_per_cell: For all levels or for each, if anchor_sizes does not tell. A cell's rows
+            are adjacent.
+        box: How the values give a box; docs/detectors.md has the formulas.
+        box_unit: What a value of 1 stands for: the anchor's size or else the stride, or one pixel.
+        variances: Factors for the deltas of x, y, width and height. x is first here.
+        max_log_scale: The most that exp is taken of, for a size.
+        centre_range: The cells that a centre spans: 1 for darknet (scale_x_y), 2 for yolov5.
+        angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
+        angle_range: Angles are logits, and their sigmoid spans this range.
+        space: Whether boxes are in the input's pixels, or in 0..1.
+        clip: Clip upright boxes to the network's input, before NMS.
+        min_size: Drop boxes with a side under this.
+        activation: What turns the input's values into scores. Thresholds apply after it.
+        background: A channel of the scores that is no class.
+        geometric_mean: Take the root of score times objectness.
+        peaks: Only scores with no higher one of their class in their 3 × 3 cells count.
+        multi_label: A row proposes every class that passes the threshold, not only its best.
+        score_threshold: Keep scores of at least this.
+        pre_nms_top_n: Examine only this many of the best candidates of each level.
+        iou_threshold: A kept box suppresses those that overlap it by more than this.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        max_detections: Keep at most this many in each image.
+        class_agnostic: Boxes of different labels suppress each other too.
+        inclusive: Also suppress at an overlap equal to the threshold.
+        keypoint_shape: The number of keypoints, then 3 for x, y and a score, or 2.
+        keypoint_origin: Keypoints count from the prior's centre in box_unit, or from the box's top
+            left corner in its width and height.
+        keypoint_scale: A factor for the keypoints' values.
+        keypoint_offset: grid_offset for keypoints, if it differs.
+        keypoint_activation: What turns a keypoint's third value into its score.
+    """
+
+@overload
+def dense(
+    arrays: Mapping[str, Any],
+    *,
+    padded: Literal[True],
+    device: str | None = None,
+    quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
+    boxes: str | Sequence[str] | ArrayLike,
+    sizes: str | Sequence[str] | ArrayLike | None = None,
+    scores: str | Sequence[str] | ArrayLike,
+    objectness: str | Sequence[str] | ArrayLike | None = None,
+    labels: str | Sequence[str] | ArrayLike | None = None,
+    angles: str | Sequence[str] | ArrayLike | None = None,
+    keypoints: str | Sequence[str] | ArrayLike | None = None,
+    mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
+    carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
+    y_first: bool = False,
+    strides: Sequence[float] | ArrayLike | None = None,
+    grid_offset: float = 0.5,
+    input_hw: Sequence[int] | ArrayLike | None = None,
+    anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
+    anchors: str | None = None,
+    anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy',
+    anchors_per_cell: int | Sequence[int] | ArrayLike | None = None,
+    box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'],
+    box_unit: Literal['prior', 'pixel'] = 'prior',
+    variances: Sequence[float] | ArrayLike | None = None,
+    max_log_scale: float | None = None,
+    centre_range: float | None = None,
+    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
+    angle_range: Sequence[float] | ArrayLike | None = None,
+    space: Literal['network', 'unit'] = 'network',
+    clip: bool = False,
+    min_size: float | None = None,
+    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
+    background: Literal['none', 'first', 'last'] = 'none',
+    geometric_mean: bool = False,
+    peaks: bool = False,
+    multi_label: bool = False,
+    score_threshold: float | None = 0.25,
+    pre_nms_top_n: int | None = None,
+    iou_threshold: float | None = 0.5,
+    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    max_detections: int | None = 300,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+    keypoint_shape: Sequence[int] | ArrayLike | None = None,
+    keypoint_origin: Literal['prior', 'box'] = 'prior',
+    keypoint_scale: float = 1.0,
+    keypoint_offset: float | None = None,
+    keypoint_activation: Literal['none', 'sigmoid'] = 'none',
+) -> PaddedDetections:
+    """The `dense` stage: `Detections`, or `PaddedDetections` with `padded`.
+    """
+
+@overload
+def dense(
+    arrays: Mapping[str, Any],
+    *,
+    padded: bool,
+    device: str | None = None,
+    quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
+    boxes: str | Sequence[str] | ArrayLike,
+    sizes: str | Sequence[str] | ArrayLike | None = None,
+    scores: str | Sequence[str] | ArrayLike,
+    objectness: str | Sequence[str] | ArrayLike | None = None,
+    labels: str | Sequence[str] | ArrayLike | None = None,
+    angles: str | Sequence[str] | ArrayLike | None = None,
+    keypoints: str | Sequence[str] | ArrayLike | None = None,
+    mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
+    carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
+    y_first: bool = False,
+    strides: Sequence[float] | ArrayLike | None = None,
+    grid_offset: float = 0.5,
+    input_hw: Sequence[int] | ArrayLike | None = None,
+    anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
+    anchors: str | None = None,
+    anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy',
+    anchors_per_cell: int | Sequence[int] | ArrayLike | None = None,
+    box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'],
+    box_unit: Literal['prior', 'pixel'] = 'prior',
+    variances: Sequence[float] | ArrayLike | None = None,
+    max_log_scale: float | None = None,
+    centre_range: float | None = None,
+    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
+    angle_range: Sequence[float] | ArrayLike | None = None,
+    space: Literal['network', 'unit'] = 'network',
+    clip: bool = False,
+    min_size: float | None = None,
+    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
+    background: Literal['none', 'first', 'last'] = 'none',
+    geometric_mean: bool = False,
+    peaks: bool = False,
+    multi_label: bool = False,
+    score_threshold: float | None = 0.25,
+    pre_nms_top_n: int | None = None,
+    iou_threshold: float | None = 0.5,
+    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    max_detections: int | None = 300,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+    keypoint_shape: Sequence[int] | ArrayLike | None = None,
+    keypoint_origin: Literal['prior', 'box'] = 'prior',
+    keypoint_scale: float = 1.0,
+    keypoint_offset: float | None = None,
+    keypoint_activation: Literal['none', 'sigmoid'] = 'none',
+) -> Detections | PaddedDetections:
+    ...
 
 def dense_pnp(
     label_map: ArrayLike,
@@ -652,6 +877,89 @@ def keypoint_voting(
         seed: Chooses the samples. The same seed gives the same result.
     """
 
+def keypoints(
+    detections: Detections,
+    heat_maps: ArrayLike,
+    *,
+    padding: float = 1.0,
+    keep_aspect: bool = False,
+    alignment: Literal['centres', 'origin', 'corners'] = 'centres',
+    refine: Literal['none', 'quarter', 'gaussian'] = 'gaussian',
+) -> Detections:
+    """The `keypoints` stage, on a result whose source indices pick from `heat_maps`.
+
+    Options:
+        padding: The crop's sides over the box's.
+        keep_aspect: The box was first grown to the maps' shape.
+        alignment: Where cell i of n lies in the crop: at (i + 0.5) / n; at i / n, as in HRNet; or
+            at i / (n - 1), as with unbiased data processing.
+        refine: Along each axis, move a peak a quarter of a cell to its higher neighbour, or to the
+            top of a Gaussian through the three cells. For values of 0 or less, such as logits, that
+            is a parabola.
+    """
+
+def keypoint_nms(
+    detections: Detections,
+    *,
+    max_detections: int | None = None,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+    iou_threshold: float = 0.9,
+    sigmas: Sequence[float] | ArrayLike | None = None,
+    keypoint_threshold: float = 0.0,
+) -> Detections:
+    """The `keypoint_nms` stage, on a result with keypoints.
+
+    Options:
+        max_detections: Keep at most this many in each image.
+        class_agnostic: Boxes of different labels suppress each other too.
+        inclusive: Also suppress at an overlap equal to the threshold.
+        iou_threshold: A kept detection suppresses those that are more similar than this.
+        sigmas: The tolerance of each keypoint. By default those of COCO's 17.
+        keypoint_threshold: Only keypoints that score over this count.
+    """
+
+def mask_nms(
+    detections: Detections,
+    *,
+    max_detections: int | None = None,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+    iou_threshold: float = 0.5,
+) -> Detections:
+    """The `mask_nms` stage, on a result with masks.
+
+    Options:
+        max_detections: Keep at most this many in each image.
+        class_agnostic: Boxes of different labels suppress each other too.
+        inclusive: Also suppress at an overlap equal to the threshold.
+        iou_threshold: A kept mask suppresses those that overlap it by more than this.
+    """
+
+def masks(
+    detections: Detections,
+    prototypes: ArrayLike | None = None,
+    *,
+    query_masks: ArrayLike | None = None,
+    box_masks: ArrayLike | None = None,
+    device: str | None = None,
+    quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    channels_last: bool = False,
+    activation: Literal['none', 'sigmoid'] = 'none',
+    threshold: float | None = None,
+) -> Detections:
+    """The `masks` stage, in the frame `detections.image_shape`.
+
+    To have masks from prototypes or queries in the photograph's pixels, use a `Pipeline`.
+
+    Options:
+        quantisation: For an array X of integers, [scale, zero point], each a number or one for each
+            channel. Else the arrays X_scale and X_zero_point. A value is (X - zero point) × scale.
+        channels_last: The axis P, Q or C comes after h and w.
+        activation: What is applied to a map's cells before sampling.
+        threshold: By default 0.5 for box_masks or after a sigmoid, and otherwise 0, as for logits.
+    """
+
 @overload
 def matrix_nms(
     boxes: ArrayLike | Detections,
@@ -1022,6 +1330,7 @@ def rescale(
     input_hw: Sequence[int] | ArrayLike | None = None,
     image_hw: Sequence[int] | ArrayLike | None = None,
     clip: bool = False,
+    round_sides: bool = False,
 ) -> Detections:
     """The `rescale` stage: boxes, keypoints and masks in the pixels of the photographs.
 
@@ -1033,6 +1342,8 @@ def rescale(
             frame of the boxes.
         image_hw: Height and width of every photograph. Else the array of that name, or --images.
         clip: Clip upright boxes, and keypoints, to the photograph.
+        round_sides: The letterbox resized each side to whole pixels, so each axis has a scale of
+            its own.
     """
 
 @overload
@@ -1446,6 +1757,24 @@ def suppress(
     eta: float = 1.0,
 ) -> Detections | PaddedDetections:
     ...
+
+def weighted_nms(
+    detections: Detections,
+    *,
+    device: str | None = None,
+    iou_threshold: float = 0.3,
+    max_detections: int | None = None,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+) -> Detections:
+    """The `weighted_nms` stage, on a result.
+
+    Options:
+        iou_threshold: A kept box takes those that overlap it by more than this.
+        max_detections: Keep at most this many in each image.
+        class_agnostic: Boxes of different labels suppress each other too.
+        inclusive: Also suppress at an overlap equal to the threshold.
+    """
 
 @overload
 def yolo(

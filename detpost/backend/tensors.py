@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from detpost.backend.buffers import DTYPES, FLOATS, INTEGERS, QUANTISED, VIEW_TYPES, Call, Located, Result
+from detpost.backend.buffers import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    QUANTISED,
+    VIEW_TYPES,
+    Call,
+    Located,
+    Result,
+)
 from detpost.backend.devices import CPU, device_number
 from detpost.backend.extension import native
 from detpost.backend.plan import GpuPlan, Plan

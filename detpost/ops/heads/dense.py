@@ -319,7 +319,9 @@ def _shared(options: bytes) -> Dense:
     return Dense(**pickle.loads(options))
 
 
-def dense(arrays: Mapping[str, Any], *, padded: bool = False, device: str | None = None, **options: Any) -> Any:
+def dense(
+    arrays: Mapping[str, Any], *, padded: bool = False, device: str | None = None, **options: Any
+) -> Any:
     """The `dense` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `arrays` maps the names that the options use to arrays. `layout`, `boxes`, `scores` and `box`

@@ -1,0 +1,112 @@
+"""Configs against the libraries that they stand in for, run as black boxes with random weights."""
+
+import numpy as np
+import pytest
+from dense_reference import sigmoid
+
+import detpost
+from detpost import Pipeline
+from detpost.detections.masks import to_bitmaps
+
+torch = pytest.importorskip("torch")
+
+PHOTOGRAPH = np.random.default_rng(0).integers(0, 256, (201, 333, 3), np.uint8)
+UNLIMITED = {"score_threshold": None, "iou_threshold": None, "max_detections": None}
+
+
+@pytest.fixture
+def network(monkeypatch, tmp_path):
+    for name, value in {"OFFLINE": "true", "AUTOINSTALL": "false", "CONFIG_DIR": tmp_path}.items():
+        monkeypatch.setenv(f"YOLO_{name}", str(value))
+    ultralytics = pytest.importorskip("ultralytics")
+
+    def make(name):
+        """With its normalisation fitted to noise: else all cells would give the same."""
+        torch.manual_seed(0)
+        made = ultralytics.YOLO(f"{name}.yaml")
+        for module in made.model.modules():
+            module.momentum = 1.0
+        with torch.no_grad():
+            made.model.train()(torch.rand(2, 3, 96, 160))
+        made.model.eval()
+        return made
+
+    return make
+
+
+@pytest.mark.parametrize("name", ["yolov8n", "yolov8n-pose", "yolov8n-obb"])
+def test_undecoded_outputs_give_the_decoded_ones(network, name):
+    with torch.no_grad():
+        decoded, raw = network(name).model(torch.rand(1, 3, 96, 160))
+    raw.pop("feats")
+    options = {"layout": "columns", "strides": [8, 16, 32], "input_hw": [96, 160], "box": "bins"}
+    options |= {"boxes": "boxes", "scores": "scores", "activation": "sigmoid"}
+    if "kpts" in raw:
+        options |= {"keypoints": "kpts", "keypoint_shape": [17, 3], "keypoint_scale": 2}
+        options |= {"keypoint_offset": 0, "keypoint_activation": "sigmoid"}
+    if "angle" in raw:
+        options |= {"angles": "angle", "angle": "cw_radians"}
+    got = detpost.dense(raw, **options, **UNLIMITED).to("cpu")
+    rows, classes = decoded[0].T[got.source_index].numpy(), raw["scores"].shape[1]
+    assert len(got) == 315
+    boxes = got.boxes_as("rotated" if "angle" in raw else "cxcywh", angle="cw_radians")
+    np.testing.assert_allclose(boxes[:, :4], rows[:, :4], atol=2e-3)
+    np.testing.assert_allclose(got.scores, rows[:, 4 : 4 + classes].max(1), rtol=1e-5)
+    if "kpts" in raw:
+        np.testing.assert_allclose(got.keypoints.reshape(-1, 51), rows[:, -51:], atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["segment", "pose", "obb"])
+def test_end_to_end_rows_give_the_predictions(network, task):
+    made, seen = network(f"yolo26n-{task[:3] if task == 'segment' else task}"), {}
+
+    def note(module, inputs, outputs):
+        if type(module) is type(made.model):
+            rows, *rest = outputs[0] if task == "segment" else outputs[:1]
+            seen.update(zip(("output0", "output1"), (rows, *rest), strict=False))
+            seen.update(input_hw=np.array(inputs[0].shape[2:]))
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        options = {"imgsz": 160, "conf": 0, "max_det": 20, "retina_masks": True, "nms": False}
+        (expected,) = made.predict(PHOTOGRAPH, **options, verbose=False)
+    arrays = {name: np.array(np.asarray(value)) for name, value in seen.items()}
+    overrides = {"dense.score_threshold": 0, "rescale.image_hw": PHOTOGRAPH.shape[:2]}
+    got = Pipeline.from_yaml(f"yolo_end_to_end_{task}", overrides)(arrays)
+    rows = expected.obb if task == "obb" else expected.boxes
+    # Scores tie at 1, so rows are matched by their place too.
+    places = got.boxes[:, :2] - np.asarray(rows.xywhr if task == "obb" else rows.xyxy)[:, None, :2]
+    same = (got.scores == rows.conf.numpy()[:, None]) & (got.labels == rows.cls.numpy()[:, None])
+    got = got[np.where(same, abs(places).sum(-1), np.inf).argmin(1)]
+    assert len(got) > 5 and got.labels.tolist() == rows.cls.tolist()
+    if task == "obb":
+        # Ultralytics scales a box's sides by the axes' gains, whichever way it is turned.
+        boxes = got.boxes_as("rotated", angle="cw_radians")
+        np.testing.assert_allclose(boxes[:, :2], rows.xywhr[:, :2], atol=0.01)
+        np.testing.assert_allclose(boxes[:, 2:], rows.xywhr[:, 2:], rtol=0.005, atol=0.005)
+    else:
+        np.testing.assert_allclose(got.boxes, rows.xyxy, atol=0.01)
+    if task == "pose":
+        np.testing.assert_allclose(got.keypoints, expected.keypoints.data, atol=0.01)
+    if task == "segment":
+        ours, theirs = to_bitmaps(got.masks, *PHOTOGRAPH.shape[:2]), expected.masks.data.numpy() > 0
+        assert (ours & theirs).sum() > 0.9 * (ours | theirs).sum()
+
+
+def test_mask_rcnn_gives_torchvisions_masks_but_for_their_edges():
+    heads = pytest.importorskip("torchvision.models.detection.roi_heads")
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:28, :28]
+    cx, cy, radius = rng.uniform(9, 15, (3, 8, 3, 1, 1))
+    logits, labels = np.float32(radius - np.hypot(x - cx, y - cy)), rng.integers(0, 3, 8)
+    corners = rng.uniform(0, 100, (8, 2))
+    boxes = np.float32(np.c_[corners, corners + rng.uniform(60, 100, (8, 2))])
+    arrays = {"boxes": boxes, "labels": labels, "box_masks": logits}
+    got = Pipeline.from_yaml("mask_rcnn")(
+        arrays | {"image_shape": [200, 200], "image_hw": [400, 600]}
+    )
+    maps = torch.from_numpy(sigmoid(logits[np.arange(8), labels, None]))
+    theirs = (
+        heads.paste_masks_in_image(maps, torch.from_numpy(got.boxes), (400, 600))[:, 0].numpy()
+        > 0.5
+    )
+    ours = to_bitmaps(got.masks, 400, 600)
+    assert ((ours & theirs).sum((1, 2)) > 0.97 * (ours | theirs).sum((1, 2))).all()
