@@ -11,7 +11,7 @@ from detpost.base.files import FilePath
 from detpost.detections import Detections, PaddedDetections, PaddedPoses
 from detpost.ops.suppression.explain import Explanation
 
-__all__ = ['box_head', 'correct_depth', 'dense', 'dense_pnp', 'detr', 'end_to_end', 'explain', 'fcos', 'filter', 'fuse', 'georeference', 'hough', 'iou', 'keypoint_voting', 'keypoints', 'keypoint_nms', 'mask_nms', 'masks', 'matrix_nms', 'merge_tiles', 'nms', 'pnp', 'proposals', 'relabel', 'rescale', 'retinanet', 'soft_nms', 'ssd', 'suppress', 'weighted_nms', 'yolo', 'yolo_keypoints']
+__all__ = ['box_head', 'correct_depth', 'dense', 'dense_pnp', 'detr', 'end_to_end', 'explain', 'fcos', 'filter', 'fuse', 'georeference', 'hough', 'iou', 'keypoint_nms', 'keypoint_voting', 'keypoints', 'mask_nms', 'masks', 'matrix_nms', 'merge_tiles', 'nms', 'pnp', 'proposals', 'relabel', 'rescale', 'retinanet', 'soft_nms', 'ssd', 'suppress', 'weighted_nms', 'yolo', 'yolo_keypoints']
 
 @overload
 def box_head(
@@ -844,6 +844,27 @@ def iou(
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
     """
 
+def keypoint_nms(
+    detections: Detections,
+    *,
+    max_detections: int | None = None,
+    class_agnostic: bool = False,
+    inclusive: bool = False,
+    iou_threshold: float = 0.9,
+    sigmas: Sequence[float] | ArrayLike | None = None,
+    keypoint_threshold: float = 0.0,
+) -> Detections:
+    """The `keypoint_nms` stage, on a result with keypoints.
+
+    Options:
+        max_detections: Keep at most this many in each image.
+        class_agnostic: Boxes of different labels suppress each other too.
+        inclusive: Also suppress at an overlap equal to the threshold.
+        iou_threshold: A kept detection suppresses those that are more similar than this.
+        sigmas: The tolerance of each keypoint. By default those of COCO's 17.
+        keypoint_threshold: Only keypoints that score over this count.
+    """
+
 def keypoint_voting(
     label_map: ArrayLike,
     vertex_map: ArrayLike,
@@ -896,27 +917,6 @@ def keypoints(
         refine: Along each axis, move a peak a quarter of a cell to its higher neighbour, or to the
             top of a Gaussian through the three cells. For values of 0 or less, such as logits, that
             is a parabola.
-    """
-
-def keypoint_nms(
-    detections: Detections,
-    *,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-    iou_threshold: float = 0.9,
-    sigmas: Sequence[float] | ArrayLike | None = None,
-    keypoint_threshold: float = 0.0,
-) -> Detections:
-    """The `keypoint_nms` stage, on a result with keypoints.
-
-    Options:
-        max_detections: Keep at most this many in each image.
-        class_agnostic: Boxes of different labels suppress each other too.
-        inclusive: Also suppress at an overlap equal to the threshold.
-        iou_threshold: A kept detection suppresses those that are more similar than this.
-        sigmas: The tolerance of each keypoint. By default those of COCO's 17.
-        keypoint_threshold: Only keypoints that score over this count.
     """
 
 def mask_nms(

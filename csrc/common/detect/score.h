@@ -15,9 +15,12 @@ struct RowTerms {
   float total = 1;   // and the sum of softmax_term over the classes in their order
 };
 
+template <bool kMayBeQuantised = true>
 DETPOST_INLINE float row_weight(const Head& head, const Level& level, const Place& place) {
   if (!level.objectness) return 1;
-  const float raw = level.objectness.value(place.in(level.objectness));
+  const int64_t offset = place.in(level.objectness);
+  const float raw =
+      kMayBeQuantised ? level.objectness.value(offset) : level.objectness.number(offset);
   return head.activation == Activation::kNone ? raw : sigmoid(raw);
 }
 

@@ -17,6 +17,7 @@ struct Tiling {
 };
 
 // Reads the classes `first`, `first + step` and so on. NaN stands for those from `last` on.
+template <bool kGeneral>
 __device__ inline void read_classes(const View& view, int64_t row, uint32_t first, uint32_t step,
                                     uint32_t last, float (&raw)[kInFlight]) {
   const int left = int(last - first);
@@ -34,10 +35,10 @@ __device__ inline void read_classes(const View& view, int64_t row, uint32_t firs
     read(view.as<uint16_t>(), [](uint16_t bits) { return widen_float16(bits); });
   } else if (view.dtype == Dtype::kBfloat16) {
     read(view.as<uint16_t>(), [](uint16_t bits) { return widen_bfloat16(bits); });
-  } else if (view.dtype == Dtype::kUint8 || view.dtype == Dtype::kInt8) {
+  } else if (kGeneral && (view.dtype == Dtype::kUint8 || view.dtype == Dtype::kInt8)) {
     const int32_t sign = view.dtype == Dtype::kInt8 ? 0x80 : 0;
     read(view.as<uint8_t>(), [&](int32_t bits) { return view.dequantised((bits ^ sign) - sign); });
-  } else if (view.dtype == Dtype::kUint16 || view.dtype == Dtype::kInt16) {
+  } else if (kGeneral && view.dtype >= Dtype::kInt16) {
     const int32_t sign = view.dtype == Dtype::kInt16 ? 0x8000 : 0;
     read(view.as<uint16_t>(), [&](int32_t bits) { return view.dequantised((bits ^ sign) - sign); });
   } else if (view) {
@@ -75,12 +76,13 @@ __device__ inline Key* reserve_for_block(const Head& head, const Candidates& can
 
 // The key of the row's highest raw value among the classes from `first` up to `last`, with its
 // class as the position. kNoKey if there is none. Only slice 0 gets the row's.
+template <bool kGeneral>
 __device__ inline Key best_of_row(const View& view, int64_t row, uint32_t first, uint32_t last,
                                   int slice, int slices, Key* row_keys) {
   Key key = kNoKey;
   for (uint32_t category = first + slice; category < last; category += kInFlight * slices) {
     float raw[kInFlight];
-    read_classes(view, row, category, slices, last, raw);
+    read_classes<kGeneral>(view, row, category, slices, last, raw);
     float top = raw[0];
     int best = 0;
 #pragma unroll
@@ -96,6 +98,8 @@ __device__ inline Key best_of_row(const View& view, int64_t row, uint32_t first,
   return key;
 }
 
+// Quantised scores and peaks are for kGeneral: their registers would leave room for fewer blocks.
+template <bool kGeneral>
 __global__ void __launch_bounds__(kThreads)
     select_scores(const __grid_constant__ Head head, const __grid_constant__ Tiling tiling,
                   const float threshold, const Candidates candidates) {
@@ -132,14 +136,15 @@ __global__ void __launch_bounds__(kThreads)
   Key* row_keys = slice_keys + local * (slices + 1);  // padded against bank conflicts
 
   RowTerms terms;
-  terms.weight = row_weight(head, level, place);
+  terms.weight = row_weight<kGeneral>(head, level, place);
   if (head.activation == Activation::kSoftmax) {
-    terms.peak = score_of(best_of_row(view, row, 0, head.classes, slice, slices, row_keys));
+    terms.peak =
+        score_of(best_of_row<kGeneral>(view, row, 0, head.classes, slice, slices, row_keys));
     if (slice == 0) {
       float total = 0;
       for (uint32_t category = 0; category < head.classes; category += kInFlight) {
         float raw[kInFlight];
-        read_classes(view, row, category, 1, head.classes, raw);
+        read_classes<kGeneral>(view, row, category, 1, head.classes, raw);
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
           if (category + i < head.classes) total += softmax_term(raw[i], terms.peak);
@@ -152,11 +157,11 @@ __global__ void __launch_bounds__(kThreads)
   }
 
   if (head.candidates_per_row() == 1) {
-    const Key best =
-        best_of_row(view, row, head.first_class, head.last_class, slice, slices, row_keys);
+    const Key best = best_of_row<kGeneral>(view, row, head.first_class, head.last_class, slice,
+                                           slices, row_keys);
     const float score = class_score(head, score_of(best), terms);
     const bool passes = present && slice == 0 && best != kNoKey && score >= threshold &&
-                        (!head.peaks_only || is_peak(level, place, position_of(best)));
+                        (!kGeneral || !head.peaks_only || is_peak(level, place, position_of(best)));
     const bool dense = threshold == -kInfinity && !head.row_starts;
     Key* out = dense ? reserve_for_block(head, candidates, segment, passes)
                      : reserve(head, candidates, segment, passes);
@@ -165,7 +170,7 @@ __global__ void __launch_bounds__(kThreads)
   }
   for (uint32_t first = head.first_class; first < head.last_class; first += kInFlight * slices) {
     float scores[kInFlight];
-    read_classes(view, row, first + slice, slices, head.last_class, scores);
+    read_classes<kGeneral>(view, row, first + slice, slices, head.last_class, scores);
     float top = -kInfinity;
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) top = fmaxf(top, scores[i]);
@@ -179,7 +184,7 @@ __global__ void __launch_bounds__(kThreads)
       scores[i] = class_score(head, scores[i], terms);
       passing |= uint32_t(present && scores[i] >= threshold) << i;
     }
-    for (uint32_t bits = head.peaks_only ? passing : 0; bits;) {
+    for (uint32_t bits = kGeneral && head.peaks_only ? passing : 0; bits;) {
       const int i = pop_lowest(bits);
       if (!is_peak(level, place, first + slice + i * slices)) passing ^= 1u << i;
     }
@@ -239,15 +244,18 @@ void select(const PlanSpec& plan, Context& context, const Candidates& candidates
   Tiling tiling = {1, {}, raw_floor(head, plan.rule.score_threshold)};
   while (tiling.slices < 8 && uint32_t(tiling.slices * kInFlight) < head.classes)
     tiling.slices *= 2;
+  bool general = head.peaks_only;
   for (int level = 0; level < head.level_count; ++level) {
+    general |= greater(head.levels[level].scores.dtype, head.levels[level].objectness.dtype) >
+               Dtype::kFloat64;
     const int64_t tiles = divide_up(head.levels[level].rows(), kThreads / tiling.slices);
     tiling.first_tile[level + 1] = tiling.first_tile[level] + uint32_t(tiles);
   }
   const int64_t blocks = tiling.first_tile[head.level_count] * (head.row_starts ? 1 : head.images);
   if (blocks > INT32_MAX) throw DeviceMemoryError("the batch is too large for the GPU");
   if (blocks == 0) return;
-  launch(context, {dim3(blocks), kThreads}, select_scores, head, tiling, plan.rule.score_threshold,
-         candidates);
+  launch(context, {dim3(blocks), kThreads}, general ? select_scores<true> : select_scores<false>,
+         head, tiling, plan.rule.score_threshold, candidates);
 }
 
 void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,

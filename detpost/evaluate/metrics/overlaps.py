@@ -10,9 +10,9 @@ from detpost.backend.match import Masks, Overlap, box_overlap, keypoint_overlap,
 from detpost.base.arrays import Array
 from detpost.base.errors import ConfigError, InputError
 from detpost.detections import Detections, Ragged, masks
+from detpost.detections.fields import COCO_SIGMAS
 from detpost.detections.geometry import areas
 from detpost.detections.moving import moved_fields
-from detpost.detections.fields import COCO_SIGMAS
 from detpost.evaluate.geometry import enclosing, in_one_format
 from detpost.evaluate.metrics.protocols import Protocol
 from detpost.evaluate.truth.truth import Truth

@@ -159,8 +159,9 @@ class Dense(DenseOptions, EngineHead):
                     f"{self.name}: the boxes seem to be in 0..1. If so, set space: unit."
                 )
         return warnings + [
-            f"{self.name}: {name} holds {arrays[name].dtype} and has no scale, so it is taken as it "
-            f"is. If it is quantised, save {name}_scale and {name}_zero_point, or set quantisation."
+            f"{self.name}: {name} holds {arrays[name].dtype} and has no scale, so it is taken as "
+            f"it is. If it is quantised, save {name}_scale and {name}_zero_point, or set "
+            "quantisation."
             for name in self.required
             if arrays[name].dtype.kind in "iu" and arrays[name].itemsize <= 2
             if name not in [each.array for each in self.sources.get("labels", ())]

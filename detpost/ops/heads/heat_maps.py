@@ -36,8 +36,8 @@ class Keypoints(Step):
     refine: str = option(
         "gaussian",
         Choice("none", "quarter", "gaussian"),
-        "Along each axis, move a peak a quarter of a cell to its higher neighbour, or to the top of "
-        "a Gaussian through the three cells. For values of 0 or less, such as logits, that is a "
+        "Along each axis, move a peak a quarter of a cell to its higher neighbour, or to the top "
+        "of a Gaussian through the three cells. For values of 0 or less, such as logits, that is a "
         "parabola.",
     )
 

@@ -1,7 +1,7 @@
 """From the network's input back to the photograph."""
 
-from typing import Any
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
