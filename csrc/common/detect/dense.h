@@ -40,9 +40,15 @@ DETPOST_INLINE Prior prior_of(const Dense& dense, const Level& level, const Plac
 
 // The mean of 0, 1, 2 and so on, weighted by the softmax of as many values.
 DETPOST_INLINE float mean_bin(const View& view, int64_t offset, int bins) {
+#ifdef __CUDACC__
+  constexpr int kAtOnce = 8;  // more would spill the registers of the kernels that suppress
+#else
   constexpr int kAtOnce = 16;
+#endif
   float raw[kAtOnce], peak = -kInfinity, total = 0, sum = 0;
+  DETPOST_ROLLED_LOOP
   for (int pass = 0; pass < 2; ++pass) {
+    DETPOST_ROLLED_LOOP
     for (int first = 0; first < bins; first += kAtOnce) {
       const int count = lesser(bins - first, kAtOnce);
       if (pass == 0 || bins > kAtOnce)
@@ -67,7 +73,6 @@ DETPOST_OUTLINE void decode_dense(const Head& head, const Level& level, const Pl
                                   float* box) {
   const Dense& dense = head.dense;
   const View& view = level.coordinates;
-  const Prior prior = prior_of(dense, level, place);
   float raw[4] = {};
   if (dense.bins == 1) view.values<4>(place.in(view), view.column, dense.sizes_apart ? 2 : 4, raw);
   if (dense.sizes_apart)
@@ -78,6 +83,7 @@ DETPOST_OUTLINE void decode_dense(const Head& head, const Level& level, const Pl
     raw[3] = mean_bin(view, place.in(view) + int64_t(side) * dense.bins * view.column, dense.bins);
   }
 
+  const Prior prior = prior_of(dense, level, place);
   const Encoding encoding = dense.encoding;
   float offsets[2] = {};  // of the centre from the prior's, for distances
   for (int axis = 0; axis < 2; ++axis) {

@@ -74,7 +74,7 @@ def test_end_to_end_rows_give_the_predictions(network, task):
     got = Pipeline.from_yaml(f"yolo_end_to_end_{task}", overrides)(arrays)
     rows = expected.obb if task == "obb" else expected.boxes
     # Scores tie at 1, so rows are matched by their place too.
-    places = got.boxes[:, :2] - np.asarray(rows.xywhr if task == "obb" else rows.xyxy)[:, None, :2]
+    places = got.boxes[:, :4] - np.asarray(rows.xywhr if task == "obb" else rows.xyxy)[:, None, :4]
     same = (got.scores == rows.conf.numpy()[:, None]) & (got.labels == rows.cls.numpy()[:, None])
     got = got[np.where(same, abs(places).sum(-1), np.inf).argmin(1)]
     assert len(got) > 5 and got.labels.tolist() == rows.cls.tolist()
