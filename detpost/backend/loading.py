@@ -49,9 +49,10 @@ class Staging:
         if self._number == CPU:
             return
         context = native.Context(self._number, PER_THREAD_STREAM, 0, 0)
-        for array in arrays:
-            address = native.address_of(array)
-            native.upload(context, native.mirror_of(self._number, address), address, array.nbytes)
+        # One copy, gaps included: each call waits its turn for the interpreter afterwards.
+        start = native.address_of(self._bytes)
+        size = max(native.address_of(array) + array.nbytes for array in arrays) - start
+        native.upload(context, native.mirror_of(self._number, start), start, size)
         if wait:
             native.wait(context)
 

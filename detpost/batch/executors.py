@@ -18,12 +18,13 @@ from detpost.base.errors import DetpostError
 from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
-from detpost.batch.worker import Worker
+from detpost.batch.worker import CHECKED_FIRST, Worker
 
 _CHUNK_INPUTS, _CHUNK_BYTES = 32, 24 << 20
 _STACKED = 8  # A chunk of like files is so many times as long: they are read a few at a time.
 _FORK_FROM, _FORK_FROM_EACH = 64, 4  # Inputs in all, and for each worker.
 _MOST_PROBES = 16
+_THREADS_FOR_A_GPU = 8  # These fill its link with stored files. More would only queue.
 _CHUNKS_AHEAD = 2  # For each worker: one in hand and one waiting.
 
 
@@ -33,12 +34,14 @@ def run_locally(
     """Threads go across inputs first; those left over go to each kernel call."""
     workers, before = max(1, min(threads, len(sources))), get_threads()
     size = sum(source.size for source in sources)
+    # Like files need little of the interpreter, unless each gets a result of its own.
+    stacked = 4 * sum(a.size == b.size for a, b in pairwise(sources)) >= 3 * len(sources)
     worker = Worker(run_config, DeviceChoice(device, len(sources), workers, size))
+    if stacked and device.startswith("cuda"):
+        workers = min(workers, _THREADS_FOR_A_GPU * len(worker.choice.devices))
     worker.choice.share_inputs(worker.heads)
     set_threads(threads // workers)
     try:
-        # Like files need little of the interpreter, unless each gets a result of its own.
-        stacked = 4 * sum(a.size == b.size for a, b in pairwise(sources)) >= 3 * len(sources)
         many = len(sources) >= max(_FORK_FROM, _FORK_FROM_EACH * workers)
         if many and device in ("auto", "cpu"):
             yield from worker.process(sources[:1])
@@ -150,6 +153,8 @@ def chunks(
     for stop, source in enumerate(sources, 1):
         size += source.size
         longest = min(_CHUNK_INPUTS * factor, (len(sources) - start) // (2 * workers) + 1)
+        if stacked and source.position < CHECKED_FIRST:  # These run alone, and take longest.
+            longest = 1
         if stop - start >= longest or size >= _CHUNK_BYTES * factor or stop == len(sources):
             yield sources[start:stop]
             start, size = stop, 0

@@ -23,8 +23,8 @@ from detpost.pipeline import Pipeline
 from detpost.pipeline.pipeline import Bound
 
 # A mix-up shows in every input of a run, and looking for one is slow.
-_CHECKED_FIRST, _CHECKED_EVERY = 16, 256
-_CACHED_BYTES, _GROUP_BYTES, _LARGEST_GROUP = 1 << 20, 8 << 20, 32 << 20
+CHECKED_FIRST, _CHECKED_EVERY = 16, 256
+_CACHED_BYTES, _GROUP_BYTES, _LARGEST_GROUP = 1 << 20, 24 << 20, 64 << 20
 _FEW_WORKERS = 4  # More of them queue for the interpreter, unless each call takes several files.
 _MOST_MISSES = 4
 
@@ -120,8 +120,8 @@ class Worker:
     def group_size(self, stacking: Stacking, device: str) -> int:
         """How many files the head takes at once."""
         size = min(_GROUP_BYTES * self.heads, _LARGEST_GROUP)
-        if device == "cpu" and self.choice.workers <= _FEW_WORKERS and self.heads == 1:
-            size = _CACHED_BYTES
+        if self.choice.workers <= _FEW_WORKERS and self.heads == 1:
+            size = _CACHED_BYTES if device == "cpu" else size // 2
         return max(1, size // stacking.file_bytes)
 
     def _first_of(self, family: int) -> Pipeline:
@@ -136,9 +136,9 @@ class Worker:
             return
         if _is_unchecked(source):
             self._misses += 1
-            if self._misses > _MOST_MISSES and source.position % _CHECKED_FIRST:
+            if self._misses > _MOST_MISSES and source.position % CHECKED_FIRST:
                 return
-        elif source.position > 0 or self.choice.inputs <= _CHECKED_FIRST:
+        elif self.stacking is not None or self.choice.inputs <= CHECKED_FIRST:
             return
         if self.stacking is None or not self.stacking.fits(arrays):
             self.stacking = Stacking.of(source, arrays, self._first_of(0), bound, detections)
@@ -204,7 +204,9 @@ class _Batch:
         worker, first = self._worker, self.count
         device = worker.choice.device
         most = worker.group_size(stacking, device)
-        wanted = min(most, len(self._sources) - first)
+        most = min(most, max(1, worker.choice.inputs // worker.choice.workers))
+        left = len(self._sources) - first
+        wanted = -(-left // -(-left // most))  # Groups of even size
         size = Staging.size_for(stacking.large.values(), most)
         with worker._stagings.borrowed(device, size) as staging:
             large = staging.arrays(stacking.large, wanted)
@@ -259,4 +261,4 @@ def _times(count: int, model: Array) -> tuple[int, ...]:
 
 
 def _is_unchecked(source: Source) -> bool:
-    return source.position >= _CHECKED_FIRST and source.position % _CHECKED_EVERY != 0
+    return source.position >= CHECKED_FIRST and source.position % _CHECKED_EVERY != 0

@@ -28,7 +28,8 @@ class Stage(Options):
 
     @classmethod
     def reads(cls, name: str) -> bool:
-        return name in cls.inputs or re.sub(r"_\d+$", "", name) in cls.pyramid
+        base, _, level = name.rpartition("_")
+        return name in cls.inputs or (base in cls.pyramid and level.isdecimal()) or name in cls.pyramid
 
     def need(self, arrays: Arrays, name: str) -> Array:
         array = arrays.get(name)

@@ -62,7 +62,8 @@ def test_a_plan_reads_lent_memory_in_place(monkeypatch):
 def test_cupy_gives_cupy(gpu, name):
     cupy = pytest.importorskip("cupy")
     result = compare(name, cupy.asarray)
-    assert isinstance(getattr(result, "scores", result), cupy.ndarray)
+    kind = np.ndarray if name == "explain" else cupy.ndarray  # An explanation is on the host.
+    assert isinstance(getattr(result, "scores", result), kind)
 
 
 @pytest.fixture
