@@ -1,6 +1,5 @@
 """What a pipeline needs to know of a stage. An instance is the stage with its options set."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
@@ -29,7 +28,9 @@ class Stage(Options):
     @classmethod
     def reads(cls, name: str) -> bool:
         base, _, level = name.rpartition("_")
-        return name in cls.inputs or (base in cls.pyramid and level.isdecimal()) or name in cls.pyramid
+        return (
+            name in cls.inputs or (base in cls.pyramid and level.isdecimal()) or name in cls.pyramid
+        )
 
     def need(self, arrays: Arrays, name: str) -> Array:
         array = arrays.get(name)

@@ -182,6 +182,7 @@ def test_a_signal_ends_a_kernel_and_leaves_nothing():
     with start("run", "-c", "matrix_nms", "a.npz", *flags, stderr=subprocess.PIPE) as process:
         try:
             while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 150:
+                assert process.poll() is None, process.stderr.read()
                 time.sleep(0.05)
             process.terminate()
             assert process.wait(60) == 143
