@@ -169,8 +169,8 @@ def _accumulated(results: Sequence[str], flags: Mapping[str, Any]) -> Accumulato
                 batches.append(load_results(results, flags["input_format"], flags["strict"]))
             else:
                 run = _pipeline_run(results, flags)
-                update = accumulator.result().update
-                run(batches.append if flags["errors"] or flags["confusion"] else update)
+                whole = flags["errors"] or flags["confusion"]
+                run(batches.append if whole else lambda batch: accumulator.result().update(batch))
         except Exception:
             accumulator.result()  # A fault of the truth is named first, whichever was found first.
             raise
