@@ -130,6 +130,8 @@ def dense(
     padded: Literal[False] = False,
     device: str | None = None,
     quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
     boxes: str | Sequence[str] | ArrayLike,
     sizes: str | Sequence[str] | ArrayLike | None = None,
@@ -137,12 +139,14 @@ def dense(
     objectness: str | Sequence[str] | ArrayLike | None = None,
     labels: str | Sequence[str] | ArrayLike | None = None,
     angles: str | Sequence[str] | ArrayLike | None = None,
+    elevations: str | Sequence[str] | ArrayLike | None = None,
     keypoints: str | Sequence[str] | ArrayLike | None = None,
     mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
     carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
     y_first: bool = False,
     strides: Sequence[float] | ArrayLike | None = None,
     grid_offset: float = 0.5,
+    origin: Sequence[float] | ArrayLike | None = None,
     input_hw: Sequence[int] | ArrayLike | None = None,
     anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
     anchors: str | None = None,
@@ -155,7 +159,8 @@ def dense(
     centre_range: float | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     angle_range: Sequence[float] | ArrayLike | None = None,
-    space: Literal['network', 'unit'] = 'network',
+    cosine_first: bool = False,
+    space: Literal['network', 'unit', 'unknown'] = 'network',
     clip: bool = False,
     min_size: float | None = None,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
@@ -167,6 +172,7 @@ def dense(
     pre_nms_top_n: int | None = None,
     iou_threshold: float | None = 0.5,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    class_radii: Mapping[int, float] | None = None,
     max_detections: int | None = 300,
     class_agnostic: bool = False,
     inclusive: bool = False,
@@ -184,6 +190,9 @@ def dense(
     Options:
         quantisation: For an array X of integers, [scale, zero point], each a number or one for each
             channel. Else the arrays X_scale and X_zero_point. A value is (X - zero point) × scale.
+        compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
+        radius: With compare: distance, boxes match if their centres are closer than this, seen from
+            above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
         layout: The axes of the arrays: nchw is (B, channels, H, W); nhwc is (B, H, W, channels);
             nahwc is (B, anchors, H, W, channels); rows is (B, N, channels); columns is (B,
             channels, N).
@@ -194,12 +203,15 @@ def dense(
         objectness: One channel that multiplies the scores, or centerness.
         labels: One channel of labels, for one of scores. Rows with a negative one are dropped.
         angles: One channel of angles. The boxes are then rotated.
+        elevations: One channel for the centre's z. The boxes are then 3D: sizes has length, width
+            and height, angles has yaw's sine and cosine, and strides is one step on the ground.
         keypoints: The channels of the keypoints, point by point.
         mask_coefficients: The channels for a later `masks` stage.
         carry: Further channels, each of which becomes the row extra so named.
         y_first: y comes before x in boxes, stored anchors and keypoints.
         strides: The steps of the levels' grids, in the arrays' order.
         grid_offset: Where a prior is centred in its cell, in strides.
+        origin: For 3D boxes, the x and y at which the grid begins.
         input_hw: Height and width of the network's input. Else the array of that name, else the
             maps' size times their stride.
         anchor_sizes: For each level, the [width, height] of each of a cell's anchors, in pixels.
@@ -214,7 +226,8 @@ def dense(
         centre_range: The cells that a centre spans: 1 for darknet (scale_x_y), 2 for yolov5.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         angle_range: Angles are logits, and their sigmoid spans this range.
-        space: Whether boxes are in the input's pixels, or in 0..1.
+        cosine_first: For 3D boxes, yaw's cosine comes before its sine.
+        space: Whether boxes are in the input's pixels, or in 0..1. That of 3D boxes is unknown.
         clip: Clip upright boxes to the network's input, before NMS.
         min_size: Drop boxes with a side under this.
         activation: What turns the input's values into scores. Thresholds apply after it.
@@ -226,6 +239,7 @@ def dense(
         pre_nms_top_n: Examine only this many of the best candidates of each level.
         iou_threshold: A kept box suppresses those that overlap it by more than this.
         overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        class_radii: Labels with a radius of their own.
         max_detections: Keep at most this many in each image.
         class_agnostic: Boxes of different labels suppress each other too.
         inclusive: Also suppress at an overlap equal to the threshold.
@@ -244,6 +258,8 @@ def dense(
     padded: Literal[True],
     device: str | None = None,
     quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
     boxes: str | Sequence[str] | ArrayLike,
     sizes: str | Sequence[str] | ArrayLike | None = None,
@@ -251,12 +267,14 @@ def dense(
     objectness: str | Sequence[str] | ArrayLike | None = None,
     labels: str | Sequence[str] | ArrayLike | None = None,
     angles: str | Sequence[str] | ArrayLike | None = None,
+    elevations: str | Sequence[str] | ArrayLike | None = None,
     keypoints: str | Sequence[str] | ArrayLike | None = None,
     mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
     carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
     y_first: bool = False,
     strides: Sequence[float] | ArrayLike | None = None,
     grid_offset: float = 0.5,
+    origin: Sequence[float] | ArrayLike | None = None,
     input_hw: Sequence[int] | ArrayLike | None = None,
     anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
     anchors: str | None = None,
@@ -269,7 +287,8 @@ def dense(
     centre_range: float | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     angle_range: Sequence[float] | ArrayLike | None = None,
-    space: Literal['network', 'unit'] = 'network',
+    cosine_first: bool = False,
+    space: Literal['network', 'unit', 'unknown'] = 'network',
     clip: bool = False,
     min_size: float | None = None,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
@@ -281,6 +300,7 @@ def dense(
     pre_nms_top_n: int | None = None,
     iou_threshold: float | None = 0.5,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    class_radii: Mapping[int, float] | None = None,
     max_detections: int | None = 300,
     class_agnostic: bool = False,
     inclusive: bool = False,
@@ -300,6 +320,8 @@ def dense(
     padded: bool,
     device: str | None = None,
     quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
+    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
+    radius: float | None = None,
     layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
     boxes: str | Sequence[str] | ArrayLike,
     sizes: str | Sequence[str] | ArrayLike | None = None,
@@ -307,12 +329,14 @@ def dense(
     objectness: str | Sequence[str] | ArrayLike | None = None,
     labels: str | Sequence[str] | ArrayLike | None = None,
     angles: str | Sequence[str] | ArrayLike | None = None,
+    elevations: str | Sequence[str] | ArrayLike | None = None,
     keypoints: str | Sequence[str] | ArrayLike | None = None,
     mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
     carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
     y_first: bool = False,
     strides: Sequence[float] | ArrayLike | None = None,
     grid_offset: float = 0.5,
+    origin: Sequence[float] | ArrayLike | None = None,
     input_hw: Sequence[int] | ArrayLike | None = None,
     anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
     anchors: str | None = None,
@@ -325,7 +349,8 @@ def dense(
     centre_range: float | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     angle_range: Sequence[float] | ArrayLike | None = None,
-    space: Literal['network', 'unit'] = 'network',
+    cosine_first: bool = False,
+    space: Literal['network', 'unit', 'unknown'] = 'network',
     clip: bool = False,
     min_size: float | None = None,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
@@ -337,6 +362,7 @@ def dense(
     pre_nms_top_n: int | None = None,
     iou_threshold: float | None = 0.5,
     overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    class_radii: Mapping[int, float] | None = None,
     max_detections: int | None = 300,
     class_agnostic: bool = False,
     inclusive: bool = False,

@@ -38,9 +38,17 @@ void set_decoding(PlanSpec& plan, int decoder, float max_log_scale, int angle_co
 void set_dense(PlanSpec& plan, int encoding, int anchors, int32_t bins, bool y_first,
                bool in_pixels, bool sizes_apart, float grid_offset, float centre_range,
                float lowest_angle, float angle_span, bool peaks_only) {
-  plan.head.dense = {Encoding(encoding), Anchors(anchors), bins,         y_first,      in_pixels,
-                     sizes_apart,        grid_offset,      centre_range, lowest_angle, angle_span};
+  plan.head.dense = {Encoding(encoding), Anchors(anchors), bins,        y_first,
+                     in_pixels,          sizes_apart,      grid_offset, centre_range,
+                     lowest_angle,       angle_span,       {}};
   plan.head.peaks_only = peaks_only;
+}
+
+// Call after set_dense.
+void set_solid(PlanSpec& plan, const View& elevations, float x, float y, bool cosine_first) {
+  Dense& dense = plan.head.dense;
+  dense.elevations = elevations, dense.cosine_first = cosine_first;
+  dense.origin[0] = x, dense.origin[1] = y;
 }
 
 void create_carried(Carried* self, const std::vector<View>& levels, int32_t count,
@@ -147,6 +155,7 @@ void bind_engine(nb::module_& module) {
       .def("set_scoring", &set_scoring)
       .def("set_decoding", &set_decoding)
       .def("set_dense", &set_dense)
+      .def("set_solid", &set_solid)
       .def("set_clipping", &set_clipping, "image_shape"_a.none(), "to_unit"_a, "min_size"_a)
       .def("set_variances",
            [](PlanSpec& plan, std::array<float, 5> values) {

@@ -1,4 +1,4 @@
-// Elementary functions from +, -, * and / alone, which round alike on every device.
+// Elementary functions from +, -, *, / and sqrt alone, which round alike on every device.
 #pragma once
 
 #include <cmath>
@@ -56,6 +56,19 @@ DETPOST_INLINE Direction direction_of(double degrees) {
   sine *= x;
   const Direction turned = quarters & 1 ? Direction{-sine, cosine} : Direction{cosine, sine};
   return quarters & 2 ? Direction{-turned.cosine, -turned.sine} : turned;
+}
+
+// atan2, in radians. Within 1e-13; 0 at the origin, and NaN unless both are finite.
+DETPOST_INLINE double angle_of(double x, double y) {
+  if (!is_finite(x) || !is_finite(y)) return __builtin_nan("");
+  const double across = magnitude(x), up = magnitude(y);
+  double tangent = up == 0 ? 0 : lesser(across, up) / greater(across, up), series = 0;
+  for (int halving = 0; halving < 2; ++halving) tangent /= 1 + sqrt(1 + tangent * tangent);
+  for (int odd = 17; odd > 0; odd -= 2) series = 1.0 / odd - tangent * tangent * series;
+  double angle = 4 * tangent * series;
+  if (up > across) angle = kPi / 2 - angle;
+  if (x < 0) angle = kPi - angle;
+  return y < 0 ? -angle : angle;
 }
 
 }  // namespace detpost

@@ -137,7 +137,12 @@ class EngineHead(Head):
         engine.limit(self.score_threshold, self.pre_nms_top_n, self.max_detections)
         if (threshold := self.suppresses_above()) is not None:
             engine.spec.set_suppression(threshold, self.inclusive, self.class_agnostic, self.eta)
+            if thresholds := self.class_thresholds():
+                engine.class_thresholds(thresholds)
         return engine
+
+    def class_thresholds(self) -> dict[int, float]:
+        return {}
 
     def suppresses_above(self) -> float | None:
         return self.iou_threshold

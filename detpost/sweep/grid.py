@@ -20,8 +20,8 @@ STAGE = "stage"
 
 MOST_SETTINGS = 10_000
 _SUPPRESSION = ("nms", "soft_nms", "matrix_nms", "fuse")
-_KEPT_BY_ANY = ("max_detections", "class_agnostic")
-_KEPT_BY_NMS = ("iou_threshold", "inclusive", "eta", "pixel_offset")
+_KEPT_BY_ANY = ("max_detections", "class_agnostic", "compare", "radius")
+_KEPT_BY_NMS = ("iou_threshold", "inclusive", "eta", "pixel_offset", "class_radii")
 _KEPT_FROM_STEP = ("score_threshold", "pre_nms_top_n", "box_format", "angle")
 
 
@@ -143,5 +143,8 @@ def _with_method(
     else:
         if "iou_threshold" in old.options:
             config["stages"][0][old.name] |= {"iou_threshold": None, "max_detections": None}
+        if getattr(old, "radius", None):
+            off = {"compare": "volume", "radius": None, "class_radii": None}
+            config["stages"][0][old.name] |= off
         config["stages"].insert(1, {method: kept})
     return Pipeline.from_dict(config, overrides)

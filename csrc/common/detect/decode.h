@@ -137,6 +137,10 @@ DETPOST_INLINE bool decode(const Head& head, int64_t image, Key key, Decoded<G>&
     if constexpr (kColumns == 5)
       view.load<1>(offset + head.angle_column * view.column, 0, out.box + 4);
     normalise<G>(head.spec, out.box);
+  } else if constexpr (kIsSolid<G>) {
+    float box[kColumns];
+    decode_solid(head, level, place, box);
+    for (int i = 0; i < kColumns; ++i) out.box[i] = box[i];
   } else if constexpr (kColumns == 5 || sizeof(typename G::Real) == 4) {
     float box[kColumns];
     if (head.decoder == Decoder::kDense) {

@@ -126,6 +126,28 @@ DETPOST_OUTLINE void decode_dense(const Head& head, const Level& level, const Pl
   }
 }
 
+// A 3D box from maps that look down on the ground (CenterPoint). Only x and y count from the grid.
+DETPOST_OUTLINE void decode_solid(const Head& head, const Level& level, const Place& place,
+                                  float* box) {
+  const Dense& dense = head.dense;
+  const Prior prior = prior_of(dense, level, place);
+  const auto read = [&](const View& view, int count, float* values) {
+    view.values<3>(place.in(view), view.column, count, values);
+  };
+  float offsets[3], turn[3];
+  read(level.coordinates, 2, offsets), read(level.sizes(), 3, box + 3),
+      read(level.angles(), 2, turn);
+  for (int axis = 0; axis < 2; ++axis) {
+    const float cells = prior.cell[axis] + dense.grid_offset + offsets[axis];
+    box[axis] = cells * prior.step[axis] + dense.origin[axis];
+  }
+  box[2] = dense.elevations.value(place.in(dense.elevations));
+  for (int side = 3; side < 6 && dense.encoding == Encoding::kDeltas; ++side)
+    box[side] = exponential(lesser(box[side], head.max_log_scale));
+  const float sine = dense.cosine_first ? turn[1] : turn[0];
+  box[6] = float(angle_of(dense.cosine_first ? turn[0] : turn[1], sine));
+}
+
 // From a column of numbers. False for what is no class, such as the -1 of a padding row.
 DETPOST_INLINE bool dense_label(const Head& head, const Place& place, int64_t& label) {
   const float value = head.labels.value(place.in(head.labels)) + 0.5f;

@@ -26,8 +26,8 @@ struct PlanSpec {
         visit(view->data);
     }
     Rescale& rescale = steps.rescale;
-    for (View* view : {&head.labels, &head.image_shape, &rescale.photograph, &rescale.input,
-                       rescale.others, rescale.others + 1}) {
+    for (View* view : {&head.labels, &head.image_shape, &head.dense.elevations, &rescale.photograph,
+                       &rescale.input, rescale.others, rescale.others + 1}) {
       visit(view->data);
     }
     visit(head.row_starts), visit(rule.threshold_labels), visit(rule.thresholds);

@@ -24,6 +24,11 @@ struct Dense {
   float grid_offset = 0;
   float centre_range = 1;                  // the cells that a sigmoid's centre can reach
   float lowest_angle = 0, angle_span = 0;  // if not 0, the range of the angle's sigmoid
+
+  // Of 3D boxes, whose head has one level.
+  View elevations;
+  float origin[2] = {};       // where the grid begins
+  bool cosine_first = false;  // of the two channels of yaw
 };
 
 constexpr int kMaxLevels = 8;

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.backend import views
-from detpost.backend.boxes import box_spec
+from detpost.backend.boxes import BOX_FORMATS, box_spec
 from detpost.backend.engine import Engine
 from detpost.backend.plan import Form
 from detpost.base.arrays import contiguous, is_traced
@@ -22,6 +22,7 @@ from detpost.ops.input_checks import activation_warnings, fraction_warnings
 from detpost.ops.stage import Arrays
 
 _CHANNELS = {"sizes": 2, "objectness": 1, "labels": 1, "angles": 1}
+_CHANNELS_3D = {**_CHANNELS, "sizes": 3, "angles": 2, "elevations": 1}
 
 
 class _Level(NamedTuple):
@@ -73,15 +74,16 @@ class Dense(DenseOptions, EngineHead):
         frame = self._frame(arrays, reader)
         levels = self._levels(reader, frame)
         leader = self._own[0]
-        spec = box_spec(
-            "rotated" if self.angles else "xyxy", False, False, self.angle, self.overlap
-        )
+        measure = self.overlap, self.compare, self.reach
+        spec = box_spec(self._box_format(), False, False, self.angle, *measure)
         images = reader.extent(leader, levels[0].anchors).images
         engine = Engine(arrays[leader], images, spec, device)
         engine.frame = frame
         parts = {role: self._parts(engine, reader, role, levels) for role in self.sources}
         self._score(engine, reader, parts["scores"][0].channels)
         self._decode(engine, reader, parts["boxes"][0].channels)
+        if self.origin:
+            engine.spec.set_solid(parts["elevations"][0].view, *self.origin, self.cosine_first)
         for at, level in enumerate(levels):
             view = {role: each[at].view for role, each in parts.items()}
             step = self.strides[at] if self.strides else 0.0
@@ -103,6 +105,9 @@ class Dense(DenseOptions, EngineHead):
             engine.spec.set_per_level(False)
         self._carry(engine, parts)
         return engine
+
+    def suppresses_above(self) -> float | None:
+        return self.threshold(self.iou_threshold)
 
     def run(self, arrays: Arrays, device: str | None, form: Form, tail: Tail | None = None) -> Rows:
         if form == "padded" and (self.keypoints or self.mask_coefficients or self.carry):
@@ -127,7 +132,7 @@ class Dense(DenseOptions, EngineHead):
         return detections
 
     def box_columns(self, arrays: Arrays) -> tuple[int, str]:
-        return 5 if self.angles else 4, "float32"
+        return BOX_FORMATS[self._box_format()], "float32"
 
     def batch_axes(self, arrays: Arrays) -> dict[str, bool]:
         return dict.fromkeys(self._own, self._reader(arrays).batched)
@@ -168,11 +173,16 @@ class Dense(DenseOptions, EngineHead):
             if self.factors(arrays, name) is None
         ]
 
+    def _box_format(self) -> str:
+        return "box3d" if self.elevations else "rotated" if self.angles else "xyxy"
+
     def _reader(self, arrays: Arrays) -> Reader:
         return Reader(self, arrays, self.layout, self._own[0])
 
     def _frame(self, arrays: Arrays, reader: Reader) -> tuple[int, int] | None:
         """The size of the network's input, if the head needs it or its maps tell it."""
+        if self.elevations:
+            return None
         needed = (self.clip and self.space != "unit") or (self.strides and not reader.has_maps)
         size = self.input_hw
         if size is None and (needed or self.strides):
@@ -214,7 +224,7 @@ class Dense(DenseOptions, EngineHead):
 
     def _parts(self, engine: Engine, reader: Reader, role: str, levels: list[_Level]) -> list[Part]:
         parts, joined = [], len(self.sources[role]) < len(levels)
-        wanted = _CHANNELS.get(role)
+        wanted = (_CHANNELS_3D if self.elevations else _CHANNELS).get(role)
         if role == "keypoints" and self.keypoint_shape:
             wanted = math.prod(self.keypoint_shape)
         elif role == "boxes" and self.box != "bins":

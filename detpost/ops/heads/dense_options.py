@@ -17,6 +17,7 @@ from detpost.base.options import (
     option,
 )
 from detpost.ops import common_options
+from detpost.ops.box_options import Comparison
 from detpost.ops.heads.channels import LAYOUTS, SOURCE, ReadsQuantised, Source
 
 BOXES = {
@@ -38,6 +39,7 @@ _ROLES = (
     "objectness",
     "labels",
     "angles",
+    "elevations",
     "keypoints",
     MASK_COEFFICIENTS,
 )
@@ -45,6 +47,7 @@ _ANY, _POSITIVE = Number(-1e30, 1e30), Number(0, 1e30, above=True)
 _COMPANIONS = {
     "angles": ("angle", "angle_range"),
     "anchors": ("anchor_format",),
+    "elevations": ("origin", "cosine_first", "compare"),
     "strides": ("grid_offset", "keypoint_offset"),
     "keypoints": (
         *("keypoint_shape", "keypoint_origin", "keypoint_scale"),
@@ -52,9 +55,13 @@ _COMPANIONS = {
     ),
 }
 """Options that would do nothing without another."""
+_ONLY_FLAT = (
+    *("labels", "keypoints", MASK_COEFFICIENTS, "y_first", "input_hw", "anchors", "anchor_sizes"),
+    *("box_unit", "variances", "angle", "angle_range", "clip"),
+)
 
 
-class DenseOptions(ReadsQuantised):
+class DenseOptions(Comparison, ReadsQuantised):
     layout: str = option(
         REQUIRED,
         Choice(*LAYOUTS),
@@ -77,6 +84,12 @@ class DenseOptions(ReadsQuantised):
         "One channel of labels, for one of scores. Rows with a negative one are dropped.",
     )
     angles: Any = option(None, SOURCE, "One channel of angles. The boxes are then rotated.")
+    elevations: Any = option(
+        None,
+        SOURCE,
+        "One channel for the centre's z. The boxes are then 3D: sizes has length, width and "
+        "height, angles has yaw's sine and cosine, and strides is one step on the ground.",
+    )
     keypoints: Any = option(None, SOURCE, "The channels of the keypoints, point by point.")
     mask_coefficients: Any = option(None, SOURCE, "The channels for a later `masks` stage.")
     carry: dict[str, Any] | None = option(
@@ -92,6 +105,9 @@ class DenseOptions(ReadsQuantised):
         None, ListOf(Number(1e-6, 1e6)), "The steps of the levels' grids, in the arrays' order."
     )
     grid_offset: float = option(0.5, _ANY, "Where a prior is centred in its cell, in strides.")
+    origin: tuple[float, float] | None = option(
+        None, ListOf(_ANY, 2), "For 3D boxes, the x and y at which the grid begins."
+    )
     input_hw: tuple[int, int] | None = option(
         None,
         ListOf(Integer(1), 2),
@@ -128,8 +144,11 @@ class DenseOptions(ReadsQuantised):
     angle_range: tuple[float, float] | None = option(
         None, ListOf(_ANY, 2), "Angles are logits, and their sigmoid spans this range."
     )
+    cosine_first: bool = option(False, Flag(), "For 3D boxes, yaw's cosine comes before its sine.")
     space: str = option(
-        "network", Choice("network", "unit"), "Whether boxes are in the input's pixels, or in 0..1."
+        "network",
+        Choice("network", "unit", "unknown"),
+        "Whether boxes are in the input's pixels, or in 0..1. That of 3D boxes is unknown.",
     )
     clip: bool = option(False, Flag(), "Clip upright boxes to the network's input, before NMS.")
     min_size: float | None = common_options.min_size(None)
@@ -147,6 +166,7 @@ class DenseOptions(ReadsQuantised):
     pre_nms_top_n: int | None = common_options.pre_nms_top_n(None, "level")
     iou_threshold: float | None = common_options.iou_threshold(0.5)
     overlap: str = common_options.overlap()
+    class_radii: dict[int, float] | None = common_options.class_radii()
     max_detections: int | None = common_options.max_detections(300)
     class_agnostic: bool = common_options.class_agnostic()
     inclusive: bool = common_options.inclusive()
@@ -172,9 +192,10 @@ class DenseOptions(ReadsQuantised):
     """How many a cell of each level has."""
 
     def check(self) -> None:
+        super().check()
         for needed, names in _COMPANIONS.items():
             for name in names if getattr(self, needed) is None else ():
-                if self.given.get(name, (usual := self.options[name].default)) != usual:
+                if self._is_changed(name):
                     raise self.config_error(name, f"{name} has no effect without {needed}.")
         texts = {role: getattr(self, role) for role in _ROLES if getattr(self, role) is not None}
         texts |= {f"row.{name}": text for name, text in (self.carry or {}).items()}
@@ -185,9 +206,27 @@ class DenseOptions(ReadsQuantised):
             raise self.config_error("strides", problem)
         self.sources = {role: self._sources(role, text, levels) for role, text in texts.items()}
         self.cell_anchors = self._cell_anchors(levels)
+        if self.elevations is not None:
+            self._check_3d(levels)
         for key, wrong, problem in self._conflicts(levels):
             if wrong:
                 raise self.config_error(key, problem)
+
+    def _is_changed(self, name: str) -> bool:
+        return bool(getattr(self, name) != self.options[name].default)
+
+    def _check_3d(self, levels: int) -> None:
+        for name in ("sizes", "angles", "strides", "origin"):
+            if getattr(self, name) is None:
+                raise self.config_error("elevations", f"3D boxes need {name}.")
+        for name in filter(self._is_changed, _ONLY_FLAT):
+            raise self.config_error(name, f"{name} is not for 3D boxes.")
+        if self.box not in ("deltas", "centre_size"):
+            problem = "for 3D boxes, box is deltas if sizes are logarithms, or else centre_size."
+            raise self.config_error("box", problem)
+        if levels > 1 or self.layout in ("rows", "columns") or self.space == "unit":
+            raise self.config_error("elevations", "3D boxes come from one level of maps.")
+        vars(self)["space"] = "unknown"
 
     def _sources(self, role: str, text: Any, levels: int) -> list[Source]:
         key = role if role in _ROLES else "carry"

@@ -108,17 +108,11 @@ class Nms(RaggedHead, Step, SolidOptions):
             ragged.declare(engine)
         return engine
 
-    def prepare(self, arrays: Arrays, device: str | None) -> Engine:
-        engine = super().prepare(arrays, device)
-        if thresholds := self.class_thresholds():
-            engine.class_thresholds(thresholds)
-        return engine
-
     def suppresses_above(self) -> float | None:
         return self.threshold(self.iou_threshold)
 
     def class_thresholds(self) -> dict[int, float]:
-        return self.class_iou_thresholds or super().class_thresholds()
+        return self.class_iou_thresholds or SolidOptions.class_thresholds(self)
 
     def kept_rows(self, boxes: Array, scores: Array, labels: Array, device: str | None) -> Array:
         """The indices that survive in one image."""
