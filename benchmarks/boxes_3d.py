@@ -51,7 +51,7 @@ def crowd(data, count):
 def nms(settings, scratch):
     check_kitti_pairs(settings, scratch)
     for device in settings.devices:
-        for count, threshold in ((1000, 0.1), (None, 0.1), (None, 0.5)):
+        for count, threshold in ((1000, 0.1), (None, 0.1), (None, 0.5), (None, 0.7)):
             solids = crowd(settings.data, count)
             flat = {**solids, "boxes": np.ascontiguousarray(solids["boxes"][:, FOOTPRINT])}
             run = partial(detpost.nms, iou_threshold=threshold)

@@ -115,7 +115,7 @@ def test_intersection_over_the_first_box_in_two_dimensions(device):
 def test_nms(device, way, count):
     boxes, scores = solids(count, count)
     labels = np.arange(count) % 2
-    for threshold in (0.05, 0.4):
+    for threshold in (0.05, 0.4, 0.7):
         expected = greedy(matches(boxes, threshold, way), scores, labels)
         options = {"labels": labels, "device": device, **SOLID, **way}
         assert detpost.nms(boxes, scores, threshold, **options).tolist() == expected

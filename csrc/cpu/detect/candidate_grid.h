@@ -46,6 +46,7 @@ class CandidateGrid {
     // centre within (1 / t - 1) / 2 sides of the other's hull, or for turned boxes inside it.
     const float share = kIsHull ? common_share(float(rule.iou_threshold)) * (1 - kRoundingMargin)
                                 : rule.inner_inset(head.spec);
+    share_ = share;
     const float reach = greater(1 / rule.safe_iou(head.spec) - 1, G::kColumns == 4 ? 0.f : 1.01f);
     const Hull* hulls;
     if constexpr (kIsHull) {
@@ -100,6 +101,12 @@ class CandidateGrid {
         }
         while (doubtful) {
           const int lane = pop_lowest(doubtful);
+          if constexpr (kIsSolid<G>) {
+            if (most_shared(placed_[slot], placed_[at * kLanes + lane]) < share_) {
+              ++steps;
+              continue;
+            }
+          }
           const auto iou = overlap<G>(spec, shape_in(slot), shape_in(at * kLanes + lane));
           if (rule.suppresses(iou, decltype(iou)(spec.rounded(rule.iou_threshold)))) {
             certain |= 1 << lane;
@@ -179,6 +186,13 @@ class CandidateGrid {
     return label_bits <= INT32_MAX;
   }
 
+  // The most of their summed volumes that two 3D boxes can have in common, wherever they stand.
+  static double most_shared(const Prism::Shape& a, const Prism::Shape& b) {
+    const double height = lesser(a.top, b.top) - greater(a.bottom, b.bottom);
+    return lesser(Prism::area(a, 0), Prism::area(b, 0)) * height /
+           (Prism::volume(a) + Prism::volume(b));
+  }
+
   // A float32 hull that leaves out nothing of this one, as far as kFar.
   Hull around(const Upright<double>::Shape& hull) const {
     const auto moved = [&](double side, double outwards) {
@@ -209,7 +223,7 @@ class CandidateGrid {
   Buffer<Shape> placed_;
   Strips strips_;
   uint32_t count_;
-  float offset_;
+  float offset_, share_;
 };
 
 DETPOST_TARGET_END
