@@ -22,7 +22,7 @@ def plain_type(annotation):
     """Containers and callables are spelt more loosely in the stub, so they count as `object`."""
     text = ast.unparse(annotation)
     text = re.sub(r"detpost\._native\.(\w+\.)?", "", text)
-    return "object" if "[" in text or text in ("tuple", "list") else text
+    return "object" if "[" in text or text in ("tuple", "list", "Any", "_Array") else text
 
 
 def outline(function):
@@ -54,6 +54,7 @@ def compiled(owner, prefix=""):
         elif hasattr(value, "__nb_signature__"):
             # nanobind writes a backslash and a number for each default.
             texts = [re.sub(r"\\=?\d+", "...", each[0]) for each in value.__nb_signature__]
+            texts = [re.sub(r"(numpy\.)?ndarray\[[^]]*\]", "_Array", text) for text in texts]
             found[prefix + name] = [outline(ast.parse(f"{text}: ...").body[0]) for text in texts]
     return found
 
@@ -63,7 +64,7 @@ def test_the_stub_matches_the_extension(name):
     stub = ast.parse((PACKAGE / "_native" / f"{name}.pyi").read_text("utf-8"))
     module = PARTS.get(name, native)
     assert declared(stub.body) == compiled(module)
-    constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
+    constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)} - {"_Array"}
     values = {n for n, v in vars(module).items() if n[0] != "_" and not callable(v)}
     assert constants == values - set(PARTS)
 

@@ -3,7 +3,10 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
+
+#include <utility>
 
 #include "bindings/bindings.h"
 #include "cuda/pose/hough.h"
@@ -37,18 +40,37 @@ hough::HoughParams params_of(const Inputs& inputs, const Sizes& sizes, const Rul
   return params;
 }
 
-int64_t find_centres(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
-                     const Addresses& to, int64_t room) {
-  const hough::HoughParams params = params_of(inputs, sizes, rules);
-  const hough::Rows rows = {at<float>(to[0]),   at<float>(to[1]),   at<float>(to[2]),
-                            at<int64_t>(to[3]), at<int64_t>(to[4]), at<int64_t>(to[5]),
-                            at<float>(to[6]),   at<int64_t>(to[7]), room};
-  return run_in(context, [&](Context&) {
+// Centres whose rows are still to be written.
+struct Centres {
+  Context context;
+  hough::Found found;
+
+  int64_t write(const Addresses& to) {
+    const hough::Rows rows = {at<float>(to[0]),   at<float>(to[1]),   at<float>(to[2]),
+                              at<int64_t>(to[3]), at<int64_t>(to[4]), at<int64_t>(to[5]),
+                              at<float>(to[6]),   at<int64_t>(to[7])};
+    const auto last = std::exchange(found.write, nullptr);
+    return run_in(context, [&](Context&) { return last(context, rows); });
+  }
+
+  ~Centres() {
     if constexpr (kWithCuda) {
-      if (context.on_gpu()) return cuda::find_centres(context, params, rows);
+      if (found.write) cuda::abandon(context);
     }
-    return cpu::find_centres(context, params, rows);
+  }
+};
+
+std::unique_ptr<Centres> find_centres(const Context& context, const Inputs& inputs,
+                                      const Sizes& sizes, const Rules& rules, bool padded) {
+  const hough::HoughParams params = params_of(inputs, sizes, rules);
+  std::unique_ptr<Centres> centres(new Centres{context, {}});
+  centres->found = run_in(centres->context, [&](Context& own) {
+    if constexpr (kWithCuda) {
+      if (own.on_gpu()) return cuda::find_centres(own, params, padded);
+    }
+    return cpu::find_centres(own, params, padded);
   });
+  return centres;
 }
 
 int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
@@ -65,6 +87,9 @@ int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, c
 }  // namespace
 
 void bind_hough(nb::module_& module) {
+  nb::class_<Centres>(module, "Centres")
+      .def("room", [](const Centres& centres) { return centres.found.room; })
+      .def("write", &Centres::write);
   module.def("find_centres", &find_centres);
   module.def("draw_votes", &draw_votes);
 }

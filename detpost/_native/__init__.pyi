@@ -7,6 +7,7 @@ from detpost._native import correspond as correspond
 from detpost._native import match as match
 from detpost._native import pose_errors as pose_errors
 from detpost._native import text as text
+from detpost._native.match import Overlap
 
 WITH_CUDA: bool
 REFUSED: int
@@ -22,10 +23,9 @@ def find_centres(
     inputs: tuple[object, ...],
     sizes: tuple[int, ...],
     rules: tuple[object, ...],
-    outputs: tuple[int, ...],
-    room: int,
+    padded: bool,
     /,
-) -> int: ...
+) -> Centres: ...
 def draw_votes(
     context: Context,
     inputs: tuple[object, ...],
@@ -45,6 +45,10 @@ class Block:
     """Host memory, with the buffer protocol."""
 
     def __init__(self, size: int, /) -> None: ...
+
+class Centres:
+    def room(self) -> int: ...
+    def write(self, outputs: tuple[int, ...], /) -> int: ...
 
 class Imported:
     def __init__(self, capsule: object, /) -> None: ...
@@ -99,7 +103,7 @@ class MaskParams:
 
 def suppress_by(
     context: Context,
-    overlap: object,
+    overlap: Overlap,
     rows: int,
     starts: int,
     groups: int,

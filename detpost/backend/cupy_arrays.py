@@ -56,12 +56,13 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
 class LibraryCall(Call):
     def __init__(self, place: Any, device: str | None, waits: bool) -> None:
         self._place, self._device, self._held = place, device_of(place, device), []
+        self._workspace = borrow(self._device, current_stream(self._device), _allocate)
 
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        workspace = borrow(self._device, current_stream(self._device), _allocate)
-        result = workspace.run(function, *arguments)
-        workspace.give_back()
-        return result
+        return self._workspace.run(function, *arguments)
+
+    def finish(self) -> None:
+        self._workspace.give_back()
 
     def numbers(self, array: Array) -> Located:
         return self._read(array, FLOATS[:2] + FLOATS[3:], "float32")

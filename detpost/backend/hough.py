@@ -43,28 +43,21 @@ def find_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] 
 
     None if a label is no class, or a class that takes part has an unusable camera or extent.
     """
-    room = scene.images * min(scene.classes, scene.height * scene.width)
-    room = 4 * room + 1024 if rules.several else room
-    while True:
-        call, inputs, sizes = _begin(scene, device)
-        # Each allocation takes as long as a kernel launch, so the three indices share one.
-        boxes, to_boxes = call.empty((room, 4), "float32")
-        scores, to_scores = call.empty((room,), "float32")
-        poses, to_poses = call.empty((room, 7), "float32")
-        indices, to_labels = call.empty((3, room), "int64")
-        shapes, to_shapes = call.empty((scene.images, 2), "float32")
-        to_indices = to_labels, to_labels + 8 * room, to_labels + 16 * room
-        addresses = to_boxes, to_scores, to_poses, *to_indices, to_shapes, 0
-        count = call.run(native.find_centres, inputs, sizes, rules, addresses, room)
-        if count <= room:
-            break
-        room = count
-    if count == native.REFUSED:
+    call, inputs, sizes = _begin(scene, device)
+    centres = call.run(native.find_centres, inputs, sizes, rules, False)
+    if (room := centres.room()) == native.REFUSED:
         return None
+    # Each allocation takes as long as a kernel launch, so the three indices share one.
+    boxes, to_boxes = call.empty((room, 4), "float32")
+    scores, to_scores = call.empty((room,), "float32")
+    poses, to_poses = call.empty((room, 7), "float32")
+    indices, to_labels = call.empty((3, room), "int64")
+    shapes, to_shapes = call.empty((scene.images, 2), "float32")
+    rows = [boxes, scores, poses, *(indices.unbind() if is_tensor(indices) else indices)]
+    to_indices = to_labels, to_labels + 8 * room, to_labels + 16 * room
+    count = centres.write((to_boxes, to_scores, to_poses, *to_indices, to_shapes, 0))
     call.finish()
-    indices = indices[:, :count]
-    indices = indices.unbind() if is_tensor(indices) else indices
-    return [boxes[:count], scores[:count], poses[:count], *indices, shapes]
+    return [*(rows if count == room else [array[:count] for array in rows]), shapes]
 
 
 def padded_fields(images: Any, classes: Any) -> list[tuple[tuple[Any, ...], str]]:
@@ -77,11 +70,12 @@ def padded_fields(images: Any, classes: Any) -> list[tuple[tuple[Any, ...], str]
 def find_padded_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] | None:
     """The arrays of `padded_fields`, without waiting. On a GPU, a refusal is counts of -1."""
     call, inputs, sizes = _begin(scene, device, waits=False)
+    centres = call.run(native.find_centres, inputs, sizes, rules, True)
+    if centres.room() == native.REFUSED:
+        return None
     fields = padded_fields(scene.images, scene.classes)
     arrays, to = zip(*[call.empty(*field) for field in fields], strict=True)
-    addresses = to[0], to[1], to[5], to[2], 0, to[3], 0, to[4]
-    if scene.images and call.run(native.find_centres, inputs, sizes, rules, addresses, 0) < 0:
-        return None
+    centres.write((to[0], to[1], to[5], to[2], 0, to[3], 0, to[4]))
     call.finish()
     return list(arrays)
 

@@ -85,6 +85,8 @@ def _empty(shape: tuple[int, ...], dtype: torch.dtype, device: int, current: boo
 
 
 class LibraryCall(Call):
+    _workspace: Workspace | None = None
+
     def __init__(self, place: torch.device, device: str | None, waits: bool) -> None:
         self._place, self._device, self._held = place, device_of(place, device), []
         self._current = self._device != CPU and self._device == _current_device()
@@ -94,13 +96,15 @@ class LibraryCall(Call):
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         if self._device == CPU:
             return super().run(function, *arguments)
-        where = self._device, current_stream(self._device), _allocate
-        if self._may_replay:
-            return Workspace(*where).run(function, *arguments)
-        workspace = borrow(*where)
-        result = workspace.run(function, *arguments)
-        workspace.give_back()
-        return result
+        if self._workspace is None:
+            where = self._device, current_stream(self._device), _allocate
+            self._workspace = Workspace(*where) if self._may_replay else borrow(*where)
+        return self._workspace.run(function, *arguments)
+
+    def finish(self) -> None:
+        if self._workspace is not None and not self._may_replay:
+            self._workspace.give_back()
+        self._workspace = None
 
     def numbers(self, array: Array) -> Located:
         return self._read(array, _FLOAT_CODES, "float32")

@@ -18,10 +18,10 @@ class Crossover(NamedTuple):
     """Loading the driver and the kernels, and closing them at exit."""
     hidden_s: float = 0.2
     """The part of that during which other threads can go on."""
-    call_s: float = 100e-6
+    call_s: float = 30e-6
     """What an input costs a thread that waits for the GPU."""
-    bytes_per_s: float = 25e9
-    """Copying to the GPU, which all threads share."""
+    bytes_per_s: float = 50e9
+    """Copying to the GPU, from pinned memory."""
     speedup: float = 30.0
     """Of a kernel on the GPU over one CPU thread."""
     trust_s: float = 0.01
@@ -75,9 +75,9 @@ class DeviceChoice:
         if self.undecided and self.informed:
             ahead = (self.inputs - self._done) / self._done
             waiting = self._seconds / CROSSOVER.speedup + self._done * CROSSOVER.call_s
-            on_gpu = max(waiting / self.workers, self._bytes / CROSSOVER.bytes_per_s)
+            waiting += self._bytes / CROSSOVER.bytes_per_s
             startup = CROSSOVER.startup_s - CROSSOVER.hidden_s * (self.workers > 1)
-            if ahead * (self._seconds / self.workers - on_gpu) > startup:
+            if ahead * (self._seconds - waiting) / self.workers > startup:
                 self.prefer_gpu()
 
     def prefer_gpu(self) -> None:

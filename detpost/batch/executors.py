@@ -37,8 +37,6 @@ def run_locally(
     # Like files need little of the interpreter, unless each gets a result of its own.
     stacked = 4 * sum(a.size == b.size for a, b in pairwise(sources)) >= 3 * len(sources)
     worker = Worker(run_config, DeviceChoice(device, len(sources), workers, size))
-    if stacked and device.startswith("cuda"):
-        workers = min(workers, _THREADS_FOR_A_GPU * len(worker.choice.devices))
     worker.choice.share_inputs(worker.heads)
     set_threads(threads // workers)
     try:
@@ -62,10 +60,18 @@ def _in_threads(
 ) -> Iterator[Outcome]:
     from concurrent.futures import ThreadPoolExecutor
 
+    turns: dict[str, threading.Semaphore] = {}
+
+    def process(chunk: Sequence[Source]) -> list[Outcome]:
+        if not stacked or (device := worker.choice.device) == "cpu":
+            return worker.process(chunk)
+        with turns.setdefault(device, threading.Semaphore(_THREADS_FOR_A_GPU)):
+            return worker.process(chunk)
+
     pool = ThreadPoolExecutor(workers, "detpost")
     try:
         parts = chunks(sources, workers, stacked)
-        yield from in_order(lambda chunk: pool.submit(worker.process, chunk), parts, workers)
+        yield from in_order(lambda chunk: pool.submit(process, chunk), parts, workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Workers write nothing.
 

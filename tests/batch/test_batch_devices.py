@@ -123,7 +123,7 @@ def test_auto_may_move_midway_and_falls_back(stand_in, monkeypatch, room):
         (2, 1, 0.02, 1e6, "cpu"),
         (5000, 2, 0.02, 1e6, "cuda"),
         (5000, 2, 0.02, 1e9, "cpu"),
-        (5000, 256, 0.02, 1e6, "cpu"),
+        (5000, 1024, 0.02, 1e6, "cpu"),
         (1, 1, 60.0, 1e6, "cpu"),
     ],
 )

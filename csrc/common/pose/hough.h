@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 
 #include "common/context.h"
 #include "common/view.h"
@@ -96,14 +97,19 @@ DETPOST_INLINE bool ranks_before(const Peak& a, const Peak& b) {
   return a.cell != b.cell ? a.cell < b.cell : a.label < b.label;
 }
 
-// Flat rows, which are written only if there is room for all. With `counts`, they are padded
-// instead: one for each image and class but the background, and no image_index or image_shape.
+// Padded rows are one for each image and class but the background. They have `counts`, and no
+// image_index or image_shape.
 struct Rows {
   float *boxes, *scores, *poses;
   int64_t *labels, *image_index, *source_index;
   float* image_shape;  // a row for each image
   int64_t* counts;
-  int64_t room;
+};
+
+// Peaks that have been found, or are being found. The caller allocates `room` rows meanwhile.
+struct Found {
+  int64_t room;  // kRefused for a label outside the classes, or a Subject that is not usable
+  std::function<int64_t(Context&, const Rows&)> write = nullptr;  // returns the number of rows
 };
 
 // A quaternion that is absent, zero or not finite gives no rotation.

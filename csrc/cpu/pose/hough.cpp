@@ -146,30 +146,35 @@ std::vector<Peak> find_peaks(const HoughParams& params, const Group& group, int 
 
 }  // namespace
 
-int64_t find_centres(const Context& context, const HoughParams& params, const Rows& rows) {
+Found find_centres(const Context& context, const HoughParams& params, bool padded) {
   const auto groups = find_groups(params, context.threads);
-  if (!groups) return kRefused;
+  if (!groups) return {kRefused};
   std::vector<std::vector<Peak>> of_group(groups->size());
   for_each_group(*groups, context.threads, [&](int64_t index, int threads) {
     of_group[index] = find_peaks(params, (*groups)[index], threads);
   });
   std::vector<Peak> peaks;
   for (const auto& some : of_group) peaks.insert(peaks.end(), some.begin(), some.end());
-  if (rows.counts) {
+  if (padded) {
     std::vector<Peak> of_class(int64_t(params.images) * params.classes);
     for (const Peak& peak : peaks)
       of_class[int64_t(peak.image) * params.classes + peak.label] = peak;
-    for (size_t i = 0; i < of_class.size(); ++i) {
-      const int32_t label = i % params.classes;
-      write_padded(params, &of_class[i - label], rows, i / params.classes, label);
-    }
-    return rows.room;
+    return {0, [params, of_class](Context&, const Rows& rows) -> int64_t {
+              for (size_t i = 0; i < of_class.size(); ++i) {
+                const int32_t label = i % params.classes;
+                write_padded(params, &of_class[i - label], rows, i / params.classes, label);
+              }
+              return 0;
+            }};
   }
-  if (int64_t(peaks.size()) > rows.room) return peaks.size();
   std::sort(peaks.begin(), peaks.end(), ranks_before);
-  for (size_t row = 0; row < peaks.size(); ++row) write_row(params, peaks[row], rows, row);
-  for (int32_t image = 0; image < params.images; ++image) write_shape(params, rows, image);
-  return peaks.size();
+  return {int64_t(peaks.size()), [params, peaks](Context&, const Rows& rows) -> int64_t {
+            for (size_t row = 0; row < peaks.size(); ++row)
+              write_row(params, peaks[row], rows, row);
+            for (int32_t image = 0; image < params.images; ++image)
+              write_shape(params, rows, image);
+            return peaks.size();
+          }};
 }
 
 int64_t draw_votes(const Context& context, const HoughParams& params, int32_t* maps) {

@@ -7,9 +7,7 @@
 
 namespace detpost::cpu {
 
-// Writes the detections in rank order, and returns their number.
-int64_t find_centres(const Context& context, const hough::HoughParams& params,
-                     const hough::Rows& rows);
+hough::Found find_centres(const Context& context, const hough::HoughParams& params, bool padded);
 
 // Fills (image, y, x) with the most votes that any class has there, and returns 0.
 int64_t draw_votes(const Context& context, const hough::HoughParams& params, int32_t* maps);

@@ -25,24 +25,25 @@ void append(const Context& context, std::vector<Peak>& peaks, const Peak* more, 
   if (count) download(context, &peaks[peaks.size() - count], more, count * sizeof(Peak));
 }
 
-int64_t write_bests(Context& context, const HoughParams& params, const Electorate& all,
-                    const Rows& rows) {
+Found best_peaks(Context& context, const HoughParams& params, const Electorate& all, bool padded) {
   Peak* peaks = context.take<Peak>(all.group_count);
   int64_t* found_before = context.take<int64_t>(all.group_count + 1);
-  int64_t* counters = rows.counts ? all.counts : host_counters(context);
-  if (!rows.counts) counters[kPeaksWord] = kNotCounted;
+  int64_t* counters = padded ? all.counts : host_counters(context);
+  if (!padded) counters[kPeaksWord] = kNotCounted;
   for_each_poll(context, params, all, false, [&](const Poll& poll) {
     launch(context, {uint32_t(poll.groups), kPeakThreads}, measure_bests, params, poll, peaks,
            counters);
   });
-  if (rows.counts) {
-    launch(context, {uint32_t(divide_up(all.group_count, kCellThreads)), kCellThreads},
-           write_padded_rows, params, peaks, all.counts, rows);
-    return rows.room;
-  }
-  launch(context, {1, kPeakThreads}, rank_and_write, params, peaks, all.group_count, found_before,
-         rows);
-  return await_count(context, kPeaksWord);
+  return {all.group_count, [=](Context& own, const Rows& rows) -> int64_t {
+            if (padded) {
+              launch(own, {uint32_t(divide_up(all.group_count, kCellThreads)), kCellThreads},
+                     write_padded_rows, params, peaks, all.counts, rows);
+              return 0;
+            }
+            launch(own, {1, kPeakThreads}, rank_and_write, params, peaks, all.group_count,
+                   found_before, rows);
+            return await_count(own, kPeaksWord);
+          }};
 }
 
 // Each round takes the best peak of every group, and withdraws the votes that it claims.
@@ -91,22 +92,24 @@ std::vector<Peak> window_peaks(Context& context, const HoughParams& params, cons
 
 }  // namespace
 
-int64_t find_centres(Context& context, const HoughParams& params, const Rows& rows) {
+Found find_centres(Context& context, const HoughParams& params, bool padded) {
   Electorate all;
-  if (!find_voters(context, params, rows.counts, all)) return kRefused;
+  if (!find_voters(context, params, padded, all)) return {kRefused};
   std::vector<Peak> peaks;
   if (all.group_count > 0) {
-    if (!params.several) return write_bests(context, params, all, rows);
+    if (!params.several) return best_peaks(context, params, all, padded);
     peaks = params.refine ? claim_peaks(context, params, all) : window_peaks(context, params, all);
   }
   const int64_t count = peaks.size();
-  if (params.images == 0 || count > rows.room) return count;
   std::sort(peaks.begin(), peaks.end(), ranks_before);
   Peak* ranked = context.take<Peak>(count);
   if (count) upload(context, ranked, peaks.data(), count * sizeof(Peak));
-  const uint32_t blocks = divide_up(greater<int64_t>(count, params.images), kCellThreads);
-  launch(context, {blocks, kCellThreads}, write_ranked, params, ranked, count, rows);
-  return count;
+  return {count, [=](Context& own, const Rows& rows) {
+            const uint32_t blocks = divide_up(greater<int64_t>(count, params.images), kCellThreads);
+            if (blocks)
+              launch(own, {blocks, kCellThreads}, write_ranked, params, ranked, count, rows);
+            return count;
+          }};
 }
 
 int64_t draw_votes(Context& context, const HoughParams& params, int32_t* maps) {
