@@ -64,7 +64,9 @@ def test_the_stub_matches_the_extension(name):
     stub = ast.parse((PACKAGE / "_native" / f"{name}.pyi").read_text("utf-8"))
     module = PARTS.get(name, native)
     assert declared(stub.body) == compiled(module)
-    constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)} - {"_Array"}
+    constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)} - {
+        "_Array"
+    }
     values = {n for n, v in vars(module).items() if n[0] != "_" and not callable(v)}
     assert constants == values - set(PARTS)
 

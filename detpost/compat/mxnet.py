@@ -48,14 +48,14 @@ def multibox_detection(
     image, ids = detections.image_index, detections.labels
 
     if 0 < nms_threshold <= 1:
-        thinning = Nms(
+        suppression = Nms(
             iou_threshold=nms_threshold,
             inclusive=True,
             class_agnostic=bool(force_suppress),
             pre_nms_top_n=nms_topk if nms_topk > 0 else None,
         )
         rows = {"boxes": detections.boxes, "labels": ids, "image_index": image}
-        kept = thinning.detect(rows).source_index
+        kept = suppression.detect(rows).source_index
         ids = full((len(detections),), -1, "int64", ids)
         ids[kept] = detections.labels[kept]
     else:

@@ -16,7 +16,7 @@ from detpost.pipeline.values import Written, plain_key
 from detpost.pipeline.yaml_tree import parse_value
 
 STAGE = "stage"
-"""The key whose values are ways of thinning boxes, each in the place of the config's own."""
+"""The key whose values are ways of suppressing boxes, each in the place of the config's own."""
 
 MOST_SETTINGS = 10_000
 _SUPPRESSION = ("nms", "soft_nms", "matrix_nms", "fuse")
@@ -122,7 +122,7 @@ def _value(pipeline: Pipeline, key: str) -> Any:
 def _with_method(
     pipeline: Pipeline, method: str, methods: Sequence[str], overrides: Mapping[str, Any]
 ) -> Pipeline:
-    """The stage `method` in the place of the pipeline's thinning stage, or of its head's NMS."""
+    """The stage `method` in the place of the pipeline's suppression, or of its head's NMS."""
     kind = stage_class(method)
     if not issubclass(kind, Step) and method not in _SUPPRESSION:
         raise ConfigError(f"--grid stage: {method} cannot take the place of nms.")

@@ -5,7 +5,7 @@
 
 namespace detpost {
 
-// The order is that of SCORINGS in detpost/backend/thinning.py.
+// The order is that of SCORINGS in detpost/backend/rescore.py.
 enum class Scoring : int32_t { kAverage, kMax, kBoxAndModel, kAbsentAware };
 
 struct FuseParams {

@@ -4,7 +4,7 @@
 
 #include "common/overlap/bounds.h"
 
-namespace detpost::cuda::thinning {
+namespace detpost::cuda::rescoring {
 
 // The cell that holds the inner bounds' top left corner.
 struct Cell {
@@ -22,4 +22,4 @@ struct Cell {
   }
 };
 
-}  // namespace detpost::cuda::thinning
+}  // namespace detpost::cuda::rescoring

@@ -5,7 +5,7 @@
 #include "cuda/rescore/cell.cuh"
 #include "cuda/rescore/rows.cuh"
 
-namespace detpost::cuda::thinning {
+namespace detpost::cuda::rescoring {
 
 // Each array has a place for each row, and an image uses those of its own rows. A cluster's shape
 // is in its leader's slot.
@@ -102,4 +102,4 @@ struct ImageClusters : Clusters {
   }
 };
 
-}  // namespace detpost::cuda::thinning
+}  // namespace detpost::cuda::rescoring

@@ -6,7 +6,7 @@
 
 #include "cuda/rescore/clusters.cuh"
 
-namespace detpost::cuda::thinning {
+namespace detpost::cuda::rescoring {
 
 constexpr int kFuseWarps = kWarp;  // row i of a round belongs to warp i, and to lane i of each
 
@@ -100,4 +100,4 @@ static __global__ void __launch_bounds__(kFuseWarps* kWarp)
   }
 }
 
-}  // namespace detpost::cuda::thinning
+}  // namespace detpost::cuda::rescoring

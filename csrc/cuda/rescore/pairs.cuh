@@ -7,7 +7,7 @@
 #include "cuda/rescore/cell.cuh"
 #include "cuda/rescore/rows.cuh"
 
-namespace detpost::cuda::thinning {
+namespace detpost::cuda::rescoring {
 
 struct PairGrid {
   struct Entry {
@@ -108,4 +108,4 @@ void for_each_pair(const Context& context, const PairGrid& grid, const Visit& vi
   launch(context, by_row(grid.all.rows.count * kCellsSearched), visit_pairs<Visit>, grid, visit);
 }
 
-}  // namespace detpost::cuda::thinning
+}  // namespace detpost::cuda::rescoring

@@ -7,7 +7,7 @@
 namespace detpost::cuda {
 namespace {
 
-using namespace thinning;
+using namespace rescoring;
 
 // Empties the new scores. False if there is then nothing left to do.
 bool begin(const Context& context, const RankedRows& rows, const NewScores& out) {

@@ -1,11 +1,11 @@
-// What the thinning kernels start from: the ranked rows' shapes, and a thread for each row.
+// What the rescoring kernels start from: the ranked rows' shapes, and a thread for each row.
 #pragma once
 
 #include "common/rescore/rows.h"
 #include "cuda/block.cuh"
 #include "cuda/launch.cuh"
 
-namespace detpost::cuda::thinning {
+namespace detpost::cuda::rescoring {
 
 constexpr int kRowThreads = 128;
 
@@ -56,4 +56,4 @@ __device__ T claim(T* used, T size) {
   return __shfl_sync(kAllLanes, start, 0) + prefix.before;
 }
 
-}  // namespace detpost::cuda::thinning
+}  // namespace detpost::cuda::rescoring

@@ -4,7 +4,7 @@
 #include "common/rescore/decay.h"
 #include "cuda/rescore/pairs.cuh"
 
-namespace detpost::cuda::thinning {
+namespace detpost::cuda::rescoring {
 
 // A row's state is its key: the score so far, with the lowest bit set once that is final. A dropped
 // row has kNoKey. So keys only ever grow.
@@ -210,4 +210,4 @@ inline bool resolve_in_parallel(Context& context, const DecayParams& params, con
   return true;
 }
 
-}  // namespace detpost::cuda::thinning
+}  // namespace detpost::cuda::rescoring
