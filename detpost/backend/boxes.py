@@ -6,12 +6,13 @@ from functools import lru_cache
 from detpost.backend.call import begin
 from detpost.backend.extension import native
 from detpost.base.arrays import Array, is_floating
+from detpost.base.errors import ConfigError
 
 # The orders are those of BoxFormat and Measure in csrc/common/overlap/geometry.h.
 BOX_FORMATS = {"xyxy": 4, "xywh": 4, "cxcywh": 4, "rotated": 5, "quad": 8, "box3d": 7}
 """Each with its number of columns."""
-MEASURES = ("iou", "ios", "diou", "iof", "closeness")
-SYMMETRIC_MEASURES = MEASURES[:3]
+MEASURES = ("iou", "ios", "diou", "iof", "closeness", "probiou")
+SYMMETRIC_MEASURES = (*MEASURES[:3], "probiou")
 COMPARISONS = ("volume", "footprint", "distance")
 """Of 3D boxes. By distance, the measure is their closeness: 1 - distance / radius."""
 ANGLES = {
@@ -40,6 +41,8 @@ class BoxSpec(native.BoxSpec):
         compare: str = "volume",
         radius: float = 0.0,
     ) -> None:
+        if measure == "probiou" and box_format != "rotated":
+            raise ConfigError(f"overlap: probiou is for rotated boxes, not {box_format}.")
         code, unit = _FORMAT_CODES[box_format], ANGLES[angle]
         how = MEASURES.index("closeness" if compare == "distance" else measure)
         super().__init__(code, wide, pixel_offset, unit, how, compare == "footprint", radius)

@@ -38,33 +38,45 @@ DETPOST_INLINE Prior prior_of(const Dense& dense, const Level& level, const Plac
   return prior;
 }
 
-// The mean of 0, 1, 2 and so on, weighted by the softmax of as many values.
-DETPOST_INLINE float mean_bin(const View& view, int64_t offset, int bins) {
+// How many sides, and how many bins of each, are worked on at once.
 #ifdef __CUDACC__
-  constexpr int kAtOnce = 8;  // more would spill the registers of the kernels that suppress
+constexpr int kSidesAtOnce = 1, kBinsAtOnce = 8;  // more would spill the kernels' registers
 #else
-  constexpr int kAtOnce = 16;
+constexpr int kSidesAtOnce = 4, kBinsAtOnce = 16;  // a side for each lane of a vector
 #endif
-  float raw[kAtOnce], peak = -kInfinity, total = 0, sum = 0;
+
+// For adjacent sides: the mean of 0, 1, 2 and so on, weighted by the softmax of the side's bins.
+DETPOST_INLINE void mean_bins(const View& view, int64_t offset, int bins, float* means) {
+  float raw[kBinsAtOnce][kSidesAtOnce], peak[kSidesAtOnce];
+  float total[kSidesAtOnce] = {}, sum[kSidesAtOnce] = {};
+  for (float& each : peak) each = -kInfinity;
   DETPOST_ROLLED_LOOP
   for (int pass = 0; pass < 2; ++pass) {
     DETPOST_ROLLED_LOOP
-    for (int first = 0; first < bins; first += kAtOnce) {
-      const int count = lesser(bins - first, kAtOnce);
-      if (pass == 0 || bins > kAtOnce)
-        view.values<kAtOnce>(offset + first * view.column, view.column, count, raw);
-      if (pass == 0) {
-        for (int i = 0; i < kAtOnce; ++i) peak = greater(peak, raw[i]);
-        continue;
+    for (int first = 0; first < bins; first += kBinsAtOnce) {
+      const int count = lesser(bins - first, kBinsAtOnce);
+      for (int side = 0; side < kSidesAtOnce && (pass == 0 || bins > kBinsAtOnce); ++side) {
+        float own[kBinsAtOnce];
+        view.values<kBinsAtOnce>(offset + (int64_t(side) * bins + first) * view.column, view.column,
+                                 count, own);
+        for (int i = 0; i < kBinsAtOnce; ++i) raw[i][side] = own[i];
       }
-      DETPOST_SIMD_LOOP
-      for (int i = 0; i < kAtOnce; ++i) raw[i] = exponential(raw[i] - peak);
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (i < count) total += raw[i], sum += float(first + i) * raw[i];
+      for (int i = 0; i < kBinsAtOnce; ++i) {
+        if (pass == 0) {
+          DETPOST_SIMD_LOOP
+          for (int side = 0; side < kSidesAtOnce; ++side)
+            peak[side] = greater(peak[side], raw[i][side]);
+        } else if (i < count) {
+          DETPOST_SIMD_LOOP
+          for (int side = 0; side < kSidesAtOnce; ++side) {
+            const float term = exponential(raw[i][side] - peak[side]);
+            total[side] += term, sum[side] += float(first + i) * term;
+          }
+        }
       }
     }
   }
-  return sum / total;
+  for (int side = 0; side < kSidesAtOnce; ++side) means[side] = sum[side] / total[side];
 }
 
 // To corners for 4 columns, else to cx, cy, w, h and the angle in the input's unit.
@@ -78,9 +90,11 @@ DETPOST_OUTLINE void decode_dense(const Head& head, const Level& level, const Pl
   if (dense.sizes_apart)
     level.sizes().values<2>(place.in(level.sizes()), level.sizes().column, 2, raw + 2);
   DETPOST_ROLLED_LOOP
-  for (int side = 0; side < 4 && dense.bins > 1; ++side) {
-    raw[0] = raw[1], raw[1] = raw[2], raw[2] = raw[3];  // an index would keep them out of registers
-    raw[3] = mean_bin(view, place.in(view) + int64_t(side) * dense.bins * view.column, dense.bins);
+  for (int side = 0; side < 4 && dense.bins > 1; side += kSidesAtOnce) {
+    constexpr int kEarlier = 4 - kSidesAtOnce;  // they move up: an index would leave the registers
+    for (int i = 0; i < kEarlier; ++i) raw[i] = raw[i + kSidesAtOnce];
+    mean_bins(view, place.in(view) + int64_t(side) * dense.bins * view.column, dense.bins,
+              raw + kEarlier);
   }
 
   const Prior prior = prior_of(dense, level, place);

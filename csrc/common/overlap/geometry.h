@@ -20,7 +20,7 @@ namespace detpost {
 
 // The orders are those of BOX_FORMATS and MEASURES in detpost/backend/boxes.py.
 enum class BoxFormat : int32_t { kXyxy, kXywh, kCxcywh, kRotated, kQuad, kBox3d };
-enum class Measure : int32_t { kIou, kOverSmaller, kDistanceIou, kOverFirst, kCloseness };
+enum class Measure : int32_t { kIou, kOverSmaller, kDistanceIou, kOverFirst, kCloseness, kProbIou };
 
 // How a row of numbers is read as a box, and how two are compared.
 struct BoxSpec {
@@ -86,6 +86,12 @@ DETPOST_INLINE typename G::Real overlap(const BoxSpec& spec, const typename G::S
     }
   }
   const Real common = G::intersection(a, b, offset);
+  if constexpr (G::kColumns == Rotated::kColumns) {
+    if (spec.measure == Measure::kProbIou) {
+      const Real value = common > 0 ? G::prob_iou(a, b) : Real(kApart);
+      return value == value ? spec.rounded(value) : Real(kApart);
+    }
+  }
   const Real size_a = content<G>(a, offset), size_b = content<G>(b, offset);
   const Real whole = spec.measure == Measure::kOverSmaller ? lesser(size_a, size_b)
                      : spec.measure == Measure::kOverFirst ? size_a

@@ -57,6 +57,32 @@ struct Rotated {
     return lesser(area_inside(frame, other), lesser(area_a, area_b));
   }
 
+  // 1 - the Hellinger distance of two Gaussians with the boxes' means and covariances (Llerena and
+  // others, 2021). The covariances here are three times the true ones.
+  DETPOST_INLINE static double prob_iou(const Shape& a, const Shape& b) {
+    struct Covariance {
+      double xx, yy, xy;
+      DETPOST_INLINE double determinant() const { return xx * yy - xy * xy; }
+    };
+    const auto of = [](const Shape& box) {
+      const double along = box.half_width * box.half_width,
+                   across = box.half_height * box.half_height;
+      const double cosines = box.cosine * box.cosine, sines = box.sine * box.sine;
+      return Covariance{along * cosines + across * sines, along * sines + across * cosines,
+                        (along - across) * box.cosine * box.sine};
+    };
+    const Covariance one = of(a), other = of(b);
+    const Covariance mean = {(one.xx + other.xx) / 2, (one.yy + other.yy) / 2,
+                             (one.xy + other.xy) / 2};
+    const double dx = a.x - b.x, dy = a.y - b.y, spread = mean.determinant();
+    const double apart =
+        3 * (mean.yy * dx * dx + mean.xx * dy * dy - 2 * mean.xy * dx * dy) / (8 * spread);
+    // Close to 0, the root below would magnify the error of a float32.
+    const double near = apart < 1e-3 ? 1 - apart + apart * apart / 2 : exponential(float(-apart));
+    const double common = near * sqrt(sqrt(one.determinant() * other.determinant()) / spread);
+    return 1 - sqrt(greater(1 - common, 0.0));
+  }
+
  private:
   // Seen from `frame`, which is then upright, press the other outline into it. What lay outside
   // now runs along the frame's sides and encloses nothing. No intersection point is ever sorted

@@ -92,6 +92,17 @@ def test_end_to_end_rows_give_the_predictions(network, task):
         assert (ours & theirs).sum() > 0.9 * (ours | theirs).sum()
 
 
+def test_probiou_is_that_of_ultralytics_where_boxes_intersect(network, device):
+    from ultralytics.utils.metrics import batch_probiou
+
+    boxes = np.random.default_rng(0).uniform([0, 0, 5, 5, -4], [90, 90, 60, 60, 4], (150, 5))
+    options = {"box_format": "rotated", "angle": "cw_radians", "device": device}
+    ours, touch = detpost.iou(boxes, boxes, overlap="probiou", **options), detpost.iou(boxes, boxes, **options) > 0
+    theirs = batch_probiou(*[torch.from_numpy(boxes)] * 2).numpy()
+    np.testing.assert_allclose(ours, theirs * touch, atol=1e-3)  # Its epsilons cost 5e-4 at 1.
+    assert theirs[~touch].max() < 0.25
+
+
 def test_mask_rcnn_gives_torchvisions_masks_but_for_their_edges():
     heads = pytest.importorskip("torchvision.models.detection.roi_heads")
     rng, (y, x) = np.random.default_rng(0), np.mgrid[:28, :28]
