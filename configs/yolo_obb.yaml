@@ -7,7 +7,8 @@ stages:
   - yolo:
       variant: obb
       score_threshold: 0.25
-      iou_threshold: 0.45       # of the rotated boxes' exact IoU
+      iou_threshold: 0.45
+      overlap: iou              # exact; Ultralytics uses probiou
       max_detections: 300
 
   # The boxes are in the pixels of the network's input. For the photograph's, given an array

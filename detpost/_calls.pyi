@@ -171,7 +171,7 @@ def dense(
     score_threshold: float | None = 0.25,
     pre_nms_top_n: int | None = None,
     iou_threshold: float | None = 0.5,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     class_radii: Mapping[int, float] | None = None,
     max_detections: int | None = 300,
     class_agnostic: bool = False,
@@ -238,7 +238,8 @@ def dense(
         score_threshold: Keep scores of at least this.
         pre_nms_top_n: Examine only this many of the best candidates of each level.
         iou_threshold: A kept box suppresses those that overlap it by more than this.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         class_radii: Labels with a radius of their own.
         max_detections: Keep at most this many in each image.
         class_agnostic: Boxes of different labels suppress each other too.
@@ -299,7 +300,7 @@ def dense(
     score_threshold: float | None = 0.25,
     pre_nms_top_n: int | None = None,
     iou_threshold: float | None = 0.5,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     class_radii: Mapping[int, float] | None = None,
     max_detections: int | None = 300,
     class_agnostic: bool = False,
@@ -361,7 +362,7 @@ def dense(
     score_threshold: float | None = 0.25,
     pre_nms_top_n: int | None = None,
     iou_threshold: float | None = 0.5,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     class_radii: Mapping[int, float] | None = None,
     max_detections: int | None = 300,
     class_agnostic: bool = False,
@@ -500,7 +501,7 @@ def explain(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     iou_threshold: float | None = 0.5,
@@ -524,7 +525,8 @@ def explain(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
         radius: With compare: distance, boxes match if their centres are closer than this, seen from
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
@@ -692,7 +694,7 @@ def fuse(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     weights: Sequence[float] | ArrayLike | None = None,
@@ -715,7 +717,8 @@ def fuse(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
         radius: With compare: distance, boxes match if their centres are closer than this, seen from
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
@@ -847,7 +850,7 @@ def iou(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'iof'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou', 'iof'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
 ) -> Array:
@@ -998,7 +1001,7 @@ def matrix_nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
@@ -1017,7 +1020,8 @@ def matrix_nms(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
         radius: With compare: distance, boxes match if their centres are closer than this, seen from
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
@@ -1043,7 +1047,7 @@ def matrix_nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
@@ -1070,7 +1074,7 @@ def matrix_nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
@@ -1095,7 +1099,7 @@ def merge_tiles(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     method: Literal['suppress', 'merge'] = 'suppress',
     iou_threshold: float | None = 0.5,
     score_threshold: float | None = None,
@@ -1114,7 +1118,8 @@ def merge_tiles(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         method: Whether a kept box stays as it is, or grows to cover those that it suppressed.
         iou_threshold: A kept box suppresses those that overlap it by more than this.
         score_threshold: Keep scores of at least this.
@@ -1134,7 +1139,7 @@ def nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     class_iou_thresholds: Mapping[int, float] | None = None,
@@ -1160,7 +1165,8 @@ def nms(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
         radius: With compare: distance, boxes match if their centres are closer than this, seen from
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
@@ -1492,7 +1498,7 @@ def soft_nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
@@ -1517,7 +1523,8 @@ def soft_nms(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
         radius: With compare: distance, boxes match if their centres are closer than this, seen from
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
@@ -1545,7 +1552,7 @@ def soft_nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
@@ -1574,7 +1581,7 @@ def soft_nms(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     method: Literal['gaussian', 'linear'] = 'gaussian',
@@ -1683,7 +1690,7 @@ def suppress(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     iou_threshold: float | None = 0.5,
@@ -1708,7 +1715,8 @@ def suppress(
             otherwise.
         angle: Direction and unit of the angles in the input; clockwise is with y pointing down.
         pixel_offset: Count both edge pixels: add 1 to every width and height.
-        overlap: The measure of overlap: IoU, intersection over the smaller box, or distance IoU.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         compare: What of 3D boxes is compared: their volumes, their footprints, or their centres.
         radius: With compare: distance, boxes match if their centres are closer than this, seen from
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
@@ -1737,7 +1745,7 @@ def suppress(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     iou_threshold: float | None = 0.5,
@@ -1767,7 +1775,7 @@ def suppress(
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou'] = 'iou',
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
     iou_threshold: float | None = 0.5,
@@ -1817,6 +1825,7 @@ def yolo(
     class_agnostic: bool = False,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     inclusive: bool = False,
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     class_count: int | None = None,
     channels_first: bool | None = None,
     strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0),
@@ -1838,6 +1847,8 @@ def yolo(
         class_agnostic: Boxes of different labels suppress each other too.
         activation: What turns the input's values into scores. Thresholds apply after it.
         inclusive: Also suppress at an overlap equal to the threshold.
+        overlap: The measure of overlap: IoU, intersection over the smaller box, distance IoU or
+            ProbIoU.
         class_count: The number of classes, if mask or keypoint channels follow them.
         channels_first: Whether channels come before rows, if not as usual for the variant.
         strides: The steps of yolox's grids, in their order.
@@ -1859,6 +1870,7 @@ def yolo(
     class_agnostic: bool = False,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     inclusive: bool = False,
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     class_count: int | None = None,
     channels_first: bool | None = None,
     strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0),
@@ -1882,6 +1894,7 @@ def yolo(
     class_agnostic: bool = False,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     inclusive: bool = False,
+    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
     class_count: int | None = None,
     channels_first: bool | None = None,
     strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0),

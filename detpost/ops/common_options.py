@@ -74,7 +74,9 @@ def angle() -> Any:
 
 
 def overlap() -> Any:
-    text = "The measure of overlap: IoU, intersection over the smaller box, distance IoU or ProbIoU."
+    text = (
+        "The measure of overlap: IoU, intersection over the smaller box, distance IoU or ProbIoU."
+    )
     return option("iou", Choice(*SYMMETRIC_MEASURES), text)
 
 

@@ -15,6 +15,11 @@ ORIGINS = "__origins__"
 """Among the arrays of a stage that gathers: the folder, pattern or list that each input is of."""
 
 
+def lists_rows(arrays: Arrays) -> bool:
+    """Whether an input is one list of the rows of all its images, which source indices count."""
+    return "image_index" in arrays and "source_index" not in arrays
+
+
 class Stage(Options):
     """The first line of a stage's docstring is its summary in the help and the reference."""
 

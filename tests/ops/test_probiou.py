@@ -18,7 +18,9 @@ def reference(boxes):
 @pytest.mark.parametrize("count", [60, 1200])
 def test_probiou_and_nms_by_it(device, count):
     side = 8 * count**0.5
-    boxes = np.random.default_rng(0).uniform([0, 0, 5, 5, -200], [side, side, 60, 60, 200], (count, 5))
+    boxes = np.random.default_rng(0).uniform(
+        [0, 0, 5, 5, -200], [side, side, 60, 60, 200], (count, 5)
+    )
     boxes[1] = boxes[0] + 0.01
     options = {"box_format": "rotated", "overlap": "probiou", "device": device}
     got = detpost.iou(boxes, boxes, **options)

@@ -163,6 +163,13 @@ class Dense(DenseOptions, EngineHead):
                 warnings.append(
                     f"{self.name}: the boxes seem to be in 0..1. If so, set space: unit."
                 )
+        if (
+            self.labels
+            and (
+                np.abs(np.abs(np.modf(values("labels")[0].astype(np.float32))[0]) - 0.5) < 0.25
+            ).any()
+        ):
+            warnings.append(f"{self.name}: some labels are far from whole numbers. Check labels.")
         return warnings + [
             f"{self.name}: {name} holds {arrays[name].dtype} and has no scale, so it is taken as "
             f"it is. If it is quantised, save {name}_scale and {name}_zero_point, or set "
@@ -203,15 +210,19 @@ class Dense(DenseOptions, EngineHead):
 
     def _levels(self, reader: Reader, frame: tuple[int, int] | None) -> list[_Level]:
         levels: list[_Level] = []
+        slack = 0
         for at, anchors in enumerate(self.cell_anchors):
             name = self._source("boxes", at).array
             _, height, width, _ = reader.extent(name, anchors)
+            if self.strides and frame is None:  # The other levels must then go with the first.
+                frame = round(height * self.strides[0]), round(width * self.strides[0])
+                slack = 1
             if self.strides and frame:
                 step = self.strides[at]
                 cells = grid_size(frame, (step, step))
                 if not reader.has_maps:
                     height, width = cells
-                elif not (0 <= cells[0] - height <= 1 and 0 <= cells[1] - width <= 1):
+                elif not (-slack <= cells[0] - height <= 1 and -slack <= cells[1] - width <= 1):
                     detail = f"with {cells[0]} × {cells[1]} cells, for {frame} at stride {step:g}"
                     raise reader.misfit(name, detail, "Check strides, input_hw and layout.")
             elif not reader.has_maps:

@@ -43,6 +43,7 @@ _ROLES = (
     "keypoints",
     MASK_COEFFICIENTS,
 )
+_MOST_ANCHORS = 1024
 _ANY, _POSITIVE = Number(-1e30, 1e30), Number(0, 1e30, above=True)
 _COMPANIONS = {
     "angles": ("angle", "angle_range"),
@@ -263,6 +264,9 @@ class DenseOptions(Comparison, ReadsQuantised):
             counts = list(self._for_each_level("anchors_per_cell", stated, levels))
         else:
             counts = [stated] * levels
+        if max(counts) > _MOST_ANCHORS:
+            problem = f"a cell may have {_MOST_ANCHORS} anchors at most, got {max(counts)}."
+            raise self.config_error("anchors_per_cell", problem)
         if self.anchor_sizes is None:
             return counts
         sized = list(map(len, self._for_each_level("anchor_sizes", self.anchor_sizes, levels)))

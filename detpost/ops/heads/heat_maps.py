@@ -7,7 +7,7 @@ import numpy as np
 from detpost.base.arrays import Array, arange, astype, like, namespace, to_numpy
 from detpost.base.options import Choice, Flag, Number, option
 from detpost.detections import Detections
-from detpost.ops.stage import Arrays, Step
+from detpost.ops.stage import Arrays, Step, lists_rows
 
 _CELLS_AT_ONCE = 2**22
 
@@ -48,7 +48,7 @@ class Keypoints(Step):
             raise self.input_error(f"it needs upright boxes, got {detections.box_format}.")
         given, images = self.need(arrays, "heat_maps"), detections.image_count
         image, source = to_numpy(detections.image_index), to_numpy(detections.source_index)
-        flat = given.ndim == 4 and (images == 1 or "image_index" in arrays)
+        flat = given.ndim == 4 and (images == 1 or lists_rows(arrays))
         maps, least = given[None] if flat else given, int(source.max(initial=-1)) + 1
         if (
             maps.ndim != 5

@@ -13,7 +13,7 @@ from detpost.detections.ragged import Ragged
 from detpost.ops.heads.anchors import input_size
 from detpost.ops.heads.channels import ReadsQuantised
 from detpost.ops.heads.dense_options import MASK_COEFFICIENTS
-from detpost.ops.stage import Arrays, Step
+from detpost.ops.stage import Arrays, Step, lists_rows
 
 _MOST_CELLS = 2**26
 
@@ -33,7 +33,7 @@ class Masks(ReadsQuantised, Step):
         "prototypes": "(B, P, h, w), or",
         "query_masks": "(B, Q, h, w), or",
         "box_masks": "([B,] N, C, h, w), where the label picks one of C maps unless there is 1",
-        "input_hw": "(2,), the frame of the masks if the result has none",
+        "input_hw": "(2,), height and width of the network's input",
     }
 
     channels_last: bool = option(False, Flag(), "The axis P, Q or C comes after h and w.")
@@ -77,6 +77,8 @@ class Masks(ReadsQuantised, Step):
                 f"it is not known where {name} lies on the photograph. Run rescale and masks in "
                 "one pipeline."
             )
+        elif windows is None and detections.space != "unit" and (size := input_size(self, arrays)):
+            windows = np.tile([0.0, 0.0, *size[::-1]], (len(detections), 1))  # with its padding
         masks = Ragged(np.empty(0, np.uint32), np.zeros(1, np.int64))
         if len(detections):
             columns = detections.image_index, detections.source_index, detections.labels
@@ -96,7 +98,7 @@ class Masks(ReadsQuantised, Step):
         factors = self.in_place(arrays, name)
         if factors is None and values.ndim >= 3:
             values = self.dequantiser(arrays, name, -1 if self.channels_last else -3)(values)
-        flat = per_box and values.ndim == 4 and "image_index" in arrays
+        flat = per_box and values.ndim == 4 and lists_rows(arrays)
         values = values[None] if values.ndim == 3 + per_box else values
         if self.channels_last and values.ndim >= 3:
             values = values.swapaxes(-1, -2).swapaxes(-2, -3)

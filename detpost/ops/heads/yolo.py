@@ -61,6 +61,7 @@ class Yolo(EngineHead):
     class_agnostic: bool = common_options.class_agnostic()
     activation: str = common_options.activation("none")
     inclusive: bool = common_options.inclusive()
+    overlap: str = common_options.overlap()
     class_count: int | None = option(
         None, Integer(1), "The number of classes, if mask or keypoint channels follow them."
     )
@@ -79,7 +80,9 @@ class Yolo(EngineHead):
     def describe(self, arrays: Arrays, device: str | None) -> Engine:
         layout = _LAYOUTS[self.variant]
         pred, rows, first_class, classes = self._measure(arrays)
-        spec = box_spec("rotated", angle="cw_radians") if layout.rotated else box_spec("cxcywh")
+        spec = box_spec(
+            "rotated" if layout.rotated else "cxcywh", False, False, "cw_radians", self.overlap
+        )
         engine = Engine(pred, pred.shape[0], spec, device)
         engine.score(classes, self.activation, multi_label=self.multi_label)
         located = engine.numbers(pred)

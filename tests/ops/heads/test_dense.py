@@ -98,6 +98,7 @@ def maps(first=(1, 70, 4, 6), second=(1, 70, 2, 3), **more):
         (MAPS, maps(second=(2, 70, 2, 3)), ["out_16", "(2, 70, 2, 3)", "B = 1"]),
         (MAPS, maps(second=(1, 70, 6)), ["out_16", "(1, 70, 6)", "(B, channels, H, W)"]),
         (MAPS, maps(input_hw=np.array([64, 48])), ["out_8", "(1, 70, 4, 6)", "8 × 6 cells"]),
+        (MAPS, maps((1, 70, 4, 6), (1, 70, 8, 12)), ["out_16", "(1, 70, 8, 12)", "2 × 3 cells"]),
         (MAPS, maps(out_16_scale=np.ones(3)), ["out_16", "(70,)", "(3,)"]),
         (MAPS, maps(out_16_scale=np.zeros(())), ["out_16", "above 0"]),
         (MAPS, maps(out_16_zero_point=np.zeros(())), ["no out_16_scale"]),
@@ -140,6 +141,7 @@ def test_an_array_that_does_not_fit_is_named_with_both_shapes(options, arrays, w
         ({**MAPS, "boxes": "out[:64]"}, "each of 2 levels"),
         ({**MAPS, "boxes": ["a", "b", "c"]}, "2 levels, but boxes has 3"),
         ({**MAPS, "box": "yolov5"}, "needs anchor_sizes"),
+        ({**MAPS, "anchors_per_cell": 2**32}, "1024 anchors at most"),
         ({**MAPS, "strides": [8] * 9}, "1 to 8 levels"),
     ],
 )
@@ -170,3 +172,19 @@ def test_integers_without_a_scale_and_fractions_are_warned_of():
     fractions = {"out": np.random.default_rng(0).random((1, 50, 5), np.float32)}
     assert "space: unit" in Dense(**ROWS).input_warnings(fractions)[0]
     assert not Dense(**ROWS, space="unit").input_warnings(fractions)
+    assert "whole" in Dense(**ROWS, labels="out[3]", space="unit").input_warnings(fractions)[0]
+
+
+def test_compiled_calls_give_the_eager_results():
+    torch = torch_for("cpu")
+    out = torch.rand(2, 50, 7, generator=torch.Generator().manual_seed(0))
+    points = {"keypoints": "out[5:]", "keypoint_shape": [1, 2]}
+
+    def padded(out):
+        return detpost.dense({"out": out}, **ROWS, padded=True).boxes
+
+    def flat(out):
+        return detpost.dense({"out": out}, **ROWS, **points).keypoints
+
+    assert torch.equal(torch.compile(padded, backend="eager", fullgraph=True)(out), padded(out))
+    assert torch.equal(torch.compile(flat, backend="eager")(out), flat(out))

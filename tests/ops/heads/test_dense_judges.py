@@ -97,7 +97,10 @@ def test_probiou_is_that_of_ultralytics_where_boxes_intersect(network, device):
 
     boxes = np.random.default_rng(0).uniform([0, 0, 5, 5, -4], [90, 90, 60, 60, 4], (150, 5))
     options = {"box_format": "rotated", "angle": "cw_radians", "device": device}
-    ours, touch = detpost.iou(boxes, boxes, overlap="probiou", **options), detpost.iou(boxes, boxes, **options) > 0
+    ours, touch = (
+        detpost.iou(boxes, boxes, overlap="probiou", **options),
+        detpost.iou(boxes, boxes, **options) > 0,
+    )
     theirs = batch_probiou(*[torch.from_numpy(boxes)] * 2).numpy()
     np.testing.assert_allclose(ours, theirs * touch, atol=1e-3)  # Its epsilons cost 5e-4 at 1.
     assert theirs[~touch].max() < 0.25

@@ -139,3 +139,21 @@ def test_what_does_not_fit_is_named(device):
         detpost.masks(found.replace(image_shape=np.full((2, 2), 4.5)), prototypes, device=device)
     with pytest.raises(InputError, match="mask_coefficients"):
         detpost.masks(Detections(**{**vars(found), "row_extras": {}}), prototypes)
+
+
+def test_prototypes_span_the_padding_of_a_smaller_frame():
+    arrays = made(5)
+    head = {"dense": {**HEAD, "mask_coefficients": "out[5:]"}}
+    whole = Pipeline([head, "masks"])(arrays)
+    part = Pipeline([head, "masks"])(arrays | {"image_shape": np.array([40, 50])})
+    expected = to_bitmaps(whole.masks, 48, 64)[:, :40, :50]
+    np.testing.assert_array_equal(to_bitmaps(part.masks, 40, 50), expected)
+
+
+def test_a_flat_list_of_boxes_picks_its_maps_by_row(device):
+    maps = np.zeros((3, 1, 2, 2), np.float32)
+    maps[1] = 9
+    arrays = {"boxes": np.float32([[0, 0, 4, 4]] * 3), "image_index": np.array([0, 1, 1])}
+    arrays |= {"box_masks": maps, "image_shape": np.array([[4, 4], [4, 4]])}
+    got = Pipeline([{"nms": {"iou_threshold": None}}, "masks"])(arrays, device=device)
+    assert [runs.tolist() for runs in got.masks] == [[16], [0, 16], [16]]
