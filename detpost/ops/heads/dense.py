@@ -208,14 +208,14 @@ class Dense(DenseOptions, EngineHead):
             )
         return size
 
-    def _levels(self, reader: Reader, frame: tuple[int, int] | None) -> list[_Level]:
+    def _levels(self, reader: Reader, frame: Any) -> list[_Level]:
         levels: list[_Level] = []
         slack = 0
         for at, anchors in enumerate(self.cell_anchors):
             name = self._source("boxes", at).array
             _, height, width, _ = reader.extent(name, anchors)
             if self.strides and frame is None:  # The other levels must then go with the first.
-                frame = round(height * self.strides[0]), round(width * self.strides[0])
+                frame = height * self.strides[0], width * self.strides[0]
                 slack = 1
             if self.strides and frame:
                 step = self.strides[at]
