@@ -17,11 +17,13 @@ class Crossover(NamedTuple):
     startup_s: float = 0.45
     """Loading the driver and the kernels, and closing them at exit."""
     hidden_s: float = 0.2
-    """The part of that during which other threads can go on."""
+    """The part of that which a few threads make up for, by going on meanwhile."""
     call_s: float = 30e-6
     """What an input costs a thread that waits for the GPU."""
     bytes_per_s: float = 50e9
     """Copying to the GPU, from pinned memory."""
+    feeding_threads: int = 8
+    """These fill a GPU's link with stored files. More would only queue, so they stand idle."""
     speedup: float = 30.0
     """Of a kernel on the GPU over one CPU thread."""
     trust_s: float = 0.01
@@ -76,7 +78,8 @@ class DeviceChoice:
             ahead = (self.inputs - self._done) / self._done
             waiting = self._seconds / CROSSOVER.speedup + self._done * CROSSOVER.call_s
             waiting += self._bytes / CROSSOVER.bytes_per_s
-            startup = CROSSOVER.startup_s - CROSSOVER.hidden_s * (self.workers > 1)
+            hidden = 1 < self.workers <= CROSSOVER.feeding_threads
+            startup = CROSSOVER.startup_s - CROSSOVER.hidden_s * hidden
             if ahead * (self._seconds - waiting) / self.workers > startup:
                 self.prefer_gpu()
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from detpost.backend import get_threads, set_threads
 from detpost.base.errors import DetpostError
-from detpost.batch.device_choice import DeviceChoice
+from detpost.batch.device_choice import CROSSOVER, DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.worker import CHECKED_FIRST, Worker
@@ -24,7 +24,6 @@ _CHUNK_INPUTS, _CHUNK_BYTES = 32, 24 << 20
 _STACKED = 8  # A chunk of like files is so many times as long: they are read a few at a time.
 _FORK_FROM, _FORK_FROM_EACH = 64, 4  # Inputs in all, and for each worker.
 _MOST_PROBES = 16
-_THREADS_FOR_A_GPU = 8  # These fill its link with stored files. More would only queue.
 _CHUNKS_AHEAD = 2  # For each worker: one in hand and one waiting.
 
 
@@ -65,7 +64,7 @@ def _in_threads(
     def process(chunk: Sequence[Source]) -> list[Outcome]:
         if not stacked or (device := worker.choice.device) == "cpu":
             return worker.process(chunk)
-        with turns.setdefault(device, threading.Semaphore(_THREADS_FOR_A_GPU)):
+        with turns.setdefault(device, threading.Semaphore(CROSSOVER.feeding_threads)):
             return worker.process(chunk)
 
     pool = ThreadPoolExecutor(workers, "detpost")
@@ -92,6 +91,9 @@ def _in_processes(worker: Worker, sources: Sequence[Source], workers: int) -> It
     choice.undecided, others = False, set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (worker,))
     try:
+        with warnings.catch_warnings():  # The thread that waits for signals holds no lock.
+            warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
+            pool.submit(int)  # The first task makes it fork.
         parts = chunks(sources[done:], workers)
         for item in in_order(lambda chunk: pool.submit(_process, chunk), parts, workers):
             if isinstance(item, Warning):

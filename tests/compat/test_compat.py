@@ -20,7 +20,7 @@ def test_the_modules_load_on_first_use():
     script = """if True:
         import sys, detpost
         assert "detpost.compat" not in sys.modules
-        assert len(detpost.compat.__all__) == 5 and "detpost.compat.paddle" not in sys.modules
+        assert len(detpost.compat.__all__) == 7 and "detpost.compat.paddle" not in sys.modules
         for name in detpost.compat.__all__:
             assert getattr(detpost.compat, name).__all__ and name not in sys.modules
         assert "torch" not in sys.modules
