@@ -18,6 +18,10 @@ _YOLOV5_ANCHORS = [
     [[30, 61], [62, 45], [59, 119]],
     [[116, 90], [156, 198], [373, 326]],
 ]
+_BLAZEFACE_GRIDS: dict[int, dict[str, Any]] = {
+    896: {"input_hw": [128, 128], "strides": [8, 16], "anchors_per_cell": [2, 6]},
+    2304: {"input_hw": [192, 192], "strides": [4]},
+}
 
 
 class _Output(NamedTuple):
@@ -112,6 +116,50 @@ def extended_rows(arrays: Arrays, known: Arrays) -> Match | None:
     match.options.setdefault("scores", f"{name}[4:{first}]")
     if np.abs(table[:, :4]).max() < 2:
         match.guess("the boxes lie in 0..1.", space="unit")
+    return match
+
+
+def mobile_ssd(arrays: Arrays, known: Arrays) -> Match | None:
+    """TensorFlow Lite's SSD with its anchors, or MediaPipe's BlazeFace on its grids."""
+    tables = {name: _table(known, name, -1) for name in arrays if arrays[name].ndim in (2, 3)}
+    rows = {arrays[name].shape[-2] for name in tables}
+    if len(rows) != 1 or not all(map(len, tables.values())):
+        return None
+    anchors = [name for name in tables if is_named(name, "anchors") and tables[name].shape[1] == 4]
+    others = sorted(set(tables) - set(anchors), key=lambda n: -_is_score(tables[n]).mean())
+    if len(others) != 2 or len(anchors) > 1 or not _is_score(tables[others[0]])[1:].all():
+        return None
+    (scores, boxes), options = others, {"layout": "rows", "scores": others[0]}
+    channels = tables[scores].shape[1], tables[boxes].shape[1]
+    if anchors and channels[0] > 1 and channels[1] == 4 and not are_corners(tables[anchors[0]]):
+        match = Match("dense", "a TensorFlow Lite SSD", {}, {**options, "boxes": boxes})
+        match.guess(
+            "anchors are centres and sizes. As in TensorFlow, y comes first, the variances are "
+            "0.1 and 0.2, and the first class is the background.",
+            box="deltas",
+            anchors=anchors[0],
+            anchor_format="cxcywh",
+            y_first=True,
+            variances=[0.1, 0.1, 0.2, 0.2],
+            background="first",
+            space="unit" if np.median(tables[anchors[0]]) < 2 else "network",
+        )
+    elif not anchors and channels == (1, 16) and (grids := _BLAZEFACE_GRIDS.get(rows.pop())):
+        match = Match(
+            "dense", "MediaPipe's BlazeFace", {}, {**options, **grids}, after=["weighted_nms"]
+        )
+        match.guess(
+            "by their number, the rows are BlazeFace's: a box and 6 keypoints, in pixels.",
+            boxes=f"{boxes}[:4]",
+            box="centre_size",
+            box_unit="pixel",
+            keypoints=f"{boxes}[4:]",
+            keypoint_shape=[6, 2],
+            iou_threshold=None,
+        )
+    else:
+        return None
+    match.guess_activation(tables[scores], "sigmoid")
     return match
 
 

@@ -23,6 +23,7 @@ _RECOGNISERS = (
     finished.counted_rows,
     finished.whole_rows,
     anchored.ssd,
+    dense.mobile_ssd,
     anchored.box_head,
     direct.detr,
     anchored.pyramid,

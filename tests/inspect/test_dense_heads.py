@@ -77,6 +77,19 @@ def centernet(rng):
     return {"hm": logits(rng, 1, 5, 32, 40), "wh": sizes, "reg": offsets}
 
 
+def blazeface(rng):
+    arrays = {"regressors": abs(normal(rng, 1, 2304, 16)) * 9, "logits": logits(rng, 1, 2304, 1)}
+    return arrays | {"input_hw": np.array([192, 192])}
+
+
+def ssd_tflite(rng):
+    arrays = {
+        "scores": np.uint8(sigmoid(logits(rng, 1, 500, 5)) * 255),
+        "scores_scale": np.array(1 / 256),
+    }
+    return arrays | {"deltas": normal(rng, 1, 500, 4), "anchors": rng.random((500, 4))}
+
+
 def finished_rows(rng, tail):
     corners = rng.uniform(0, 60, (1, 300, 2))
     rest = sigmoid(logits(rng, 1, 300, 1)), rng.integers(0, 9, (1, 300, 1)), tail
@@ -96,10 +109,11 @@ def yolo_end_to_end_pose(rng):
 def assert_recognised_as(config, arrays):
     """But for the limits, which no value shows."""
     shipped = Pipeline.from_yaml(config)
-    head, rescale = shipped.stages[:2]
+    head, rescale = shipped.stages[0], next(s for s in shipped.stages if s.name == "rescale")
     found = recognise(arrays, rescale=rescale.mode)
     assert (found.stage, found.problem) == ("dense", None)
     limits = ("score_threshold", "iou_threshold", "max_detections", "multi_label", "clip")
+    limits += ("class_agnostic",)
     overrides = {f"dense.{key}": getattr(head, key) for key in limits}
     overrides |= {f"rescale.{key}": value for key, value in rescale.given.items()}
     got, expected = Pipeline.from_dict(found.config, overrides)(arrays), shipped(arrays)
@@ -110,12 +124,12 @@ def assert_recognised_as(config, arrays):
 @pytest.mark.parametrize(
     "network",
     [
-        *(yolov8_maps, yolov5_maps, nanodet_int8, scrfd, yunet, centernet),
+        *(yolov8_maps, yolov5_maps, nanodet_int8, scrfd, yunet, centernet, blazeface, ssd_tflite),
         *(yolo_end_to_end_segment, yolo_end_to_end_pose),
     ],
 )
 def test_the_written_config_gives_what_the_shipped_one_does(network):
-    assert_recognised_as(network.__name__, network(np.random.default_rng(0)) | SIZES)
+    assert_recognised_as(network.__name__, SIZES | network(np.random.default_rng(0)))
 
 
 @pytest.mark.parametrize("name", ["yolo_segment", "yolo_pose"])

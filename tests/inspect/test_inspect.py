@@ -134,7 +134,7 @@ def test_a_head_that_does_not_fit_is_not_named(tmp_path):
     rng = np.random.default_rng(0)
     levels = {f"cls{n}": uniform(rng, 1, n, 20) for n in (400, 100)}
     levels |= {f"dis{n}": normal(rng, 1, n, 28) for n in (400, 100)}
-    offsets = {"a": normal(rng, 1, 896, 16) * 9, "b": normal(rng, 1, 896, 1) - 9}
+    offsets = {"a": normal(rng, 1, 900, 16) * 9, "b": normal(rng, 1, 900, 1) - 9}
     cells = {"out": np.concatenate([normal(rng, 1, 500, 4) / 9, uniform(rng, 1, 500, 6)], -1)}
     assert [recognise(arrays) for arrays in (levels, offsets, cells)] == [None] * 3
     np.savez(tmp_path / "a.npz", **cells)
