@@ -2,6 +2,8 @@
 
 import gc
 import signal
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -125,3 +127,24 @@ def test_bfloat16_of_ml_dtypes(device):
 def test_numpy_calls_beside_an_old_torch(monkeypatch):
     monkeypatch.delattr(torch_for("cpu").compiler, "is_dynamo_compiling")
     assert detpost.nms(np.float32([[0, 0, 1, 1]])).tolist() == [0]
+
+
+_IN_A_GREEN_CONTEXT = """
+import numpy as np, torch, detpost
+from torch.cuda.green_contexts import GreenContext
+corners = np.random.default_rng(0).uniform(0, 2000, (30_000, 2)).astype("f4")
+boxes, scores = np.hstack([corners, corners + 30]), corners[:, 0] % 1
+on_gpu = [torch.tensor(array, device="cuda") for array in (boxes, scores)]
+torch.cuda.synchronize()
+context = GreenContext.create(num_sms=16, device_id=0)
+context.set_context()
+assert detpost.nms(*on_gpu, 0.3).tolist() == detpost.nms(boxes, scores, 0.3).tolist()
+assert detpost.soft_nms(*on_gpu).scores.tolist() == detpost.soft_nms(boxes, scores).scores.tolist()
+context.pop_context()
+"""
+
+
+def test_cooperative_kernels_fit_a_part_of_the_gpu(gpu):
+    torch_for(gpu)
+    pytest.importorskip("torch.cuda.green_contexts")
+    subprocess.run([sys.executable, "-c", _IN_A_GREEN_CONTEXT], check=True)

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from devices import torch_for
 from labelled import crowded_scene, truth_of
 
 from detpost import InputError, PaddedDetections
@@ -155,3 +156,14 @@ def test_evaluate_takes_paths_and_names_what_it_cannot_take(scene, tmp_path):
         evaluate(found, {})
     with pytest.raises(InputError, match="image_ids"):
         Evaluator(truth).update([ONE])
+
+
+def test_update_does_not_wait_for_a_gpu(gpu):
+    torch, evaluator = torch_for(gpu), Evaluator()
+    image = {name: torch.tensor(value, device=gpu) for name, value in ONE.items()}
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        evaluator.update([image] * 2, [image] * 2)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert evaluator.compute()["AP"] == pytest.approx(1)
