@@ -31,8 +31,16 @@ COMMANDS = (
 )
 
 
+def _import_numpy() -> None:
+    if "numpy" not in sys.modules:
+        # Nothing here multiplies large matrices, and starting these threads takes time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        import_module("numpy")
+
+
 def _start_meanwhile(devices: str) -> None:
     """CUDA takes about as long to start as the command takes to import its modules."""
+    _import_numpy()  # It sets variables of the environment, which the driver reads without a lock.
     from detpost.backend.devices import listed_devices, start_gpu
 
     for device in set(listed_devices(devices)):
@@ -46,10 +54,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if is_starting := "numpy" not in sys.modules:
-            # Nothing here multiplies large matrices, and starting these threads takes time.
-            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if is_starting := "detpost.base.arrays" not in sys.modules:
             gc.disable()
+            _import_numpy()
         command: click.Command = import_module(f"detpost.cli.{cmd_name}").command
         if is_starting:  # Modules live to the end, so the collector need never go through them.
             gc.freeze()

@@ -203,3 +203,19 @@ def test_a_small_job_loads_nothing_heavy_and_leaves_the_gpu_alone():
     asked, *loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert asked == "0"
     assert not {"torch", "yaml", "tqdm", "matplotlib", "concurrent.futures"} & set(loaded)
+
+
+def test_the_environment_is_left_alone_once_the_gpu_is_starting():
+    """The driver reads it in another thread, and could crash on a change."""
+    script = """if True:
+        import sys
+        from detpost.backend import devices
+        from detpost.cli import main
+        events = []
+        changes = "os.putenv", "os.unsetenv"
+        sys.addaudithook(lambda name, _: name in changes and events.append(name))
+        devices.listed_devices = lambda names: events.append("start") or []
+        main(["nms", "--device", "cuda", "--help"], standalone_mode=False)
+        assert events[-1] == "start", events
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

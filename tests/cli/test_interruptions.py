@@ -69,7 +69,8 @@ def test_a_full_disk(output):
     Path("out").mkdir()
     Path("out/000.npz").write_text("earlier")
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))  # noqa: E731
-    process = start("nms", "in", "-o", output, "--keep-going", preexec_fn=limit)
+    inputs = "in/000.npz", "in/001.npz"  # The folder's note of their paths must fit the limit.
+    process = start("nms", *inputs, "-o", output, "--keep-going", preexec_fn=limit)
     assert process.communicate()[1] == "error: cannot write out/000.npz: File too large.\n"
     assert process.returncode == 1
     assert visible(Path("out")) == ["000.npz"]

@@ -40,6 +40,7 @@ Sizes = Callable[[Array], Array]
 
 _VAGUE = (*FRAMES, *PATHS)
 _GAP = re.compile(r"n/?a|none|null|#[a-z/0]+[!?]?", re.IGNORECASE)
+_ROBOFLOW = {"x", "y", "width", "height", "confidence", "class", "class_id"}
 _FAMILIAR = re.compile(
     r"(row\.|image\.|is_?)\w+|area|difficult|truncated|occluded|ignore|pose|visibility|time(stamp)?"
     r"|(track(er|ing)?|object|instance|detection|annotation)_?id|(image_?|img_?)?(width|height|depth)"
@@ -74,6 +75,12 @@ class Fields(NamedCells):
         `sizes` gives the height and width of the images of these ids, for a file that lists them.
         """
         ids, listed_ids = self._take_ids()
+        if self.names.keys() >= _ROBOFLOW and "box_format" not in self.names:
+            warn(
+                "x and y are read as the top left corner, but these are the fields of Roboflow's "
+                "predictions, where they are the centre. If so, pass --columns cx=x,cy=y.",
+                file_name,
+            )
         box_format, box_cells = take_box(self)
         pose_cells = {} if coco else self.group("pose", POSE_COLUMNS)
         if gaps(self.peek("image_shape")).any():  # Joined from files with and without it.

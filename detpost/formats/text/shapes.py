@@ -10,7 +10,7 @@ import numpy as np
 from detpost.backend import text as native
 from detpost.base import limits
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError
+from detpost.base.errors import InputError, warn
 from detpost.base.text import encode_text, parse_json
 from detpost.detections import Detections, Ragged
 from detpost.formats.text import rows
@@ -29,6 +29,7 @@ UNIT_POLYGON = "unit_polygon"
 
 OUTLINES = SEGMENTATION + JSON_SUFFIX
 _BYTES_OF_A_RUN = 16
+_HIGHEST_SCORE = 2  # COCO's for a visible point
 
 
 class Masks(NamedTuple):
@@ -129,6 +130,11 @@ def read_keypoints(cells: Cells, numbers: NumberReader, is_json: bool) -> Array:
         return None
     if points.ndim == 2 and points.shape[1] % 3 == 0:
         points = points.reshape(len(points), -1, 3)
+        if points.shape[1] % 2 == 0 and (points[..., 2] > _HIGHEST_SCORE).mean() > 0.5:
+            warn(
+                "keypoints are read as x, y and a score, but the scores look like coordinates. "
+                "If there are no scores, write each point as a list: [[x, y], ...]."
+            )
     if points.ndim != 3 or points.shape[2] not in (2, 3):
         return None
     if present.all() and points.shape[2] == 3:
