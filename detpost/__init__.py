@@ -95,7 +95,6 @@ __all__ = [
     "weighted_nms",
     "write",
     "yolo",
-    "yolo_keypoints",
 ]
 
 

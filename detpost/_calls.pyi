@@ -11,7 +11,7 @@ from detpost.base.files import FilePath
 from detpost.detections import Detections, PaddedDetections, PaddedPoses
 from detpost.ops.suppression.explain import Explanation
 
-__all__ = ['box_head', 'correct_depth', 'dense', 'dense_pnp', 'detr', 'end_to_end', 'explain', 'fcos', 'filter', 'fuse', 'georeference', 'hough', 'iou', 'keypoint_nms', 'keypoint_voting', 'keypoints', 'mask_nms', 'masks', 'matrix_nms', 'merge_tiles', 'nms', 'pnp', 'proposals', 'relabel', 'rescale', 'retinanet', 'soft_nms', 'ssd', 'suppress', 'weighted_nms', 'yolo', 'yolo_keypoints']
+__all__ = ['box_head', 'correct_depth', 'dense', 'dense_pnp', 'detr', 'end_to_end', 'explain', 'fcos', 'filter', 'fuse', 'georeference', 'hough', 'iou', 'keypoint_nms', 'keypoint_voting', 'keypoints', 'mask_nms', 'masks', 'matrix_nms', 'merge_tiles', 'nms', 'pnp', 'proposals', 'relabel', 'rescale', 'retinanet', 'soft_nms', 'ssd', 'suppress', 'weighted_nms', 'yolo']
 
 @overload
 def box_head(
@@ -1901,17 +1901,3 @@ def yolo(
     input_hw: Sequence[int] | ArrayLike | None = None,
 ) -> Detections | PaddedDetections:
     ...
-
-def yolo_keypoints(
-    detections: Detections,
-    pred: ArrayLike,
-    *,
-    shape: Sequence[int] | ArrayLike,
-    channels_first: bool = True,
-) -> Detections:
-    """The `yolo_keypoints` stage, on the result of `yolo` for this `pred`. It needs `shape`.
-
-    Options:
-        shape: The number of keypoints, then 3 for x, y and a score, or 2: kpt_shape in data.yaml.
-        channels_first: Whether channels come before rows, as in v8.
-    """

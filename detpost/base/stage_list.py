@@ -5,7 +5,6 @@ STAGES = {
     "proposals": "detpost.ops.heads.proposals:Proposals",
     "ssd": "detpost.ops.heads.ssd:Ssd",
     "yolo": "detpost.ops.heads.yolo:Yolo",
-    "yolo_keypoints": "detpost.ops.heads.yolo_keypoints:YoloKeypoints",
     "retinanet": "detpost.ops.heads.retinanet:Retinanet",
     "fcos": "detpost.ops.heads.fcos:Fcos",
     "box_head": "detpost.ops.heads.box_head:BoxHead",

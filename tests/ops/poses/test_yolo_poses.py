@@ -1,16 +1,19 @@
 import numpy as np
-import pytest
 from commandline import invoke
-from devices import torch_for
 from pose_fields import CAMERA, KEYPOINTS, SHAPE, placed
 
 import detpost
-from detpost import InputError
 
 CONFIG = """
 stages:
-  - yolo: {variant: v8, class_count: 2}
-  - yolo_keypoints: {shape: [9, 3]}
+  - dense:
+      layout: columns
+      boxes: pred[:4]
+      box: centre_size
+      scores: pred[4:6]
+      keypoints: pred[6:]
+      keypoint_shape: [9, 3]
+      score_threshold: 0.25
   - rescale: {mode: letterbox_center, input_hw: [320, 320]}
   - pnp
 """
@@ -35,23 +38,3 @@ def test_a_yolo_pose_network_gives_6d_poses(tmp_path, in_tmp_path):
     detections = detpost.load("poses.npz")
     assert "warning" not in done.stderr and (detections.row_extras["pose_inliers"] == 8).all()
     assert max(t.error(pose) for t, pose in zip(truths, detections.poses, strict=True)) < 1e-5
-
-
-def test_tensors_without_scores_and_with_channels_last(place):
-    pred = torch_for(place).tensor([[5, 5, 4, 4, 0.1, 0, 0], [5, 5, 4, 4, 0.9, 6, 7]], device=place)
-    detections = detpost.yolo(pred, variant="v8", channels_first=False, class_count=1)
-    with_points = detpost.yolo_keypoints(detections, pred, shape=[1, 2], channels_first=False)
-    assert with_points.keypoints.tolist() == [[[6, 7, 1]]]
-
-
-def test_mistakes():
-    pred = export(placed(np.random.default_rng(0)), 40)
-    detections = detpost.yolo(pred, variant="v8", class_count=2)
-    for given, options, message in [
-        (detpost.yolo(pred, variant="v8"), {}, "class_count"),
-        (detections.replace(space="image"), {}, "before rescale"),
-        (detections, {"shape": [17, 3]}, "51 channels"),
-        (detections, {"channels_first": False}, "channels_first"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            detpost.yolo_keypoints(given, pred, **{"shape": [9, 3]} | options)
