@@ -2,11 +2,14 @@
 
 # fmt: off
 # ruff: noqa
+# mypy: disable-error-code="overload-overlap"
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, overload
 
-from detpost.base.arrays import Array, ArrayLike
+from numpy.typing import NDArray
+
+from detpost.base.arrays import A, ArrayLike, T
 from detpost.base.files import FilePath
 from detpost.detections import Detections, PaddedDetections, PaddedPoses
 from detpost.ops.suppression.explain import Explanation
@@ -15,7 +18,7 @@ __all__ = ['box_head', 'correct_depth', 'dense', 'dense_pnp', 'detr', 'end_to_en
 
 @overload
 def box_head(
-    scores: ArrayLike,
+    scores: T | Sequence[T],
     deltas: ArrayLike,
     proposals: ArrayLike,
     image_shape: ArrayLike | None = None,
@@ -34,7 +37,7 @@ def box_head(
     multi_label: bool = True,
     class_agnostic: bool = False,
     inclusive: bool = False,
-) -> Detections:
+) -> Detections[T]:
     """The `box_head` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `scores` is (B, N, C) logits, `deltas` (B, N, 4C) and `proposals` (B, N, 4); or all are flat,
@@ -55,56 +58,16 @@ def box_head(
     """
 
 @overload
-def box_head(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    proposals: ArrayLike,
-    image_shape: ArrayLike | None = None,
-    *,
-    image_index: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    score_threshold: float | None = 0.05,
-    iou_threshold: float | None = 0.5,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = 100,
-    min_size: float | None = 0.01,
-    variances: Sequence[float] | ArrayLike = (0.1, 0.1, 0.2, 0.2),
-    background: Literal['first', 'last', 'none'] = 'first',
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax',
-    multi_label: bool = True,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-) -> PaddedDetections:
-    """The `box_head` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def box_head(scores: ArrayLike, deltas: ArrayLike, proposals: ArrayLike, image_shape: ArrayLike | None = None, *, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, score_threshold: float | None = 0.05, iou_threshold: float | None = 0.5, pre_nms_top_n: int | None = None, max_detections: int | None = 100, min_size: float | None = 0.01, variances: Sequence[float] | ArrayLike = (0.1, 0.1, 0.2, 0.2), background: Literal['first', 'last', 'none'] = 'first', activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False) -> Detections[NDArray[Any]]: ...
 
 @overload
-def box_head(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    proposals: ArrayLike,
-    image_shape: ArrayLike | None = None,
-    *,
-    image_index: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    score_threshold: float | None = 0.05,
-    iou_threshold: float | None = 0.5,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = 100,
-    min_size: float | None = 0.01,
-    variances: Sequence[float] | ArrayLike = (0.1, 0.1, 0.2, 0.2),
-    background: Literal['first', 'last', 'none'] = 'first',
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax',
-    multi_label: bool = True,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-) -> Detections | PaddedDetections:
-    ...
+def box_head(scores: ArrayLike, deltas: ArrayLike, proposals: ArrayLike, image_shape: ArrayLike | None = None, *, image_index: ArrayLike | None = None, padded: Literal[True], device: str | None = None, score_threshold: float | None = 0.05, iou_threshold: float | None = 0.5, pre_nms_top_n: int | None = None, max_detections: int | None = 100, min_size: float | None = 0.01, variances: Sequence[float] | ArrayLike = (0.1, 0.1, 0.2, 0.2), background: Literal['first', 'last', 'none'] = 'first', activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False) -> PaddedDetections: ...
+
+@overload
+def box_head(scores: ArrayLike, deltas: ArrayLike, proposals: ArrayLike, image_shape: ArrayLike | None = None, *, image_index: ArrayLike | None = None, padded: bool, device: str | None = None, score_threshold: float | None = 0.05, iou_threshold: float | None = 0.5, pre_nms_top_n: int | None = None, max_detections: int | None = 100, min_size: float | None = 0.01, variances: Sequence[float] | ArrayLike = (0.1, 0.1, 0.2, 0.2), background: Literal['first', 'last', 'none'] = 'first', activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False) -> Detections | PaddedDetections: ...
 
 def correct_depth(
-    detections: Detections,
+    detections: Detections[A],
     depth_map: ArrayLike,
     label_map: ArrayLike,
     intrinsics: ArrayLike,
@@ -114,7 +77,7 @@ def correct_depth(
     depth_scale: float = 1.0,
     min_points: int = 10,
     optional: bool = False,
-) -> Detections:
+) -> Detections[A]:
     """The `correct_depth` stage. It needs the models' `points` (C, N, 3), or a `coordinate_map`.
 
     Options:
@@ -125,7 +88,7 @@ def correct_depth(
 
 @overload
 def dense(
-    arrays: Mapping[str, Any],
+    arrays: Mapping[str, T],
     *,
     padded: Literal[False] = False,
     device: str | None = None,
@@ -181,7 +144,7 @@ def dense(
     keypoint_scale: float = 1.0,
     keypoint_offset: float | None = None,
     keypoint_activation: Literal['none', 'sigmoid'] = 'none',
-) -> Detections:
+) -> Detections[T]:
     """The `dense` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `arrays` maps the names that the options use to arrays. `layout`, `boxes`, `scores` and `box`
@@ -253,130 +216,20 @@ def dense(
     """
 
 @overload
-def dense(
-    arrays: Mapping[str, Any],
-    *,
-    padded: Literal[True],
-    device: str | None = None,
-    quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
-    boxes: str | Sequence[str] | ArrayLike,
-    sizes: str | Sequence[str] | ArrayLike | None = None,
-    scores: str | Sequence[str] | ArrayLike,
-    objectness: str | Sequence[str] | ArrayLike | None = None,
-    labels: str | Sequence[str] | ArrayLike | None = None,
-    angles: str | Sequence[str] | ArrayLike | None = None,
-    elevations: str | Sequence[str] | ArrayLike | None = None,
-    keypoints: str | Sequence[str] | ArrayLike | None = None,
-    mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
-    carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
-    y_first: bool = False,
-    strides: Sequence[float] | ArrayLike | None = None,
-    grid_offset: float = 0.5,
-    origin: Sequence[float] | ArrayLike | None = None,
-    input_hw: Sequence[int] | ArrayLike | None = None,
-    anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
-    anchors: str | None = None,
-    anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy',
-    anchors_per_cell: int | Sequence[int] | ArrayLike | None = None,
-    box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'],
-    box_unit: Literal['prior', 'pixel'] = 'prior',
-    variances: Sequence[float] | ArrayLike | None = None,
-    max_log_scale: float | None = None,
-    centre_range: float | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    angle_range: Sequence[float] | ArrayLike | None = None,
-    cosine_first: bool = False,
-    space: Literal['network', 'unit', 'unknown'] = 'network',
-    clip: bool = False,
-    min_size: float | None = None,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    background: Literal['none', 'first', 'last'] = 'none',
-    geometric_mean: bool = False,
-    peaks: bool = False,
-    multi_label: bool = False,
-    score_threshold: float | None = 0.25,
-    pre_nms_top_n: int | None = None,
-    iou_threshold: float | None = 0.5,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    class_radii: Mapping[int, float] | None = None,
-    max_detections: int | None = 300,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-    keypoint_shape: Sequence[int] | ArrayLike | None = None,
-    keypoint_origin: Literal['prior', 'box'] = 'prior',
-    keypoint_scale: float = 1.0,
-    keypoint_offset: float | None = None,
-    keypoint_activation: Literal['none', 'sigmoid'] = 'none',
-) -> PaddedDetections:
-    """The `dense` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def dense(arrays: Mapping[str, NDArray[Any]], *, padded: Literal[False] = False, device: str | None = None, quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None, compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'], boxes: str | Sequence[str] | ArrayLike, sizes: str | Sequence[str] | ArrayLike | None = None, scores: str | Sequence[str] | ArrayLike, objectness: str | Sequence[str] | ArrayLike | None = None, labels: str | Sequence[str] | ArrayLike | None = None, angles: str | Sequence[str] | ArrayLike | None = None, elevations: str | Sequence[str] | ArrayLike | None = None, keypoints: str | Sequence[str] | ArrayLike | None = None, mask_coefficients: str | Sequence[str] | ArrayLike | None = None, carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None, y_first: bool = False, strides: Sequence[float] | ArrayLike | None = None, grid_offset: float = 0.5, origin: Sequence[float] | ArrayLike | None = None, input_hw: Sequence[int] | ArrayLike | None = None, anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None, anchors: str | None = None, anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy', anchors_per_cell: int | Sequence[int] | ArrayLike | None = None, box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'], box_unit: Literal['prior', 'pixel'] = 'prior', variances: Sequence[float] | ArrayLike | None = None, max_log_scale: float | None = None, centre_range: float | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', angle_range: Sequence[float] | ArrayLike | None = None, cosine_first: bool = False, space: Literal['network', 'unit', 'unknown'] = 'network', clip: bool = False, min_size: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', background: Literal['none', 'first', 'last'] = 'none', geometric_mean: bool = False, peaks: bool = False, multi_label: bool = False, score_threshold: float | None = 0.25, pre_nms_top_n: int | None = None, iou_threshold: float | None = 0.5, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_radii: Mapping[int, float] | None = None, max_detections: int | None = 300, class_agnostic: bool = False, inclusive: bool = False, keypoint_shape: Sequence[int] | ArrayLike | None = None, keypoint_origin: Literal['prior', 'box'] = 'prior', keypoint_scale: float = 1.0, keypoint_offset: float | None = None, keypoint_activation: Literal['none', 'sigmoid'] = 'none') -> Detections[NDArray[Any]]: ...
 
 @overload
-def dense(
-    arrays: Mapping[str, Any],
-    *,
-    padded: bool,
-    device: str | None = None,
-    quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None,
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'],
-    boxes: str | Sequence[str] | ArrayLike,
-    sizes: str | Sequence[str] | ArrayLike | None = None,
-    scores: str | Sequence[str] | ArrayLike,
-    objectness: str | Sequence[str] | ArrayLike | None = None,
-    labels: str | Sequence[str] | ArrayLike | None = None,
-    angles: str | Sequence[str] | ArrayLike | None = None,
-    elevations: str | Sequence[str] | ArrayLike | None = None,
-    keypoints: str | Sequence[str] | ArrayLike | None = None,
-    mask_coefficients: str | Sequence[str] | ArrayLike | None = None,
-    carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None,
-    y_first: bool = False,
-    strides: Sequence[float] | ArrayLike | None = None,
-    grid_offset: float = 0.5,
-    origin: Sequence[float] | ArrayLike | None = None,
-    input_hw: Sequence[int] | ArrayLike | None = None,
-    anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None,
-    anchors: str | None = None,
-    anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy',
-    anchors_per_cell: int | Sequence[int] | ArrayLike | None = None,
-    box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'],
-    box_unit: Literal['prior', 'pixel'] = 'prior',
-    variances: Sequence[float] | ArrayLike | None = None,
-    max_log_scale: float | None = None,
-    centre_range: float | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    angle_range: Sequence[float] | ArrayLike | None = None,
-    cosine_first: bool = False,
-    space: Literal['network', 'unit', 'unknown'] = 'network',
-    clip: bool = False,
-    min_size: float | None = None,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    background: Literal['none', 'first', 'last'] = 'none',
-    geometric_mean: bool = False,
-    peaks: bool = False,
-    multi_label: bool = False,
-    score_threshold: float | None = 0.25,
-    pre_nms_top_n: int | None = None,
-    iou_threshold: float | None = 0.5,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    class_radii: Mapping[int, float] | None = None,
-    max_detections: int | None = 300,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-    keypoint_shape: Sequence[int] | ArrayLike | None = None,
-    keypoint_origin: Literal['prior', 'box'] = 'prior',
-    keypoint_scale: float = 1.0,
-    keypoint_offset: float | None = None,
-    keypoint_activation: Literal['none', 'sigmoid'] = 'none',
-) -> Detections | PaddedDetections:
-    ...
+def dense(arrays: Mapping[str, Any], *, padded: Literal[False] = False, device: str | None = None, quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None, compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'], boxes: str | Sequence[str] | ArrayLike, sizes: str | Sequence[str] | ArrayLike | None = None, scores: str | Sequence[str] | ArrayLike, objectness: str | Sequence[str] | ArrayLike | None = None, labels: str | Sequence[str] | ArrayLike | None = None, angles: str | Sequence[str] | ArrayLike | None = None, elevations: str | Sequence[str] | ArrayLike | None = None, keypoints: str | Sequence[str] | ArrayLike | None = None, mask_coefficients: str | Sequence[str] | ArrayLike | None = None, carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None, y_first: bool = False, strides: Sequence[float] | ArrayLike | None = None, grid_offset: float = 0.5, origin: Sequence[float] | ArrayLike | None = None, input_hw: Sequence[int] | ArrayLike | None = None, anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None, anchors: str | None = None, anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy', anchors_per_cell: int | Sequence[int] | ArrayLike | None = None, box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'], box_unit: Literal['prior', 'pixel'] = 'prior', variances: Sequence[float] | ArrayLike | None = None, max_log_scale: float | None = None, centre_range: float | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', angle_range: Sequence[float] | ArrayLike | None = None, cosine_first: bool = False, space: Literal['network', 'unit', 'unknown'] = 'network', clip: bool = False, min_size: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', background: Literal['none', 'first', 'last'] = 'none', geometric_mean: bool = False, peaks: bool = False, multi_label: bool = False, score_threshold: float | None = 0.25, pre_nms_top_n: int | None = None, iou_threshold: float | None = 0.5, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_radii: Mapping[int, float] | None = None, max_detections: int | None = 300, class_agnostic: bool = False, inclusive: bool = False, keypoint_shape: Sequence[int] | ArrayLike | None = None, keypoint_origin: Literal['prior', 'box'] = 'prior', keypoint_scale: float = 1.0, keypoint_offset: float | None = None, keypoint_activation: Literal['none', 'sigmoid'] = 'none') -> Detections: ...
 
+@overload
+def dense(arrays: Mapping[str, Any], *, padded: Literal[True], device: str | None = None, quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None, compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'], boxes: str | Sequence[str] | ArrayLike, sizes: str | Sequence[str] | ArrayLike | None = None, scores: str | Sequence[str] | ArrayLike, objectness: str | Sequence[str] | ArrayLike | None = None, labels: str | Sequence[str] | ArrayLike | None = None, angles: str | Sequence[str] | ArrayLike | None = None, elevations: str | Sequence[str] | ArrayLike | None = None, keypoints: str | Sequence[str] | ArrayLike | None = None, mask_coefficients: str | Sequence[str] | ArrayLike | None = None, carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None, y_first: bool = False, strides: Sequence[float] | ArrayLike | None = None, grid_offset: float = 0.5, origin: Sequence[float] | ArrayLike | None = None, input_hw: Sequence[int] | ArrayLike | None = None, anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None, anchors: str | None = None, anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy', anchors_per_cell: int | Sequence[int] | ArrayLike | None = None, box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'], box_unit: Literal['prior', 'pixel'] = 'prior', variances: Sequence[float] | ArrayLike | None = None, max_log_scale: float | None = None, centre_range: float | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', angle_range: Sequence[float] | ArrayLike | None = None, cosine_first: bool = False, space: Literal['network', 'unit', 'unknown'] = 'network', clip: bool = False, min_size: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', background: Literal['none', 'first', 'last'] = 'none', geometric_mean: bool = False, peaks: bool = False, multi_label: bool = False, score_threshold: float | None = 0.25, pre_nms_top_n: int | None = None, iou_threshold: float | None = 0.5, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_radii: Mapping[int, float] | None = None, max_detections: int | None = 300, class_agnostic: bool = False, inclusive: bool = False, keypoint_shape: Sequence[int] | ArrayLike | None = None, keypoint_origin: Literal['prior', 'box'] = 'prior', keypoint_scale: float = 1.0, keypoint_offset: float | None = None, keypoint_activation: Literal['none', 'sigmoid'] = 'none') -> PaddedDetections: ...
+
+@overload
+def dense(arrays: Mapping[str, Any], *, padded: bool, device: str | None = None, quantisation: Mapping[str, Sequence[float | Sequence[float] | ArrayLike] | ArrayLike] | None = None, compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, layout: Literal['nchw', 'nhwc', 'nahwc', 'rows', 'columns'], boxes: str | Sequence[str] | ArrayLike, sizes: str | Sequence[str] | ArrayLike | None = None, scores: str | Sequence[str] | ArrayLike, objectness: str | Sequence[str] | ArrayLike | None = None, labels: str | Sequence[str] | ArrayLike | None = None, angles: str | Sequence[str] | ArrayLike | None = None, elevations: str | Sequence[str] | ArrayLike | None = None, keypoints: str | Sequence[str] | ArrayLike | None = None, mask_coefficients: str | Sequence[str] | ArrayLike | None = None, carry: Mapping[str, str | Sequence[str] | ArrayLike] | None = None, y_first: bool = False, strides: Sequence[float] | ArrayLike | None = None, grid_offset: float = 0.5, origin: Sequence[float] | ArrayLike | None = None, input_hw: Sequence[int] | ArrayLike | None = None, anchor_sizes: Sequence[Sequence[Sequence[float] | ArrayLike] | ArrayLike] | ArrayLike | None = None, anchors: str | None = None, anchor_format: Literal['xyxy', 'cxcywh'] = 'xyxy', anchors_per_cell: int | Sequence[int] | ArrayLike | None = None, box: Literal['corners', 'centre_size', 'deltas', 'distances', 'bins', 'darknet', 'yolov5'], box_unit: Literal['prior', 'pixel'] = 'prior', variances: Sequence[float] | ArrayLike | None = None, max_log_scale: float | None = None, centre_range: float | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', angle_range: Sequence[float] | ArrayLike | None = None, cosine_first: bool = False, space: Literal['network', 'unit', 'unknown'] = 'network', clip: bool = False, min_size: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', background: Literal['none', 'first', 'last'] = 'none', geometric_mean: bool = False, peaks: bool = False, multi_label: bool = False, score_threshold: float | None = 0.25, pre_nms_top_n: int | None = None, iou_threshold: float | None = 0.5, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_radii: Mapping[int, float] | None = None, max_detections: int | None = 300, class_agnostic: bool = False, inclusive: bool = False, keypoint_shape: Sequence[int] | ArrayLike | None = None, keypoint_origin: Literal['prior', 'box'] = 'prior', keypoint_scale: float = 1.0, keypoint_offset: float | None = None, keypoint_activation: Literal['none', 'sigmoid'] = 'none') -> Detections | PaddedDetections: ...
+
+@overload
 def dense_pnp(
-    label_map: ArrayLike,
+    label_map: T | Sequence[T],
     coordinate_map: ArrayLike,
     intrinsics: ArrayLike,
     *,
@@ -389,7 +242,7 @@ def dense_pnp(
     min_pixels: int = 50,
     max_points: int | None = 4096,
     seed: int = 0,
-) -> Detections:
+) -> Detections[T]:
     """A box and a pose for each class, from the model's point at each pixel: the `pnp` stage.
 
     `label_map` is (B, H, W) with 0 as background, and `coordinate_map` (B, H, W, 3) in metres, or
@@ -407,8 +260,11 @@ def dense_pnp(
     """
 
 @overload
+def dense_pnp(label_map: ArrayLike, coordinate_map: ArrayLike, intrinsics: ArrayLike, *, distortion: ArrayLike | None = None, device: str | None = None, max_error: float = 8.0, min_inliers: int = 4, iterations: int = 128, min_keypoint_score: float = 0.1, min_pixels: int = 50, max_points: int | None = 4096, seed: int = 0) -> Detections[NDArray[Any]]: ...
+
+@overload
 def detr(
-    logits: ArrayLike,
+    logits: T | Sequence[T],
     pred_boxes: ArrayLike,
     *,
     padded: Literal[False] = False,
@@ -420,7 +276,7 @@ def detr(
     no_object: bool | None = None,
     iou_threshold: float | None = None,
     class_agnostic: bool = False,
-) -> Detections:
+) -> Detections[T]:
     """The `detr` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `logits` is (B, Q, C) and `pred_boxes` (B, Q, 4) as cx, cy, w, h. Boxes are xyxy in 0..1.
@@ -436,42 +292,17 @@ def detr(
     """
 
 @overload
-def detr(
-    logits: ArrayLike,
-    pred_boxes: ArrayLike,
-    *,
-    padded: Literal[True],
-    device: str | None = None,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax',
-    score_threshold: float | None = None,
-    max_detections: int | None = 100,
-    multi_label: bool | None = None,
-    no_object: bool | None = None,
-    iou_threshold: float | None = None,
-    class_agnostic: bool = False,
-) -> PaddedDetections:
-    """The `detr` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def detr(logits: ArrayLike, pred_boxes: ArrayLike, *, padded: Literal[False] = False, device: str | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax', score_threshold: float | None = None, max_detections: int | None = 100, multi_label: bool | None = None, no_object: bool | None = None, iou_threshold: float | None = None, class_agnostic: bool = False) -> Detections[NDArray[Any]]: ...
 
 @overload
-def detr(
-    logits: ArrayLike,
-    pred_boxes: ArrayLike,
-    *,
-    padded: bool,
-    device: str | None = None,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax',
-    score_threshold: float | None = None,
-    max_detections: int | None = 100,
-    multi_label: bool | None = None,
-    no_object: bool | None = None,
-    iou_threshold: float | None = None,
-    class_agnostic: bool = False,
-) -> Detections | PaddedDetections:
-    ...
+def detr(logits: ArrayLike, pred_boxes: ArrayLike, *, padded: Literal[True], device: str | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax', score_threshold: float | None = None, max_detections: int | None = 100, multi_label: bool | None = None, no_object: bool | None = None, iou_threshold: float | None = None, class_agnostic: bool = False) -> PaddedDetections: ...
 
+@overload
+def detr(logits: ArrayLike, pred_boxes: ArrayLike, *, padded: bool, device: str | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'softmax', score_threshold: float | None = None, max_detections: int | None = 100, multi_label: bool | None = None, no_object: bool | None = None, iou_threshold: float | None = None, class_agnostic: bool = False) -> Detections | PaddedDetections: ...
+
+@overload
 def end_to_end(
-    boxes: ArrayLike,
+    boxes: T | Sequence[T],
     scores: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     num_dets: ArrayLike | None = None,
@@ -480,7 +311,7 @@ def end_to_end(
     score_threshold: float | None = None,
     max_detections: int | None = None,
     space: Literal['network', 'unit'] = 'network',
-) -> Detections:
+) -> Detections[T]:
     """The `end_to_end` stage: finished rows without their padding, ranked within each image.
 
     Options:
@@ -491,8 +322,11 @@ def end_to_end(
         space: Whether boxes are in the input's pixels, or in 0..1.
     """
 
+@overload
+def end_to_end(boxes: ArrayLike, scores: ArrayLike | None = None, labels: ArrayLike | None = None, num_dets: ArrayLike | None = None, *, columns: Sequence[Literal['x1', 'y1', 'x2', 'y2', 'cx', 'cy', 'w', 'h', 'score', 'label', 'image', 'skip']] | ArrayLike | None = None, score_threshold: float | None = None, max_detections: int | None = None, space: Literal['network', 'unit'] = 'network') -> Detections[NDArray[Any]]: ...
+
 def explain(
-    boxes: Detections | Array,
+    boxes: Detections | ArrayLike,
     scores: ArrayLike | None = None,
     *,
     labels: ArrayLike | None = None,
@@ -545,7 +379,7 @@ def explain(
 
 @overload
 def fcos(
-    scores: ArrayLike,
+    scores: T | Sequence[T],
     deltas: ArrayLike,
     centerness: ArrayLike,
     anchors: ArrayLike | None = None,
@@ -568,7 +402,7 @@ def fcos(
     multi_label: bool = True,
     class_agnostic: bool = False,
     inclusive: bool = False,
-) -> Detections:
+) -> Detections[T]:
     """The `fcos` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     The first four arguments are lists of the levels' arrays, or single tables that `level_sizes`
@@ -593,64 +427,16 @@ def fcos(
     """
 
 @overload
-def fcos(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    centerness: ArrayLike,
-    anchors: ArrayLike | None = None,
-    image_shape: ArrayLike | None = None,
-    *,
-    input_hw: ArrayLike | None = None,
-    level_sizes: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_ratios: Sequence[float] | ArrayLike = (1.0,),
-    strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_offset: float = 0.0,
-    round_anchors: bool = True,
-    score_threshold: float | None = 0.2,
-    pre_nms_top_n: int | None = 1000,
-    iou_threshold: float | None = 0.6,
-    max_detections: int | None = 100,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid',
-    multi_label: bool = True,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-) -> PaddedDetections:
-    """The `fcos` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def fcos(scores: ArrayLike, deltas: ArrayLike, centerness: ArrayLike, anchors: ArrayLike | None = None, image_shape: ArrayLike | None = None, *, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (1.0,), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, score_threshold: float | None = 0.2, pre_nms_top_n: int | None = 1000, iou_threshold: float | None = 0.6, max_detections: int | None = 100, activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False) -> Detections[NDArray[Any]]: ...
 
 @overload
-def fcos(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    centerness: ArrayLike,
-    anchors: ArrayLike | None = None,
-    image_shape: ArrayLike | None = None,
-    *,
-    input_hw: ArrayLike | None = None,
-    level_sizes: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_ratios: Sequence[float] | ArrayLike = (1.0,),
-    strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_offset: float = 0.0,
-    round_anchors: bool = True,
-    score_threshold: float | None = 0.2,
-    pre_nms_top_n: int | None = 1000,
-    iou_threshold: float | None = 0.6,
-    max_detections: int | None = 100,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid',
-    multi_label: bool = True,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-) -> Detections | PaddedDetections:
-    ...
+def fcos(scores: ArrayLike, deltas: ArrayLike, centerness: ArrayLike, anchors: ArrayLike | None = None, image_shape: ArrayLike | None = None, *, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: Literal[True], device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (1.0,), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, score_threshold: float | None = 0.2, pre_nms_top_n: int | None = 1000, iou_threshold: float | None = 0.6, max_detections: int | None = 100, activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False) -> PaddedDetections: ...
+
+@overload
+def fcos(scores: ArrayLike, deltas: ArrayLike, centerness: ArrayLike, anchors: ArrayLike | None = None, image_shape: ArrayLike | None = None, *, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: bool, device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (1.0,), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, score_threshold: float | None = 0.2, pre_nms_top_n: int | None = 1000, iou_threshold: float | None = 0.6, max_detections: int | None = 100, activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False) -> Detections | PaddedDetections: ...
 
 def filter(
-    found: Detections,
+    found: Detections[A],
     *,
     score_threshold: float | None = None,
     class_thresholds: Mapping[Any, float] | None = None,
@@ -665,7 +451,7 @@ def filter(
     max_distance: float | None = None,
     centre_range: Sequence[float] | ArrayLike | None = None,
     max_detections: int | None = None,
-) -> Detections:
+) -> Detections[A]:
     """The `filter` stage. Rows keep their order, and every image stays listed.
 
     Options:
@@ -686,10 +472,10 @@ def filter(
     """
 
 def fuse(
-    inputs: Sequence[Detections | Array],
-    scores: Sequence[Array] | None = None,
+    inputs: Sequence[Detections | ArrayLike],
+    scores: Sequence[ArrayLike] | None = None,
     *,
-    labels: Sequence[Array] | None = None,
+    labels: Sequence[ArrayLike] | None = None,
     device: str | None = None,
     box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
@@ -734,12 +520,12 @@ def fuse(
     """
 
 def georeference(
-    detections: Detections,
+    detections: Detections[A],
     transform: ArrayLike | None = None,
     *,
     rasters: str | None = None,
     crs: str | None = None,
-) -> Detections:
+) -> Detections[A]:
     """The `georeference` stage. `transform` is (6,) or (B, 6), unless `rasters` gives it.
 
     Options:
@@ -751,7 +537,7 @@ def georeference(
 
 @overload
 def hough(
-    label_map: ArrayLike,
+    label_map: T | Sequence[T],
     vertex_map: ArrayLike,
     extents: ArrayLike,
     intrinsics: ArrayLike,
@@ -767,7 +553,7 @@ def hough(
     refine: bool = True,
     voting: Literal['cone', 'ray'] = 'cone',
     training_targets: bool = False,
-) -> Detections:
+) -> Detections[T]:
     """Object centres, boxes and poses from PoseCNN's per-pixel outputs.
 
     `label_map` is (B, H, W) with 0 as background. `vertex_map` is (B, H, W, 3C): for each class,
@@ -799,50 +585,17 @@ def hough(
     """
 
 @overload
-def hough(
-    label_map: ArrayLike,
-    vertex_map: ArrayLike,
-    extents: ArrayLike,
-    intrinsics: ArrayLike,
-    *,
-    quaternions: ArrayLike | None = None,
-    gt: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    skip_pixels: int = 10,
-    min_pixels: int | None = 500,
-    inlier_threshold: float = 0.9,
-    vote_threshold: float | None = None,
-    refine: bool = True,
-    voting: Literal['cone', 'ray'] = 'cone',
-    training_targets: bool = False,
-) -> PaddedPoses:
-    """Object centres, boxes and poses from PoseCNN's per-pixel outputs.
-    """
+def hough(label_map: ArrayLike, vertex_map: ArrayLike, extents: ArrayLike, intrinsics: ArrayLike, *, quaternions: ArrayLike | None = None, gt: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, skip_pixels: int = 10, min_pixels: int | None = 500, inlier_threshold: float = 0.9, vote_threshold: float | None = None, refine: bool = True, voting: Literal['cone', 'ray'] = 'cone', training_targets: bool = False) -> Detections[NDArray[Any]]: ...
 
 @overload
-def hough(
-    label_map: ArrayLike,
-    vertex_map: ArrayLike,
-    extents: ArrayLike,
-    intrinsics: ArrayLike,
-    *,
-    quaternions: ArrayLike | None = None,
-    gt: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    skip_pixels: int = 10,
-    min_pixels: int | None = 500,
-    inlier_threshold: float = 0.9,
-    vote_threshold: float | None = None,
-    refine: bool = True,
-    voting: Literal['cone', 'ray'] = 'cone',
-    training_targets: bool = False,
-) -> Detections | PaddedPoses:
-    ...
+def hough(label_map: ArrayLike, vertex_map: ArrayLike, extents: ArrayLike, intrinsics: ArrayLike, *, quaternions: ArrayLike | None = None, gt: ArrayLike | None = None, padded: Literal[True], device: str | None = None, skip_pixels: int = 10, min_pixels: int | None = 500, inlier_threshold: float = 0.9, vote_threshold: float | None = None, refine: bool = True, voting: Literal['cone', 'ray'] = 'cone', training_targets: bool = False) -> PaddedPoses: ...
 
+@overload
+def hough(label_map: ArrayLike, vertex_map: ArrayLike, extents: ArrayLike, intrinsics: ArrayLike, *, quaternions: ArrayLike | None = None, gt: ArrayLike | None = None, padded: bool, device: str | None = None, skip_pixels: int = 10, min_pixels: int | None = 500, inlier_threshold: float = 0.9, vote_threshold: float | None = None, refine: bool = True, voting: Literal['cone', 'ray'] = 'cone', training_targets: bool = False) -> Detections | PaddedPoses: ...
+
+@overload
 def iou(
-    a: ArrayLike,
+    a: T | Sequence[T],
     b: ArrayLike,
     *,
     paired: bool = False,
@@ -853,7 +606,7 @@ def iou(
     overlap: Literal['iou', 'ios', 'diou', 'probiou', 'iof'] = 'iou',
     compare: Literal['volume', 'footprint', 'distance'] = 'volume',
     radius: float | None = None,
-) -> Array:
+) -> T:
     """The (N, M) overlaps of boxes `a` (N, k) and `b` (M, k); with `paired`, (N,) row by row.
 
     Options: `box_format`, `angle`, `pixel_offset`, `overlap`, `compare` and `radius`, as in the
@@ -873,8 +626,11 @@ def iou(
             above. It takes the place of iou_threshold, and their overlap is 1 - distance / radius.
     """
 
+@overload
+def iou(a: ArrayLike, b: ArrayLike, *, paired: bool = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou', 'iof'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None) -> NDArray[Any]: ...
+
 def keypoint_nms(
-    detections: Detections,
+    detections: Detections[A],
     *,
     max_detections: int | None = None,
     class_agnostic: bool = False,
@@ -882,7 +638,7 @@ def keypoint_nms(
     iou_threshold: float = 0.9,
     sigmas: Sequence[float] | ArrayLike | None = None,
     keypoint_threshold: float = 0.0,
-) -> Detections:
+) -> Detections[A]:
     """The `keypoint_nms` stage, on a result with keypoints.
 
     Options:
@@ -894,8 +650,9 @@ def keypoint_nms(
         keypoint_threshold: Only keypoints that score over this count.
     """
 
+@overload
 def keypoint_voting(
-    label_map: ArrayLike,
+    label_map: T | Sequence[T],
     vertex_map: ArrayLike,
     *,
     device: str | None = None,
@@ -907,7 +664,7 @@ def keypoint_voting(
     centre_keypoint: int = 0,
     y_first: bool = False,
     seed: int = 0,
-) -> Detections:
+) -> Detections[T]:
     """Boxes and keypoints from PVNet's per-pixel outputs. `pnp` turns them into poses.
 
     `label_map` is (B, H, W) with 0 as background. `vertex_map` is (B, H, W, 2K), or has its
@@ -927,15 +684,18 @@ def keypoint_voting(
         seed: Chooses the samples. The same seed gives the same result.
     """
 
+@overload
+def keypoint_voting(label_map: ArrayLike, vertex_map: ArrayLike, *, device: str | None = None, inlier_threshold: float = 0.99, iterations: int = 128, min_pixels: int = 50, max_points: int | None = 4096, max_instances: int = 1, centre_keypoint: int = 0, y_first: bool = False, seed: int = 0) -> Detections[NDArray[Any]]: ...
+
 def keypoints(
-    detections: Detections,
+    detections: Detections[A],
     heat_maps: ArrayLike,
     *,
     padding: float = 1.0,
     keep_aspect: bool = False,
     alignment: Literal['centres', 'origin', 'corners'] = 'centres',
     refine: Literal['none', 'quarter', 'gaussian'] = 'gaussian',
-) -> Detections:
+) -> Detections[A]:
     """The `keypoints` stage, on a result whose source indices pick from `heat_maps`.
 
     Options:
@@ -949,13 +709,13 @@ def keypoints(
     """
 
 def mask_nms(
-    detections: Detections,
+    detections: Detections[A],
     *,
     max_detections: int | None = None,
     class_agnostic: bool = False,
     inclusive: bool = False,
     iou_threshold: float = 0.5,
-) -> Detections:
+) -> Detections[A]:
     """The `mask_nms` stage, on a result with masks.
 
     Options:
@@ -966,7 +726,7 @@ def mask_nms(
     """
 
 def masks(
-    detections: Detections,
+    detections: Detections[A],
     prototypes: ArrayLike | None = None,
     *,
     query_masks: ArrayLike | None = None,
@@ -976,7 +736,7 @@ def masks(
     channels_last: bool = False,
     activation: Literal['none', 'sigmoid'] = 'none',
     threshold: float | None = None,
-) -> Detections:
+) -> Detections[A]:
     """The `masks` stage, in the frame `detections.image_shape`.
 
     To have masks from prototypes or queries in the photograph's pixels, use a `Pipeline`.
@@ -991,7 +751,7 @@ def masks(
 
 @overload
 def matrix_nms(
-    boxes: ArrayLike | Detections,
+    boxes: Detections[A],
     scores: ArrayLike | None = None,
     *,
     labels: ArrayLike | None = None,
@@ -1012,7 +772,7 @@ def matrix_nms(
     class_agnostic: bool = False,
     multi_label: bool = True,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-) -> Detections:
+) -> Detections[A]:
     """The `matrix_nms` stage. Its input and result are those of `soft_nms`.
 
     Options:
@@ -1036,57 +796,16 @@ def matrix_nms(
     """
 
 @overload
-def matrix_nms(
-    boxes: ArrayLike | Detections,
-    scores: ArrayLike | None = None,
-    *,
-    labels: ArrayLike | None = None,
-    image_index: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    method: Literal['gaussian', 'linear'] = 'gaussian',
-    sigma: float = 0.5,
-    score_threshold: float | None = 0.001,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-) -> PaddedDetections:
-    """The `matrix_nms` stage. Its input and result are those of `soft_nms`.
-    """
+def matrix_nms(boxes: T | Sequence[T], scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none') -> Detections[T]: ...
 
 @overload
-def matrix_nms(
-    boxes: ArrayLike | Detections,
-    scores: ArrayLike | None = None,
-    *,
-    labels: ArrayLike | None = None,
-    image_index: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    method: Literal['gaussian', 'linear'] = 'gaussian',
-    sigma: float = 0.5,
-    score_threshold: float | None = 0.001,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-) -> Detections | PaddedDetections:
-    ...
+def matrix_nms(boxes: ArrayLike, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none') -> Detections[NDArray[Any]]: ...
+
+@overload
+def matrix_nms(boxes: ArrayLike | Detections, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[True], device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none') -> PaddedDetections: ...
+
+@overload
+def matrix_nms(boxes: ArrayLike | Detections, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: bool, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none') -> Detections | PaddedDetections: ...
 
 def merge_tiles(
     tiles: Detections | Sequence[Detections],
@@ -1129,8 +848,9 @@ def merge_tiles(
         ignore_rate: The RATE of tile names is no scale: some tools put the tile's size there.
     """
 
+@overload
 def nms(
-    boxes: ArrayLike,
+    boxes: T | Sequence[T],
     scores: ArrayLike | None = None,
     iou_threshold: float | None = 0.5,
     *,
@@ -1152,7 +872,7 @@ def nms(
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     inclusive: bool = False,
     eta: float = 1.0,
-) -> Array:
+) -> T:
     """The int64 indices of the boxes that survive, by descending score and then by index.
 
     `boxes` is (N, k); `scores` and `labels` are (N,). Only boxes of one label suppress each other,
@@ -1183,8 +903,11 @@ def nms(
         eta: Each kept box multiplies the IoU threshold by this, while it is above 0.5.
     """
 
+@overload
+def nms(boxes: ArrayLike, scores: ArrayLike | None = None, iou_threshold: float | None = 0.5, *, labels: ArrayLike | None = None, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, class_iou_thresholds: Mapping[int, float] | None = None, class_radii: Mapping[int, float] | None = None, score_threshold: float | None = None, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, eta: float = 1.0) -> NDArray[Any]: ...
+
 def pnp(
-    detections: Detections,
+    detections: Detections[A],
     model_keypoints: ArrayLike,
     intrinsics: ArrayLike,
     *,
@@ -1197,7 +920,7 @@ def pnp(
     min_pixels: int = 50,
     max_points: int | None = 4096,
     seed: int = 0,
-) -> Detections:
+) -> Detections[A]:
     """The detections with `poses` that fit their keypoints. Those that have none are left out.
 
     `model_keypoints` is (C, K, 3) in metres, indexed by label, or (K, 3). `intrinsics` is (B, 3, 3)
@@ -1215,7 +938,7 @@ def pnp(
 
 @overload
 def proposals(
-    scores: ArrayLike,
+    scores: T | Sequence[T],
     deltas: ArrayLike,
     anchors: ArrayLike,
     image_shape: ArrayLike,
@@ -1242,7 +965,7 @@ def proposals(
     angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
     anchor_angles: Sequence[float] | ArrayLike | None = None,
     post_nms_top_n: int | None = 1000,
-) -> Detections:
+) -> Detections[T]:
     """The `proposals` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `scores` is (B, A, H, W), `deltas` (B, 4A, H, W), `anchors` (H, W, A, 4) or (HWA, 4), and
@@ -1273,78 +996,22 @@ def proposals(
     """
 
 @overload
-def proposals(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    anchors: ArrayLike,
-    image_shape: ArrayLike,
-    *,
-    variances: ArrayLike | None = None,
-    input_hw: ArrayLike | None = None,
-    level_sizes: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0),
-    strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_offset: float = 0.0,
-    round_anchors: bool = True,
-    pre_nms_top_n: int | None = 6000,
-    max_detections: int | None = 1000,
-    iou_threshold: float | None = 0.7,
-    min_size: float | None = 1.0,
-    score_threshold: float | None = None,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    pixel_offset: bool = False,
-    inclusive: bool = False,
-    eta: float = 1.0,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    anchor_angles: Sequence[float] | ArrayLike | None = None,
-    post_nms_top_n: int | None = 1000,
-) -> PaddedDetections:
-    """The `proposals` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def proposals(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike, image_shape: ArrayLike, *, variances: ArrayLike | None = None, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, pre_nms_top_n: int | None = 6000, max_detections: int | None = 1000, iou_threshold: float | None = 0.7, min_size: float | None = 1.0, score_threshold: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', pixel_offset: bool = False, inclusive: bool = False, eta: float = 1.0, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', anchor_angles: Sequence[float] | ArrayLike | None = None, post_nms_top_n: int | None = 1000) -> Detections[NDArray[Any]]: ...
 
 @overload
-def proposals(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    anchors: ArrayLike,
-    image_shape: ArrayLike,
-    *,
-    variances: ArrayLike | None = None,
-    input_hw: ArrayLike | None = None,
-    level_sizes: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0),
-    strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_offset: float = 0.0,
-    round_anchors: bool = True,
-    pre_nms_top_n: int | None = 6000,
-    max_detections: int | None = 1000,
-    iou_threshold: float | None = 0.7,
-    min_size: float | None = 1.0,
-    score_threshold: float | None = None,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    pixel_offset: bool = False,
-    inclusive: bool = False,
-    eta: float = 1.0,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    anchor_angles: Sequence[float] | ArrayLike | None = None,
-    post_nms_top_n: int | None = 1000,
-) -> Detections | PaddedDetections:
-    ...
+def proposals(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike, image_shape: ArrayLike, *, variances: ArrayLike | None = None, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: Literal[True], device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, pre_nms_top_n: int | None = 6000, max_detections: int | None = 1000, iou_threshold: float | None = 0.7, min_size: float | None = 1.0, score_threshold: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', pixel_offset: bool = False, inclusive: bool = False, eta: float = 1.0, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', anchor_angles: Sequence[float] | ArrayLike | None = None, post_nms_top_n: int | None = 1000) -> PaddedDetections: ...
+
+@overload
+def proposals(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike, image_shape: ArrayLike, *, variances: ArrayLike | None = None, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: bool, device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, pre_nms_top_n: int | None = 6000, max_detections: int | None = 1000, iou_threshold: float | None = 0.7, min_size: float | None = 1.0, score_threshold: float | None = None, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', pixel_offset: bool = False, inclusive: bool = False, eta: float = 1.0, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', anchor_angles: Sequence[float] | ArrayLike | None = None, post_nms_top_n: int | None = 1000) -> Detections | PaddedDetections: ...
 
 def relabel(
-    detections: Detections,
+    detections: Detections[A],
     *,
     mapping: Literal['coco80_to_91', 'coco91_to_80', 'category_ids', 'names'] | Sequence[int] | ArrayLike | Mapping[int, int] | None = None,
     offset: int | None = None,
     class_names: Sequence[str] | ArrayLike | None = None,
     unmapped: Literal['error', 'drop', 'keep'] = 'error',
-) -> Detections:
+) -> Detections[A]:
     """The `relabel` stage: the same rows, with a data set's ids as labels.
 
     Options:
@@ -1356,14 +1023,14 @@ def relabel(
     """
 
 def rescale(
-    detections: Detections,
+    detections: Detections[A],
     *,
     mode: Literal['stretch', 'letterbox_top_left', 'letterbox_center'],
     input_hw: Sequence[int] | ArrayLike | None = None,
     image_hw: Sequence[int] | ArrayLike | None = None,
     clip: bool = False,
     round_sides: bool = False,
-) -> Detections:
+) -> Detections[A]:
     """The `rescale` stage: boxes, keypoints and masks in the pixels of the photographs.
 
     `image_hw` may also be a (B, 2) array. Without it, the result's image extra is used.
@@ -1380,7 +1047,7 @@ def rescale(
 
 @overload
 def retinanet(
-    scores: ArrayLike,
+    scores: T | Sequence[T],
     deltas: ArrayLike,
     anchors: ArrayLike | None = None,
     image_shape: ArrayLike | None = None,
@@ -1403,7 +1070,7 @@ def retinanet(
     class_agnostic: bool = False,
     inclusive: bool = False,
     variances: Sequence[float] | ArrayLike = (1.0, 1.0, 1.0, 1.0),
-) -> Detections:
+) -> Detections[T]:
     """The `retinanet` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `scores` (logits), `deltas` and `anchors` are lists of the levels' arrays, or single tables
@@ -1430,65 +1097,17 @@ def retinanet(
     """
 
 @overload
-def retinanet(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    anchors: ArrayLike | None = None,
-    image_shape: ArrayLike | None = None,
-    *,
-    input_hw: ArrayLike | None = None,
-    level_sizes: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0),
-    strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_offset: float = 0.0,
-    round_anchors: bool = True,
-    score_threshold: float | None = 0.05,
-    pre_nms_top_n: int | None = 1000,
-    iou_threshold: float | None = 0.5,
-    max_detections: int | None = 300,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid',
-    multi_label: bool = True,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-    variances: Sequence[float] | ArrayLike = (1.0, 1.0, 1.0, 1.0),
-) -> PaddedDetections:
-    """The `retinanet` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def retinanet(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike | None = None, image_shape: ArrayLike | None = None, *, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, score_threshold: float | None = 0.05, pre_nms_top_n: int | None = 1000, iou_threshold: float | None = 0.5, max_detections: int | None = 300, activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False, variances: Sequence[float] | ArrayLike = (1.0, 1.0, 1.0, 1.0)) -> Detections[NDArray[Any]]: ...
 
 @overload
-def retinanet(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    anchors: ArrayLike | None = None,
-    image_shape: ArrayLike | None = None,
-    *,
-    input_hw: ArrayLike | None = None,
-    level_sizes: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0),
-    strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None,
-    anchor_offset: float = 0.0,
-    round_anchors: bool = True,
-    score_threshold: float | None = 0.05,
-    pre_nms_top_n: int | None = 1000,
-    iou_threshold: float | None = 0.5,
-    max_detections: int | None = 300,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid',
-    multi_label: bool = True,
-    class_agnostic: bool = False,
-    inclusive: bool = False,
-    variances: Sequence[float] | ArrayLike = (1.0, 1.0, 1.0, 1.0),
-) -> Detections | PaddedDetections:
-    ...
+def retinanet(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike | None = None, image_shape: ArrayLike | None = None, *, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: Literal[True], device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, score_threshold: float | None = 0.05, pre_nms_top_n: int | None = 1000, iou_threshold: float | None = 0.5, max_detections: int | None = 300, activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False, variances: Sequence[float] | ArrayLike = (1.0, 1.0, 1.0, 1.0)) -> PaddedDetections: ...
+
+@overload
+def retinanet(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike | None = None, image_shape: ArrayLike | None = None, *, input_hw: ArrayLike | None = None, level_sizes: ArrayLike | None = None, padded: bool, device: str | None = None, anchor_sizes: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_ratios: Sequence[float] | ArrayLike = (0.5, 1.0, 2.0), strides: Sequence[float | Sequence[float] | ArrayLike] | ArrayLike | None = None, anchor_offset: float = 0.0, round_anchors: bool = True, score_threshold: float | None = 0.05, pre_nms_top_n: int | None = 1000, iou_threshold: float | None = 0.5, max_detections: int | None = 300, activation: Literal['none', 'sigmoid', 'softmax'] = 'sigmoid', multi_label: bool = True, class_agnostic: bool = False, inclusive: bool = False, variances: Sequence[float] | ArrayLike = (1.0, 1.0, 1.0, 1.0)) -> Detections | PaddedDetections: ...
 
 @overload
 def soft_nms(
-    boxes: ArrayLike | Detections,
+    boxes: Detections[A],
     scores: ArrayLike | None = None,
     *,
     labels: ArrayLike | None = None,
@@ -1511,7 +1130,7 @@ def soft_nms(
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     iou_threshold: float = 0.3,
     inclusive: bool = False,
-) -> Detections:
+) -> Detections[A]:
     """The `soft_nms` stage, on any input that `suppress` takes. Returns `Detections`.
 
     Its scores are the decayed ones, in descending order and then by position in the input;
@@ -1541,65 +1160,20 @@ def soft_nms(
     """
 
 @overload
-def soft_nms(
-    boxes: ArrayLike | Detections,
-    scores: ArrayLike | None = None,
-    *,
-    labels: ArrayLike | None = None,
-    image_index: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    method: Literal['gaussian', 'linear'] = 'gaussian',
-    sigma: float = 0.5,
-    score_threshold: float | None = 0.001,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    iou_threshold: float = 0.3,
-    inclusive: bool = False,
-) -> PaddedDetections:
-    """The `soft_nms` stage, on any input that `suppress` takes. Returns `Detections`.
-    """
+def soft_nms(boxes: T | Sequence[T], scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', iou_threshold: float = 0.3, inclusive: bool = False) -> Detections[T]: ...
 
 @overload
-def soft_nms(
-    boxes: ArrayLike | Detections,
-    scores: ArrayLike | None = None,
-    *,
-    labels: ArrayLike | None = None,
-    image_index: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    method: Literal['gaussian', 'linear'] = 'gaussian',
-    sigma: float = 0.5,
-    score_threshold: float | None = 0.001,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    iou_threshold: float = 0.3,
-    inclusive: bool = False,
-) -> Detections | PaddedDetections:
-    ...
+def soft_nms(boxes: ArrayLike, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', iou_threshold: float = 0.3, inclusive: bool = False) -> Detections[NDArray[Any]]: ...
+
+@overload
+def soft_nms(boxes: ArrayLike | Detections, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[True], device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', iou_threshold: float = 0.3, inclusive: bool = False) -> PaddedDetections: ...
+
+@overload
+def soft_nms(boxes: ArrayLike | Detections, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: bool, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, method: Literal['gaussian', 'linear'] = 'gaussian', sigma: float = 0.5, score_threshold: float | None = 0.001, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', iou_threshold: float = 0.3, inclusive: bool = False) -> Detections | PaddedDetections: ...
 
 @overload
 def ssd(
-    scores: ArrayLike,
+    scores: T | Sequence[T],
     deltas: ArrayLike,
     anchors: ArrayLike,
     *,
@@ -1615,7 +1189,7 @@ def ssd(
     multi_label: bool = False,
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     inclusive: bool = False,
-) -> Detections:
+) -> Detections[T]:
     """The `ssd` stage: `Detections`, or `PaddedDetections` with `padded` and `max_detections`.
 
     `scores` is (B, C, A) with class 0 as background, `deltas` (B, 4A) or (B, A, 4), and `anchors`
@@ -1636,51 +1210,17 @@ def ssd(
     """
 
 @overload
-def ssd(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    anchors: ArrayLike,
-    *,
-    padded: Literal[True],
-    device: str | None = None,
-    score_threshold: float | None = 0.01,
-    iou_threshold: float | None = 0.5,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    variances: Sequence[float] | ArrayLike | None = None,
-    clip: bool = True,
-    class_agnostic: bool = False,
-    multi_label: bool = False,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    inclusive: bool = False,
-) -> PaddedDetections:
-    """The `ssd` stage: `Detections`, or `PaddedDetections` with `padded` and `max_detections`.
-    """
+def ssd(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike, *, padded: Literal[False] = False, device: str | None = None, score_threshold: float | None = 0.01, iou_threshold: float | None = 0.5, pre_nms_top_n: int | None = None, max_detections: int | None = None, variances: Sequence[float] | ArrayLike | None = None, clip: bool = True, class_agnostic: bool = False, multi_label: bool = False, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False) -> Detections[NDArray[Any]]: ...
 
 @overload
-def ssd(
-    scores: ArrayLike,
-    deltas: ArrayLike,
-    anchors: ArrayLike,
-    *,
-    padded: bool,
-    device: str | None = None,
-    score_threshold: float | None = 0.01,
-    iou_threshold: float | None = 0.5,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    variances: Sequence[float] | ArrayLike | None = None,
-    clip: bool = True,
-    class_agnostic: bool = False,
-    multi_label: bool = False,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    inclusive: bool = False,
-) -> Detections | PaddedDetections:
-    ...
+def ssd(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike, *, padded: Literal[True], device: str | None = None, score_threshold: float | None = 0.01, iou_threshold: float | None = 0.5, pre_nms_top_n: int | None = None, max_detections: int | None = None, variances: Sequence[float] | ArrayLike | None = None, clip: bool = True, class_agnostic: bool = False, multi_label: bool = False, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False) -> PaddedDetections: ...
+
+@overload
+def ssd(scores: ArrayLike, deltas: ArrayLike, anchors: ArrayLike, *, padded: bool, device: str | None = None, score_threshold: float | None = 0.01, iou_threshold: float | None = 0.5, pre_nms_top_n: int | None = None, max_detections: int | None = None, variances: Sequence[float] | ArrayLike | None = None, clip: bool = True, class_agnostic: bool = False, multi_label: bool = False, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False) -> Detections | PaddedDetections: ...
 
 @overload
 def suppress(
-    boxes: ArrayLike | Detections,
+    boxes: Detections[A],
     scores: ArrayLike | None = None,
     *,
     labels: ArrayLike | None = None,
@@ -1704,7 +1244,7 @@ def suppress(
     activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
     inclusive: bool = False,
     eta: float = 1.0,
-) -> Detections:
+) -> Detections[A]:
     """The `nms` stage, on input of any of its shapes, or on a result. Returns `Detections`.
 
     With `padded` and `max_detections` it returns `PaddedDetections`, and does not wait for the
@@ -1734,73 +1274,26 @@ def suppress(
     """
 
 @overload
-def suppress(
-    boxes: ArrayLike | Detections,
-    scores: ArrayLike | None = None,
-    *,
-    labels: ArrayLike | None = None,
-    image_index: ArrayLike | None = None,
-    padded: Literal[True],
-    device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    iou_threshold: float | None = 0.5,
-    class_iou_thresholds: Mapping[int, float] | None = None,
-    class_radii: Mapping[int, float] | None = None,
-    score_threshold: float | None = None,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    inclusive: bool = False,
-    eta: float = 1.0,
-) -> PaddedDetections:
-    """The `nms` stage, on input of any of its shapes, or on a result. Returns `Detections`.
-    """
+def suppress(boxes: T | Sequence[T], scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, iou_threshold: float | None = 0.5, class_iou_thresholds: Mapping[int, float] | None = None, class_radii: Mapping[int, float] | None = None, score_threshold: float | None = None, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, eta: float = 1.0) -> Detections[T]: ...
 
 @overload
-def suppress(
-    boxes: ArrayLike | Detections,
-    scores: ArrayLike | None = None,
-    *,
-    labels: ArrayLike | None = None,
-    image_index: ArrayLike | None = None,
-    padded: bool,
-    device: str | None = None,
-    box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None,
-    angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees',
-    pixel_offset: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    compare: Literal['volume', 'footprint', 'distance'] = 'volume',
-    radius: float | None = None,
-    iou_threshold: float | None = 0.5,
-    class_iou_thresholds: Mapping[int, float] | None = None,
-    class_radii: Mapping[int, float] | None = None,
-    score_threshold: float | None = None,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = None,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    inclusive: bool = False,
-    eta: float = 1.0,
-) -> Detections | PaddedDetections:
-    ...
+def suppress(boxes: ArrayLike, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[False] = False, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, iou_threshold: float | None = 0.5, class_iou_thresholds: Mapping[int, float] | None = None, class_radii: Mapping[int, float] | None = None, score_threshold: float | None = None, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, eta: float = 1.0) -> Detections[NDArray[Any]]: ...
+
+@overload
+def suppress(boxes: ArrayLike | Detections, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: Literal[True], device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, iou_threshold: float | None = 0.5, class_iou_thresholds: Mapping[int, float] | None = None, class_radii: Mapping[int, float] | None = None, score_threshold: float | None = None, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, eta: float = 1.0) -> PaddedDetections: ...
+
+@overload
+def suppress(boxes: ArrayLike | Detections, scores: ArrayLike | None = None, *, labels: ArrayLike | None = None, image_index: ArrayLike | None = None, padded: bool, device: str | None = None, box_format: Literal['xyxy', 'xywh', 'cxcywh', 'rotated', 'quad', 'box3d'] | None = None, angle: Literal['cw_degrees', 'ccw_degrees', 'cw_radians', 'ccw_radians'] = 'cw_degrees', pixel_offset: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', compare: Literal['volume', 'footprint', 'distance'] = 'volume', radius: float | None = None, iou_threshold: float | None = 0.5, class_iou_thresholds: Mapping[int, float] | None = None, class_radii: Mapping[int, float] | None = None, score_threshold: float | None = None, pre_nms_top_n: int | None = None, max_detections: int | None = None, class_agnostic: bool = False, multi_label: bool = True, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, eta: float = 1.0) -> Detections | PaddedDetections: ...
 
 def weighted_nms(
-    detections: Detections,
+    detections: Detections[A],
     *,
     device: str | None = None,
     iou_threshold: float = 0.3,
     max_detections: int | None = None,
     class_agnostic: bool = False,
     inclusive: bool = False,
-) -> Detections:
+) -> Detections[A]:
     """The `weighted_nms` stage, on a result.
 
     Options:
@@ -1812,7 +1305,7 @@ def weighted_nms(
 
 @overload
 def yolo(
-    pred: ArrayLike,
+    pred: T | Sequence[T],
     *,
     padded: Literal[False] = False,
     device: str | None = None,
@@ -1830,7 +1323,7 @@ def yolo(
     channels_first: bool | None = None,
     strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0),
     input_hw: Sequence[int] | ArrayLike | None = None,
-) -> Detections:
+) -> Detections[T]:
     """The `yolo` stage: `Detections`, or `PaddedDetections` with `padded`.
 
     `variant` is required: "v5", "v8", "yolox" or "obb". Boxes are xyxy, or rotated for "obb", in
@@ -1856,48 +1349,10 @@ def yolo(
     """
 
 @overload
-def yolo(
-    pred: ArrayLike,
-    *,
-    padded: Literal[True],
-    device: str | None = None,
-    variant: Literal['v5', 'v8', 'yolox', 'obb'],
-    score_threshold: float | None = 0.25,
-    iou_threshold: float | None = 0.45,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = 300,
-    multi_label: bool = False,
-    class_agnostic: bool = False,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    inclusive: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    class_count: int | None = None,
-    channels_first: bool | None = None,
-    strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0),
-    input_hw: Sequence[int] | ArrayLike | None = None,
-) -> PaddedDetections:
-    """The `yolo` stage: `Detections`, or `PaddedDetections` with `padded`.
-    """
+def yolo(pred: ArrayLike, *, padded: Literal[False] = False, device: str | None = None, variant: Literal['v5', 'v8', 'yolox', 'obb'], score_threshold: float | None = 0.25, iou_threshold: float | None = 0.45, pre_nms_top_n: int | None = None, max_detections: int | None = 300, multi_label: bool = False, class_agnostic: bool = False, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_count: int | None = None, channels_first: bool | None = None, strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0), input_hw: Sequence[int] | ArrayLike | None = None) -> Detections[NDArray[Any]]: ...
 
 @overload
-def yolo(
-    pred: ArrayLike,
-    *,
-    padded: bool,
-    device: str | None = None,
-    variant: Literal['v5', 'v8', 'yolox', 'obb'],
-    score_threshold: float | None = 0.25,
-    iou_threshold: float | None = 0.45,
-    pre_nms_top_n: int | None = None,
-    max_detections: int | None = 300,
-    multi_label: bool = False,
-    class_agnostic: bool = False,
-    activation: Literal['none', 'sigmoid', 'softmax'] = 'none',
-    inclusive: bool = False,
-    overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou',
-    class_count: int | None = None,
-    channels_first: bool | None = None,
-    strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0),
-    input_hw: Sequence[int] | ArrayLike | None = None,
-) -> Detections | PaddedDetections:
-    ...
+def yolo(pred: ArrayLike, *, padded: Literal[True], device: str | None = None, variant: Literal['v5', 'v8', 'yolox', 'obb'], score_threshold: float | None = 0.25, iou_threshold: float | None = 0.45, pre_nms_top_n: int | None = None, max_detections: int | None = 300, multi_label: bool = False, class_agnostic: bool = False, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_count: int | None = None, channels_first: bool | None = None, strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0), input_hw: Sequence[int] | ArrayLike | None = None) -> PaddedDetections: ...
+
+@overload
+def yolo(pred: ArrayLike, *, padded: bool, device: str | None = None, variant: Literal['v5', 'v8', 'yolox', 'obb'], score_threshold: float | None = 0.25, iou_threshold: float | None = 0.45, pre_nms_top_n: int | None = None, max_detections: int | None = 300, multi_label: bool = False, class_agnostic: bool = False, activation: Literal['none', 'sigmoid', 'softmax'] = 'none', inclusive: bool = False, overlap: Literal['iou', 'ios', 'diou', 'probiou'] = 'iou', class_count: int | None = None, channels_first: bool | None = None, strides: Sequence[float] | ArrayLike = (8.0, 16.0, 32.0), input_hw: Sequence[int] | ArrayLike | None = None) -> Detections | PaddedDetections: ...

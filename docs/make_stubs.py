@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import textwrap
 from pathlib import Path
 
@@ -14,11 +15,14 @@ HEAD = '''"""The calls of the stages, with their options. Written by docs/make_s
 
 # fmt: off
 # ruff: noqa
+# mypy: disable-error-code="overload-overlap"
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, overload
 
-from detpost.base.arrays import Array, ArrayLike
+from numpy.typing import NDArray
+
+from detpost.base.arrays import A, ArrayLike, T
 from detpost.base.files import FilePath
 from detpost.detections import Detections, PaddedDetections, PaddedPoses
 from detpost.ops.suppression.explain import Explanation
@@ -32,8 +36,9 @@ def parameters(function, options):
     texts = {}
     for name, each in inspect.signature(function).parameters.items():
         hint = hints.get(name) or options[name].hint
-        if hint == "Array":
-            hint = "ArrayLike | None" if each.default is None else "ArrayLike"
+        if hint == "Array" and each.default is None:
+            hint += " | None"
+        hint = re.sub(r"\bArray\b", "ArrayLike", hint)
         if hint == "ArrayLike" and not texts and "labels" in hints and "padded" in hints:
             hint += " | Detections"
         if each.kind == each.KEYWORD_ONLY:
@@ -45,27 +50,50 @@ def parameters(function, options):
 
 
 def definition(name, texts, result, doc):
+    if not doc:
+        return f"def {name}({', '.join(texts.values())}) -> {result}: ...\n"
     lines = "".join(f"    {text},\n" for text in texts.values())
-    body = textwrap.indent(f'"""{doc}\n"""', "    ") if doc else "    ..."
+    body = textwrap.indent(f'"""{doc}\n"""', "    ")
     return f"def {name}(\n{lines}) -> {result}:\n{body}\n"
+
+
+def by_library(texts, result):
+    """The parameters and the result for each kind of main input, which decides the result's."""
+    main, _, hint = next(iter(texts.values())).partition(": ")
+
+    def form(given, arrays):
+        returned = {"Detections": f"Detections[{arrays}]", "Array": arrays}[result]
+        return texts | {main: f"{main}: {given}"}, returned
+
+    if hint == "Detections" and result == "Detections":
+        return [form("Detections[A]", "A")]
+    if hint == "Mapping[str, Any]":
+        return [
+            form("Mapping[str, T]", "T"),
+            form("Mapping[str, NDArray[Any]]", "NDArray[Any]"),
+            (texts, result),
+        ]
+    if result not in ("Detections", "Array") or not hint.startswith("ArrayLike"):
+        return [(texts, result)]
+    forms = [form("T | Sequence[T]", "T"), form("ArrayLike", "NDArray[Any]")]
+    return [form("Detections[A]", "A"), *forms] if "Detections" in hint else forms
 
 
 def definitions(name):
     function = getattr(detpost, name)
     texts, doc = parameters(function, options_of(name)), inspect.getdoc(function)
-    if "padded" not in texts:
-        result = ast.unparse(ast.parse(inspect.getsource(function)).body[0].returns)
-        return [definition(name, texts, result, doc)]
-    padded = "PaddedPoses" if name == "hough" else "PaddedDetections"
-    forms = [
-        ("Literal[False] = False", "Detections", doc),
-        ("Literal[True]", padded, doc.partition("\n")[0]),
-        ("bool", f"Detections | {padded}", ""),
-    ]
-    return [
-        "@overload\n" + definition(name, texts | {"padded": f"padded: {hint}"}, result, text)
-        for hint, result, text in forms
-    ]
+    if "padded" in texts:
+        padded = "PaddedPoses" if name == "hough" else "PaddedDetections"
+        forms = [
+            *by_library(texts | {"padded": "padded: Literal[False] = False"}, "Detections"),
+            (texts | {"padded": "padded: Literal[True]"}, padded),
+            (texts | {"padded": "padded: bool"}, f"Detections | {padded}"),
+        ]
+    else:
+        returns = ast.parse(inspect.getsource(function)).body[0].returns
+        forms = by_library(texts, ast.unparse(returns))
+    mark = "@overload\n" * (len(forms) > 1)
+    return [mark + definition(name, *form, doc * (at == 0)) for at, form in enumerate(forms)]
 
 
 def stub():

@@ -30,7 +30,7 @@ def device_of(place: Any, asked: str | None) -> int:
     return device_number(f"cuda:{place.id}")
 
 
-def converted(array: Array, dtype: str, place: Any) -> Array:
+def converted(array: Any, dtype: str, place: Any) -> Any:
     """Any array of real numbers, as a CuPy array in C order."""
     if not is_cupy(array):
         array = real_numpy(array).astype(dtype)
@@ -40,7 +40,7 @@ def converted(array: Array, dtype: str, place: Any) -> Array:
         return cupy.asarray(array, dtype, "C")
 
 
-def _empty(shape: tuple[int, ...], dtype: Any, device: int) -> Array:
+def _empty(shape: tuple[int, ...], dtype: Any, device: int) -> Any:
     try:
         with cupy.cuda.Device(device):
             return cupy.empty(shape, dtype)
@@ -64,16 +64,16 @@ class LibraryCall(Call):
     def finish(self) -> None:
         self._workspace.give_back()
 
-    def numbers(self, array: Array) -> Located:
+    def numbers(self, array: Any) -> Located:
         return self._read(array, FLOATS[:2] + FLOATS[3:], "float32")
 
-    def integers(self, array: Array) -> Located:
+    def integers(self, array: Any) -> Located:
         return self._read(array, INTEGERS, "int64")
 
-    def quantised(self, array: Array) -> Located:
+    def quantised(self, array: Any) -> Located:
         return self._read(array, FLOATS[:2] + FLOATS[3:] + QUANTISED, "float32")
 
-    def dense(self, array: Array, dtype: str) -> int:
+    def dense(self, array: Any, dtype: str) -> int:
         self._held.append(converted(array, dtype, self._place))
         return int(self._held[-1].data.ptr)
 
@@ -81,7 +81,7 @@ class LibraryCall(Call):
         array = _empty(shape, dtype, self._device)
         return array, array.data.ptr
 
-    def _read(self, array: Array, dtypes: tuple[str, ...], other: str) -> Located:
+    def _read(self, array: Any, dtypes: tuple[str, ...], other: str) -> Located:
         dtype = dtype_name(array) if dtype_name(array) in dtypes else other
         if not is_cupy(array) or array.device != self._place or array.dtype != dtype:
             array = converted(array, dtype, self._place)
@@ -94,7 +94,7 @@ class LibraryPlan(GpuPlan):
     _stream, _allocate = staticmethod(current_stream), staticmethod(_allocate)
 
     @staticmethod
-    def _address(array: Array) -> int:
+    def _address(array: Any) -> int:
         return int(array.data.ptr)
 
     def _empty_fields(self, room: int) -> list[Array]:
@@ -104,5 +104,5 @@ class LibraryPlan(GpuPlan):
         ]
 
     @staticmethod
-    def _shortened(array: Array, rows: int, shape: tuple[int, ...]) -> Array:
+    def _shortened(array: Any, rows: int, shape: tuple[int, ...]) -> Any:
         return array[:rows]

@@ -93,7 +93,7 @@ class GpuPlan(Plan):
 
     _stream: Callable[[int], int]
     _allocate: Allocator
-    _address: Callable[[Array], int]
+    _address: Callable[[Any], int]
     _shortened: Callable[[Array, int, tuple[int, ...]], Array]
     _workspace_size = 0
 
@@ -159,7 +159,7 @@ class _Layouts(Mapping[str, Layout]):
         return len(self._layouts)
 
 
-def _layout(name: str, array: Array, read: Callable[[Fetch], Array]) -> Layout:
+def _layout(name: str, array: Any, read: Callable[[Fetch], Array]) -> Layout:
     if type(array) is np.ndarray:
         size, place = array.itemsize or 1, None
         usable = array.flags.aligned and not math.gcd(*array.strides) % size
@@ -195,7 +195,7 @@ def _readable(value: Any) -> Array:
 
 
 def run_planned(
-    key: Hashable, arrays: Mapping[str, Array], describe: Callable[[Mapping[str, Layout]], Plan]
+    key: Hashable, arrays: Mapping[str, Any], describe: Callable[[Mapping[str, Layout]], Plan]
 ) -> tuple[Plan, list[Array] | None]:
     """Runs the plan for `key` and the arrays' layouts, which `describe` makes if there is none."""
     given, parts = {}, [key]

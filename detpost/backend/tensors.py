@@ -66,7 +66,7 @@ def device_of(place: torch.device, asked: str | None) -> int:
     return place.index
 
 
-def converted(array: Array, dtype: str, place: torch.device) -> torch.Tensor:
+def converted(array: Any, dtype: str, place: torch.device) -> torch.Tensor:
     """Any array of real numbers, as a tensor in C order."""
     if not isinstance(array, torch.Tensor):
         array = torch.from_numpy(np.array(astype(real_numpy(array), dtype), order="C"))
@@ -171,7 +171,7 @@ class LibraryPlan(GpuPlan):
         ]
 
     @staticmethod
-    def _shortened(array: Array, rows: int, shape: tuple[int, ...]) -> Array:
+    def _shortened(array: Any, rows: int, shape: tuple[int, ...]) -> Array:
         return array.resize_(rows, *shape)
 
     def _dtype(self, name: str) -> Any:

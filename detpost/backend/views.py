@@ -8,7 +8,7 @@ import numpy as np
 from detpost.backend.buffers import Located
 from detpost.backend.engine import Engine
 from detpost.backend.extension import native
-from detpost.base.arrays import Array
+from detpost.base.layout import Layout
 
 View = native.View
 
@@ -34,7 +34,7 @@ def transposed(located: Located) -> Located:
     return address, code, (*strides[:-2], strides[-1], strides[-2])
 
 
-def planes(engine: Engine, array: Array, anchor_step: int, column_step: int = 1) -> View:
+def planes(engine: Engine, array: Layout, anchor_step: int, column_step: int = 1) -> View:
     """(B, channels, H, W), in which channel = anchor * anchor_step + column * column_step."""
     address, code, (image, channel, line, cell) = engine.numbers(array)
     height, width = array.shape[2:]
@@ -46,7 +46,7 @@ def planes(engine: Engine, array: Array, anchor_step: int, column_step: int = 1)
     return View(address, code, image, cell, channel * anchor_step, channel * column_step)
 
 
-def grid(engine: Engine, array: Array) -> View:
+def grid(engine: Engine, array: Layout) -> View:
     """(H, W, anchors, columns), the same for every image."""
     address, code, (line, cell, anchor, column) = engine.numbers(array)
     if line != cell * array.shape[1]:

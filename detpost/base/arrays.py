@@ -2,15 +2,39 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
 from detpost.base.errors import InputError
 from detpost.base.layout import Layout
 
-Array: TypeAlias = Any
-"""A NumPy array, a torch tensor or a CuPy array."""
+Array: TypeAlias = np.ndarray[Any, Any] | Any
+"""A NumPy array, a torch tensor or a CuPy array.
+
+Its uses are checked against NumPy's interface, except where `is_tensor` or `is_cupy` has said
+otherwise. A public call does not return it, since torch's functions would not take it.
+"""
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    A = typing_extensions.TypeVar("A", bound=Any, default=Any)
+    """The type of a result's arrays."""
+else:
+    A = TypeVar("A")
+
+
+class _Tensor(Protocol):
+    def data_ptr(self) -> int: ...
+
+
+class _CupyArray(Protocol):
+    def reduced_view(self) -> Any: ...
+
+
+T = TypeVar("T", bound=_Tensor | _CupyArray)
+"""An input whose results have its own type. Any other gives NumPy arrays."""
 
 
 class _Lends(Protocol):
@@ -28,12 +52,12 @@ ArrayLike: TypeAlias = _Lends | _Converts | Sequence[_Item | Sequence[_Item | Se
 _NAMES = {np.dtype(code): np.dtype(code).name for code in "efdilB"}  # NumPy takes 2 µs to say
 
 
-def is_tensor(value: object) -> bool:
+def is_tensor(value: object) -> TypeGuard[Any]:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def is_cupy(value: object) -> bool:
+def is_cupy(value: object) -> TypeGuard[Any]:
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(value, cupy.ndarray)
 
@@ -65,7 +89,7 @@ def as_array(value: Any) -> Array:
     return to_numpy(value)
 
 
-def stored(array: Array) -> Array:
+def stored(array: Any) -> Any:
     """An array or tensor whose values lie at its address, as those of a wrapper do not."""
     if not is_tensor(array) or type(array) is (plain := sys.modules["torch"].Tensor):
         return array
@@ -97,7 +121,7 @@ def is_floating(array: Array) -> bool:
     return dtype_name(array).startswith(("float", "bfloat"))
 
 
-def to_numpy(array: Array) -> Array:
+def to_numpy(array: Any) -> Array:
     if not is_tensor(array):
         if is_cupy(array):
             return array.get()
@@ -124,7 +148,7 @@ def real_numpy(array: Array) -> Array:
     return array
 
 
-def like(value: Any, model: Array) -> Array:
+def like(value: Any, model: Array) -> Any:
     """`value` as the same kind of array as `model`, on its device."""
     if is_cupy(model):
         with model.device:

@@ -84,6 +84,9 @@ class Layout:
         return view
 
 
+Layouts: TypeAlias = Mapping[str, Layout]
+
+
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 

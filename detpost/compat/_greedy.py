@@ -13,7 +13,7 @@ class OperatorError(InputError, RuntimeError):
     """Bad input, for callers who catch the RuntimeError that a torch operator raises."""
 
 
-def kept(boxes: Array, scores: Array, labels: Array, iou_threshold: float, **options: Any) -> Array:
+def kept(boxes: Any, scores: Any, labels: Array, iou_threshold: float, **options: Any) -> Array:
     """They take any threshold above 1, and a NumPy scalar or a tensor in place of a number."""
     boxes, scores = (
         each.dequantize() if getattr(each, "is_quantized", False) else each

@@ -33,7 +33,7 @@ def nms(
     offset: int = 0,
     score_threshold: float = 0,
     max_num: int = -1,
-) -> tuple[Array, Array]:
+) -> tuple[Any, Any]:
     """The (M, 5) boxes and scores that survive, and their indices, by descending score.
 
     `offset` 1 adds a pixel to each side. A limit of 0 or less is off.
@@ -49,14 +49,14 @@ def soft_nms(
     min_score: float = 1e-3,
     method: str = "linear",
     offset: int = 0,
-) -> tuple[Array, Array]:
+) -> tuple[Any, Any]:
     """As `nms`, with the decayed scores. `method` is linear, gaussian or naive."""
     return _soft_nms(boxes, scores, None, iou_threshold, sigma, min_score, method, offset)
 
 
 def nms_rotated(
     dets: Array, scores: Array, iou_threshold: float, labels: Array = None, clockwise: bool = True
-) -> tuple[Array, Array]:
+) -> tuple[Any, Any]:
     """As `nms`, for boxes (N, 5). Without boxes it returns them and None, as mmcv does."""
     if not len(dets):
         return dets, None
@@ -69,7 +69,7 @@ def batched_nms(
     idxs: Array,
     nms_cfg: Mapping[str, Any] | None,
     class_agnostic: bool = False,
-) -> tuple[Array, Array]:
+) -> tuple[Any, Any]:
     """One of the three above, within each value of `idxs`. With None for `nms_cfg`, only a sort.
 
     `nms_cfg` holds the function's `type` and its arguments, and may hold `class_agnostic` and
@@ -93,7 +93,7 @@ def batched_nms(
 
 def box_iou_rotated(
     bboxes1: Array, bboxes2: Array, mode: str = "iou", aligned: bool = False, clockwise: bool = True
-) -> Array:
+) -> Any:
     """The (N, M) overlaps of boxes (N, 5) and (M, 5); if `aligned`, (N,) row by row.
 
     `mode` is iou, or iof for the intersection over the first box.
@@ -103,12 +103,12 @@ def box_iou_rotated(
     return iou(bboxes1, bboxes2, paired=aligned, overlap=mode, **_rotated(clockwise))
 
 
-def nms3d(boxes: Array, scores: Array, iou_threshold: float) -> Array:
+def nms3d(boxes: Array, scores: Array, iou_threshold: float) -> Any:
     """The indices that survive among boxes (N, 7), x, y, z, dx, dy, dz, heading, by footprint."""
     return kept(_footprints(boxes), scores, None, iou_threshold, **_rotated(True))
 
 
-def nms3d_normal(boxes: Array, scores: Array, iou_threshold: float) -> Array:
+def nms3d_normal(boxes: Array, scores: Array, iou_threshold: float) -> Any:
     """As `nms3d`, with every heading taken as 0."""
     return kept(_footprints(boxes)[:, :4], scores, None, iou_threshold, box_format="cxcywh")
 

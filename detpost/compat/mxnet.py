@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from detpost.base.arrays import Array, arange, full, namespace, stable_argsort
 from detpost.base.errors import ConfigError
@@ -28,7 +29,7 @@ def multibox_detection(
     force_suppress: bool = False,
     variances: Sequence[float] = (0.1, 0.1, 0.2, 0.2),
     nms_topk: int = -1,
-) -> Array:
+) -> Any:
     """The `ssd` stage as (B, A, 6) float32 rows of class id, score and corners, by rank.
 
     Suppresses at an IoU of `nms_threshold` or more. Suppressed rows, and those past `nms_topk`,

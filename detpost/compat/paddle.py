@@ -1,6 +1,7 @@
 """`generate_proposals` and `nms` of `paddle.vision.ops`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from detpost.base.arrays import Array, arange, as_array, astype, full, like, namespace
 from detpost.base.errors import ConfigError
@@ -31,7 +32,7 @@ def generate_proposals(
     pixel_offset: bool = False,
     return_rois_num: bool = False,
     name: str | None = None,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Any, Any, Any]:
     """The `proposals` stage: rois (M, 4), probs (M, 1), and int32 counts (B,) or None.
 
     `min_size` is at least 1, and a cap of 0 or less is off. `nms_thresh <= 0` skips NMS and
@@ -72,7 +73,7 @@ def nms(
     category_idxs: Array = None,
     categories: Sequence[int] | None = None,
     top_k: int | None = None,
-) -> Array:
+) -> Any:
     """The int64 indices of the (N, 4) xyxy boxes that survive, by descending score.
 
     Without `scores`, the input order is the rank. `category_idxs` counts only with `scores`, and

@@ -23,7 +23,7 @@ def hough_voting(
     is_train: int,
     threshold_vote: float,
     skip_pixels: int,
-) -> tuple[Array, Array, Array, Array, Array]:
+) -> tuple[Any, Any, Any, Any, Any]:
     """The `hough` stage without refinement, with the arguments and results of PoseCNN's layer.
 
     `meta_data` begins, for each image, with the camera matrix. A `threshold_vote` of 0 or less

@@ -1,6 +1,7 @@
 """`nms`, `batched_nms` and `box_iou` of `torchvision.ops`."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,19 +24,19 @@ _FORMATS = {
 }
 
 
-def nms(boxes: Array, scores: Array, iou_threshold: float) -> Array:
+def nms(boxes: Array, scores: Array, iou_threshold: float) -> Any:
     """The int64 indices of the (N, 4) xyxy boxes that survive, by descending score."""
     return kept(boxes, scores, None, iou_threshold, box_format="xyxy")
 
 
-def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: float) -> Array:
+def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: float) -> Any:
     """As `nms`, but only boxes with the same value in `idxs` suppress each other."""
     if 0 in getattr(boxes, "shape", ()):  # torchvision then looks at no other argument
         return full((0,), 0, "int64", boxes)
     return kept(boxes, scores, idxs, iou_threshold, box_format="xyxy")
 
 
-def box_iou(boxes1: Array, boxes2: Array, fmt: str = "xyxy") -> Array:
+def box_iou(boxes1: Array, boxes2: Array, fmt: str = "xyxy") -> Any:
     """The (..., N, M) IoU of boxes (..., N, k) and (..., M, k). Leading axes broadcast.
 
     `fmt` is xyxy, xywh, cxcywh, cxcywhr, xywhr or xyxyxyxy, with angles in counter-clockwise

@@ -20,7 +20,7 @@ _MOST_PADDING, _FREE_PADDING = 4, 2**16  # As a multiple of the text, and in cha
 class Column:
     """One array of the joined result. Is shown that of every part, and can then conform each."""
 
-    def __init__(self, name: str, first: Array) -> None:
+    def __init__(self, name: str, first: Any) -> None:
         self.name = name
         self.is_flat = isinstance(first, Ragged) and not first.is_text
         """Whether it holds numbers in rows of different lengths."""
@@ -164,7 +164,7 @@ class Layout:
             self._settled |= {n: c for n, c in self.images.items() if c.settle(self.image_count)}
         return self._settled
 
-    def conform(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    def conform(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
         """A part with the arrays and types of the whole."""
         rows, images = len(arrays["scores"]), len(arrays["image_ids"])
         return {

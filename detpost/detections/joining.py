@@ -101,7 +101,7 @@ def _joined_as_they_are(parts: Sequence[dict[str, Array]]) -> dict[str, Array] |
     return {name: backend.concatenate(arrays) for name, arrays in columns.items()}
 
 
-def _joined_by_layout(parts: Sequence[dict[str, Array]], model: Array) -> dict[str, Array]:
+def _joined_by_layout(parts: Sequence[dict[str, Any]], model: Array) -> dict[str, Array]:
     layout = Layout()
     parts = [
         {n: a if isinstance(a, Ragged) else backend.to_numpy(a) for n, a in part.items()}

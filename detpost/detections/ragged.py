@@ -107,7 +107,7 @@ class Ragged:
 
     def tolist(self) -> list[Any]:
         """A string, or a view of the data, for each row."""
-        data = self.data.tobytes() if self.is_text else self.data
+        data: Any = self.data.tobytes() if self.is_text else self.data
         rows = [data[start:stop] for start, stop in pairwise(self.offsets.tolist())]
         return list(map(_decoded, rows)) if self.is_text else rows
 

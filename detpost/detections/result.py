@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from detpost.base.arrays import Array
+from detpost.base.arrays import A
 from detpost.base.errors import ConfigError
 from detpost.base.files import FilePath, atomic_output, reading
 from detpost.detections.fields import BOX_FORMATS, SPACES
 from detpost.detections.schema import checked_ids
 from detpost.detections.table import DetectionTable
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 __all__ = ["BOX_FORMATS", "SPACES", "Detections", "PaddedDetections", "load"]
 
 
-class Detections(DetectionTable):
+class Detections(DetectionTable[A]):
     """M detections on B images, as flat arrays ordered by image and then by rank.
 
     Arrays with a row for each detection are NumPy arrays or torch tensors, like the input that
@@ -26,12 +29,17 @@ class Detections(DetectionTable):
     checks them.
     """
 
+    if TYPE_CHECKING:  # These two change the type of the arrays, which `Self` cannot say.
+
+        def numpy(self) -> Detections[NDArray[Any]]: ...  # type: ignore[override]
+        def to(self, device: Any) -> Detections[Any]: ...
+
     def _repr_html_(self) -> str:
         from detpost.detections.display import html_table
 
         return html_table(self)
 
-    def image(self, image_id: int | str) -> Detections:
+    def image(self, image_id: int | str) -> Detections[A]:
         """The image of this id or file name, as a result of its own. InputError if there is none.
 
         It is found as the commands find it: 5001 is also "000000005001" and "000000005001.jpg".
@@ -46,7 +54,7 @@ class Detections(DetectionTable):
         box_format: Literal["xyxy", "xywh", "cxcywh", "rotated", "quad", "box3d"],
         *,
         angle: Literal["cw_degrees", "ccw_degrees", "cw_radians", "ccw_radians"] = "cw_degrees",
-    ) -> Array:
+    ) -> A:
         """The boxes in this format, of their own type and on their own device.
 
         In an upright format, a rotated box or a quad is the smallest box around it. A quad cannot
@@ -54,7 +62,7 @@ class Detections(DetectionTable):
         """
         from detpost.detections.geometry import converted
 
-        return converted(self, box_format, angle)
+        return converted(self, box_format, angle)  # type: ignore[return-value]
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each detection, from which `from_pandas` gets all back."""
@@ -134,7 +142,7 @@ class Detections(DetectionTable):
         return self.replace(image_ids=checked_ids(image_ids, self.image_count))
 
 
-def load(path: FilePath) -> Detections:
+def load(path: FilePath) -> Detections[NDArray[Any]]:
     """Open a result's .npz file, as NumPy arrays. Nothing is ever unpickled.
 
     Raises InputError if the file is damaged, is no result, or is of a later format version.
@@ -148,25 +156,25 @@ def load(path: FilePath) -> Detections:
 class PaddedDetections(NamedTuple):
     """A result of fixed shape, which the host never waits for. Image i has `counts[i]` rows."""
 
-    boxes: Array
+    boxes: Any
     """(B, cap, k), filled with 0."""
-    scores: Array
+    scores: Any
     """(B, cap) float32, filled with 0."""
-    labels: Array
+    labels: Any
     """(B, cap) int64, filled with -1."""
-    source_index: Array
+    source_index: Any
     """(B, cap) int64, filled with -1."""
-    counts: Array
+    counts: Any
     """(B,) int64."""
 
 
 class PaddedPoses(NamedTuple):
     """The fields of `PaddedDetections`, and a pose for each row."""
 
-    boxes: Array
-    scores: Array
-    labels: Array
-    source_index: Array
-    counts: Array
-    poses: Array
+    boxes: Any
+    scores: Any
+    labels: Any
+    source_index: Any
+    counts: Any
+    poses: Any
     """(B, cap, 7) float32, filled with 0."""

@@ -157,8 +157,8 @@ def _with_ragged(arrays: Mapping[str, Array]) -> dict[str, Array]:
             raise InputError(f"there is an array {key!r}, but no flat array {name!r}.")
         if not len(offsets) or offsets[0] or offsets[-1] != len(data) or _descends(offsets):
             raise InputError(f"{key} must ascend from 0 to {len(data)}, the length of {name}.")
-        joined[name] = Ragged(data, offsets)
-        if data.dtype.kind not in "biuf" and not joined[name].is_text:
+        ragged = joined[name] = Ragged(data, offsets)
+        if data.dtype.kind not in "biuf" and not ragged.is_text:
             raise InputError(f"{name} must hold numbers, or UTF-8 as S1; got {data.dtype}.")
     return joined
 

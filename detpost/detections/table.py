@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from detpost.base.arrays import Array, as_array, is_tensor, like, stable_argsort, to_numpy
+from detpost.base.arrays import A, Array, as_array, is_tensor, like, stable_argsort, to_numpy
 from detpost.base.errors import InputError
 from detpost.base.formatting import counted
 from detpost.base.libraries import library
@@ -25,40 +25,40 @@ Table = TypeVar("Table", bound="DetectionTable")
 
 
 @dataclass(eq=False, repr=False)
-class DetectionTable:
+class DetectionTable(Generic[A]):
     """What `Detections` is to the modules of this folder that its other methods call."""
 
-    boxes: Array
+    boxes: A
     """(M, 4) xyxy, (M, 5) rotated in clockwise degrees or (M, 8) quad. None for bare poses.
 
     Or (M, 7) box3d: centre x, y, z, length, width, height, and yaw in radians, counter-clockwise
     about z, which points up.
     """
-    scores: Array
+    scores: A
     """(M,) float32."""
-    labels: Array
+    labels: A
     """(M,) int64; 0 where there are no classes."""
-    image_index: Array
+    image_index: A
     """(M,) int64, the row of `image_ids`."""
-    source_index: Array
+    source_index: A
     """(M,) int64, the anchor, row or vote cell of the input that the detection came from."""
     image_ids: Array
     """(B,) integers or text. Images without detections stay listed."""
-    image_shape: Array = None
+    image_shape: Any = None
     """(B, 2) height and width of the frame that the boxes are in, or None."""
     space: str = "unknown"
     """image, network (the resized input), unit (0..1) or unknown."""
     class_names: Array = None
     """(C,) text, indexed by label, or None."""
-    poses: Array = None
+    poses: A | Any = None
     """(M, 7) float32 quaternion w, x, y, z and translation in metres, or None."""
     has_rotation: bool = False
     """Whether the quaternions of `poses` were estimated."""
-    row_extras: dict[str, Array] = field(default_factory=dict)
+    row_extras: dict[str, Any] = field(default_factory=dict)
     """Arrays of shape (M, ...), saved as row.NAME. One of uneven rows is a `Ragged`."""
-    image_extras: dict[str, Array] = field(default_factory=dict)
+    image_extras: dict[str, Any] = field(default_factory=dict)
     """Arrays of shape (B, ...), saved as image.NAME."""
-    keypoints: Array = None
+    keypoints: A | Any = None
     """(M, K, 3) float32 x, y and a score, in the frame of the boxes, or None."""
     masks: Ragged | None = None
     """The uint32 run lengths of each mask on `image_shape`, in COCO's order, or None."""
@@ -163,7 +163,7 @@ class DetectionTable:
         for row, (image_id, span) in enumerate(spans):
             yield image_id, self._part(slice(*span), row, row + 1)
 
-    def bitmaps(self) -> Array:
+    def bitmaps(self) -> A:
         """(M, H, W) bool: the masks, which must be on frames of one size, as those of an image."""
         if self.masks is None:
             raise InputError("this result has no masks.")
@@ -171,7 +171,9 @@ class DetectionTable:
         sizes = sizes[to_numpy(self.image_index)] if len(self) else sizes[:1]
         if (sizes != sizes[:1]).any():
             raise InputError("the images differ in size. Pick one with image or by_image.")
-        return like(to_bitmaps(self.masks, *sizes.max(axis=0, initial=0).tolist()), self.scores)
+        frame = sizes.max(axis=0, initial=0).tolist()
+        bitmaps: A = like(to_bitmaps(self.masks, *frame), self.scores)
+        return bitmaps
 
     def numpy(self) -> Self:
         """The same result in NumPy arrays."""
@@ -197,7 +199,7 @@ class DetectionTable:
         names[named] = self.class_names[used[named]].tolist()
         return [*names[places].tolist()]
 
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[str, Any]:
         """The arrays that follow the rows or the images, as they are, under their file's names."""
         own = self.__dict__
         arrays = {name: own[name] for name in _FIELDS if own[name] is not None}
@@ -207,7 +209,7 @@ class DetectionTable:
             arrays[f"image.{name}"] = array
         return arrays
 
-    def columns(self) -> dict[str, Array]:
+    def columns(self) -> dict[str, Any]:
         """`arrays` on the host, and what holds for the whole result, such as `space`."""
         whole = {
             "class_names": self.class_names,
@@ -237,8 +239,9 @@ class DetectionTable:
     @classmethod
     def empty(cls) -> Self:
         """A result without images."""
-        none = np.empty(0, np.int64)
-        return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), none, none, none, none)
+        none: Any = np.empty(0, np.int64)
+        scores = none.astype(np.float32)
+        return cls(scores.reshape(0, 4), scores, none, none, none, none)
 
     def _part(self, rows: slice, start: int, stop: int) -> Self:
         part = self.take(rows)._map_images(lambda array: array[start:stop])

@@ -70,7 +70,7 @@ def dump(
             with atomic_output(config) as file:
                 file.write(encode_text(text))
         with atomic_output(folder / name) as file:
-            np.savez(file, **arrays)
+            np.savez(file, **arrays)  # type: ignore[arg-type]
         names.add(name.casefold())
     if not names:
         raise InputError("dump: there are no images.")

@@ -96,7 +96,7 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
     if (max(pred.shape[-2:]) < 20 and name != "pred") or not len(table):
         return None
     # Scores come first among the channels after the box; mask weights and keypoints leave 0..1.
-    is_score = ((table[:, 4:] >= -1e-3) & (table[:, 4:] <= 1.001)).all(axis=0)
+    is_score: Array = ((table[:, 4:] >= -1e-3) & (table[:, 4:] <= 1.001)).all(axis=0)
     scores = int(np.append(is_score, False).argmin())
     centres, sizes = np.abs(table[:, :2]), table[:, 2:4]
     logs = (sizes < 0).mean() > 0.01 or (np.median(centres) < 2 and np.median(sizes) > 1)

@@ -10,9 +10,10 @@ from detpost.backend import views
 from detpost.backend.engine import Engine
 from detpost.backend.plan import Form, Plan, run_planned
 from detpost.base.arrays import Array, as_array, dtype_name, is_traced, namespace
+from detpost.base.layout import Layouts
 from detpost.detections import Detections, PaddedDetections
 from detpost.ops.input_checks import activation_warnings
-from detpost.ops.stage import Arrays, Head, Step
+from detpost.ops.stage import Arrays, Given, Head, Step
 
 MAX_LOG_SCALE = math.log(1000 / 16)
 """A decoded box is at most 62.5 times its anchor's size, as in the R-CNN family's training."""
@@ -56,7 +57,7 @@ class EngineHead(Head):
     inclusive: bool = False
     eta: float = 1.0
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         """Check the arrays, which are layouts here, and tell a new engine where they lie."""
         raise NotImplementedError
 
@@ -132,7 +133,7 @@ class EngineHead(Head):
         """Whether, with these options, the main input's shape tells the size of the images."""
         return False
 
-    def prepare(self, arrays: Arrays, device: str | None) -> Engine:
+    def prepare(self, arrays: Layouts, device: str | None) -> Engine:
         engine = self.describe(arrays, device)
         engine.limit(self.score_threshold, self.pre_nms_top_n, self.max_detections)
         if (threshold := self.suppresses_above()) is not None:
@@ -161,16 +162,16 @@ class EngineHead(Head):
         base, _, level = name.rpartition("_")
         return base if level.isdigit() and base in self.pyramid else name
 
-    def batch(self, arrays: Arrays, name: str, rank: int, expected: str) -> Array:
+    def batch(self, arrays: Mapping[str, Given], name: str, rank: int, expected: str) -> Given:
         """An input with its batch axis, which a single image may leave out."""
         array = self.need(arrays, name)
         if array.ndim == rank:
             return array
         if array.ndim != rank - 1:
             raise self.wrong_shape(name, array, expected)
-        return array[None]
+        return array[None]  # type: ignore[no-any-return]
 
-    def clip_to_image(self, engine: Engine, arrays: Arrays, min_size: float | None) -> None:
+    def clip_to_image(self, engine: Engine, arrays: Layouts, min_size: float | None) -> None:
         """Clips to `image_shape`, which is needed only if the stage lists it as required."""
         view = None
         if "image_shape" in self.required or arrays.get("image_shape") is not None:

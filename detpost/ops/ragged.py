@@ -1,6 +1,6 @@
 """Flat input, in which `image_index` says which image each row belongs to."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,8 @@ _STARTS, _LONGEST = "__row_starts__", "__longest__"
 
 class Ragged(NamedTuple):
     images: int
-    starts: Array
+    starts: Any
+    """An array, or its layout for `declare`."""
     longest: int
 
     def declare(self, engine: Engine) -> None:

@@ -1,7 +1,7 @@
 """What a pipeline needs to know of a stage. An instance is the stage with its options set."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from detpost.backend.steps import Steps
 from detpost.base.arrays import Array, as_array
@@ -9,7 +9,9 @@ from detpost.base.errors import InputError
 from detpost.base.options import Options
 from detpost.detections import Detections
 
-Arrays: TypeAlias = Mapping[str, Array]
+Arrays: TypeAlias = Mapping[str, Any]
+Given = TypeVar("Given", bound=Any)
+"""An array, or in `describe` its layout."""
 
 ORIGINS = "__origins__"
 """Among the arrays of a stage that gathers: the folder, pattern or list that each input is of."""
@@ -37,7 +39,7 @@ class Stage(Options):
             name in cls.inputs or (base in cls.pyramid and level.isdecimal()) or name in cls.pyramid
         )
 
-    def need(self, arrays: Arrays, name: str) -> Array:
+    def need(self, arrays: Mapping[str, Given], name: str) -> Given:
         array = arrays.get(name)
         if array is None:
             present = ", ".join(key for key in arrays if arrays[key] is not None) or "none"
@@ -46,12 +48,12 @@ class Stage(Options):
                 f"If it has another name, map it in the config: inputs: {{{name}: NAME}}. "
                 "`detpost inspect` tells which stage a file is for."
             )
-        return as_array(array)
+        return as_array(array)  # type: ignore[return-value]
 
     def input_error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")
 
-    def wrong_shape(self, name: str, array: Array, expected: str, hint: str = "") -> InputError:
+    def wrong_shape(self, name: str, array: Any, expected: str, hint: str = "") -> InputError:
         problem = f"{name} must have shape {expected}, got {tuple(array.shape)}."
         return self.input_error(f"{problem} {hint}".rstrip())
 

@@ -101,7 +101,9 @@ class Drawing:
 
         # The best are drawn last, to lie on top, and tagged first, to get the free places.
         shapes = [(layer, row) for layer in layers for row in range(len(layer.found))]
-        outlines = [self._outline(canvas, *shape, camera) for shape in reversed(shapes)][::-1]
+        outlines = [self._outline(canvas, layer, row, camera) for layer, row in reversed(shapes)][
+            ::-1
+        ]
         if self._objects is not None:
             statuses = np.concatenate([layers[0].statuses, fates[fates == FALSE_NEGATIVE]])
             for status, (name, colour) in STATUSES.items():

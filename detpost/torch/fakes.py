@@ -12,7 +12,6 @@ from detpost.backend.boxes import is_wide
 from detpost.backend.engine import padded_shape
 from detpost.backend.hough import padded_fields
 from detpost.backend.plan import Form, result_fields
-from detpost.base.arrays import Array
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.poses.hough import Hough
 from detpost.ops.stage import Arrays, Head
@@ -28,21 +27,21 @@ def iou(a: Tensor, b: Tensor, paired: bool = False, *_: Any) -> Tensor:
     return a.new_empty(shape, dtype=torch.float64 if is_wide(a) or is_wide(b) else torch.float32)
 
 
-def padded(stage: EngineHead, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
+def padded(stage: EngineHead, arrays: Arrays, device: str | None) -> tuple[Any, ...]:
     return _result(stage, arrays, "padded", padded_shape(1, stage.max_detections)[1])
 
 
-def flat(stage: EngineHead, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
+def flat(stage: EngineHead, arrays: Arrays, device: str | None) -> tuple[Any, ...]:
     numbers = torch.empty((_images(stage, arrays),), dtype=torch.int64, device="cpu")
     return *_result(stage, arrays, "flat", 0), numbers
 
 
-def padded_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
+def padded_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Any, ...]:
     fields = padded_fields(_images(stage, arrays), arrays["extents"].shape[0])
     return tuple(_empty(arrays["vertex_map"], *field) for field in fields)
 
 
-def flat_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Array, ...]:
+def flat_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Any, ...]:
     rows, images = _unknown_size(), _images(stage, arrays)
     fields = [
         ((rows, *field.shape), field.dtype) for field in result_fields("flat", 0, 0, 4, "float32")
@@ -52,7 +51,7 @@ def flat_poses(stage: Hough, arrays: Arrays, device: str | None) -> tuple[Array,
     return *(_empty(arrays["vertex_map"], *field) for field in fields), numbers
 
 
-def pipeline(stages: Pipeline, arrays: Arrays, device: str | None) -> list[Array]:
+def pipeline(stages: Pipeline, arrays: Arrays, device: str | None) -> list[Any]:
     bound = stages.bind(arrays)
     head, tail = stages.padded_parts(bound)
     if isinstance(head, Hough):

@@ -14,7 +14,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detpost.base.arrays import Array
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.iou import Iou
 from detpost.ops.poses.hough import Hough
@@ -45,37 +44,37 @@ def _stage(kind: Any, options: str) -> tuple[Any, str | None]:
 
 def _nms(
     boxes: Tensor, scores: Tensor | None = None, labels: Tensor | None = None, options: str = "{}"
-) -> Array:
+) -> Any:
     stage, device = _stage(Nms, options)
     return stage.kept_rows(boxes, scores, labels, device)
 
 
-def _iou(a: Tensor, b: Tensor, paired: bool = False, options: str = "{}") -> Array:
+def _iou(a: Tensor, b: Tensor, paired: bool = False, options: str = "{}") -> Any:
     stage, device = _stage(Iou, options)
     return stage.measure(a, b, paired, device)
 
 
 def _head(
-    body: Callable[..., tuple[Array, ...]],
+    body: Callable[..., tuple[Any, ...]],
     kind: Any,
     arrays: Sequence[Tensor],
     names: str,
     options: str = "{}",
     input_hw: Sequence[int] | None = None,
     level_sizes: Sequence[int] | None = None,
-) -> tuple[Array, ...]:
+) -> tuple[Any, ...]:
     stage, device = _stage(kind, options)
-    named: dict[str, Array] = {"input_hw": input_hw, "level_sizes": level_sizes}
+    named: dict[str, Any] = {"input_hw": input_hw, "level_sizes": level_sizes}
     named = {name: sizes for name, sizes in named.items() if sizes is not None}
     named.update(zip(names.split(), arrays, strict=True))
     return body(stage, named, device)
 
 
-def _padded(stage: Head, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
+def _padded(stage: Head, arrays: dict[str, Any], device: str | None) -> tuple[Any, ...]:
     return tuple(stage.detect_padded(arrays, device))
 
 
-def _flat(stage: Head, arrays: dict[str, Array], device: str | None) -> tuple[Array, ...]:
+def _flat(stage: Head, arrays: dict[str, Any], device: str | None) -> tuple[Any, ...]:
     result = stage.detect(arrays, device)
     rows = [result.boxes, result.scores, result.labels, result.image_index, result.source_index]
     if result.poses is not None:  # An operator's results must not share memory, as these do.
@@ -84,12 +83,12 @@ def _flat(stage: Head, arrays: dict[str, Array], device: str | None) -> tuple[Ar
 
 
 def _pipeline(
-    body: Callable[..., list[Array]],
+    body: Callable[..., list[Any]],
     arrays: Sequence[Tensor],
     names: str,
     config: str,
     device: str | None = None,
-) -> list[Array]:
+) -> list[Any]:
     return body(_from_text(config), dict(zip(json.loads(names), arrays, strict=True)), device)
 
 

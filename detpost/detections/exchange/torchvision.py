@@ -101,7 +101,7 @@ def _one_image(kind: type[Table], entries: Mapping[str, Any], number: int) -> Ta
     return detections
 
 
-def _plain(array: Array) -> Array:
+def _plain(array: Any) -> Array:
     """Without a gradient, and no longer one of torchvision's own kinds of tensor."""
     if not is_tensor(array):
         return array

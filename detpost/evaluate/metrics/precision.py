@@ -51,7 +51,8 @@ class PrecisionScore(Score):
         classes = relabelled(records.labels, used, [places.get(n, -1) for n in used.tolist()])
         self._order, offsets = rank_by_class(records.scores, classes, len(places))
         columns = (records.true_positive, records.ignored, records.place)
-        self._ranked = Curves(offsets, *(column.take(self._order) for column in columns))
+        true_positive, ignored, place = (column.take(self._order) for column in columns)
+        self._ranked = Curves(offsets, true_positive, ignored, place)
         self.detections = np.diff(offsets)
         self._accumulated: dict[tuple[str, int | None, bool], tuple[Array, Array]] = {}
 

@@ -20,7 +20,7 @@ class Texts(NamedTuple):
 
     texts: Sequence[str]
     """"" is a gap."""
-    index: Array
+    index: Array  # type: ignore[assignment]
     """(N,) which of them each row has."""
 
     @staticmethod

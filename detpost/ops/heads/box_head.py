@@ -6,6 +6,7 @@ from detpost.backend import views
 from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array, as_array
+from detpost.base.layout import Layouts
 from detpost.base.options import Choice, option
 from detpost.ops import common_options
 from detpost.ops.engine_head import MAX_LOG_SCALE
@@ -49,7 +50,7 @@ class BoxHead(RaggedHead):
     class_agnostic: bool = common_options.class_agnostic()
     inclusive: bool = common_options.inclusive()
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         boxes, scores, deltas = (self.need(arrays, name) for name in self.row_inputs)
         if boxes.ndim not in (2, 3) or boxes.shape[-1] != 4:
             raise self.wrong_shape("proposals", boxes, "(B, N, 4) or (N, 4)")

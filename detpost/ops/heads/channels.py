@@ -9,6 +9,7 @@ import numpy as np
 from detpost.backend import views
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array, astype, dtype_name, like, to_numpy
+from detpost.base.layout import Layout
 from detpost.base.options import Either, ListOf, MapOf, Number, Text, option
 from detpost.ops.stage import Arrays, Stage
 
@@ -184,7 +185,7 @@ class Reader:
             raise self.misfit(name, "", f"If it has other axes, set layout: {', '.join(LAYOUTS)}.")
         return shape
 
-    def _readable(self, name: str, axis: int) -> tuple[Array, tuple[float, float]]:
+    def _readable(self, name: str, axis: int) -> tuple[Layout, tuple[float, float]]:
         array, factors = (
             self._stage.need(self._arrays, name),
             self._stage.in_place(self._arrays, name),

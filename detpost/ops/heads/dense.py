@@ -13,6 +13,7 @@ from detpost.backend.boxes import BOX_FORMATS, box_spec
 from detpost.backend.engine import Engine
 from detpost.backend.plan import Form
 from detpost.base.arrays import contiguous, is_traced
+from detpost.base.layout import Layouts
 from detpost.detections import Detections
 from detpost.ops.engine_head import EngineHead, Rows, Tail
 from detpost.ops.heads.anchors import grid_size, input_size
@@ -69,7 +70,7 @@ class Dense(DenseOptions, EngineHead):
     def reads(self, name: str) -> bool:  # type: ignore[override]
         return name in self._read or name in self.inputs
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         reader = self._reader(arrays)
         frame = self._frame(arrays, reader)
         levels = self._levels(reader, frame)

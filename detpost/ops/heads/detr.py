@@ -8,6 +8,7 @@ from detpost.backend import views
 from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array
+from detpost.base.layout import Layouts
 from detpost.base.options import Flag, option
 from detpost.ops import common_options
 from detpost.ops.engine_head import EngineHead
@@ -41,7 +42,7 @@ class Detr(EngineHead):
     iou_threshold: float | None = common_options.iou_threshold(None)
     class_agnostic: bool = common_options.class_agnostic()
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         logits = self.batch(arrays, "logits", 3, "(B, Q, C)")
         boxes = self.batch(arrays, "pred_boxes", 3, "(B, Q, 4)")
         images, queries, classes = logits.shape

@@ -4,11 +4,11 @@ from typing import Any
 
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array
+from detpost.base.layout import Layouts
 from detpost.base.options import ListOf, Number, option
 from detpost.ops import common_options
 from detpost.ops.heads.levels import by_level
 from detpost.ops.heads.pyramid import GRID_INPUTS, PyramidHead
-from detpost.ops.stage import Arrays
 
 
 class Fcos(PyramidHead):
@@ -43,7 +43,7 @@ class Fcos(PyramidHead):
         (1.0,), ListOf(Number(0, 1e30, above=True)), "Height over width of generated anchors."
     )
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         engine, levels = self.start(arrays, device)
         classes = levels[0].classes
         engine.score(classes, self.activation, multi_label=self.multi_label, geometric_mean=True)

@@ -86,6 +86,7 @@ class Keypoints(Step):
             shift = np.sign(after - before) / 4 * (self.refine != "none")
             if self.refine == "gaussian":
                 positive = (before > 0) & (after > 0)
+                low: Array
                 low, top, high = (np.where(positive, np.log(v), v) for v in (before, peak, after))
                 shift = (high - low) / (2 * (2 * top - low - high))
         inner = (places > 0) & (places < [width - 1, height - 1]) & np.isfinite(shift)

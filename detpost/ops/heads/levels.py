@@ -1,9 +1,10 @@
 """Finding the levels of a feature pyramid among a head's arrays, and checking their shapes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from detpost.base.arrays import Array
+from detpost.base.layout import Layout
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.stage import Arrays
 
@@ -12,9 +13,9 @@ class Level(NamedTuple):
     """One feature map. Its arrays are (B, channels, H, W), or rows of (B, rows, columns)."""
 
     suffix: str
-    scores: Array
-    deltas: Array
-    centerness: Array
+    scores: Layout
+    deltas: Layout
+    centerness: Layout | None
     rows: int
     classes: int
     grid: tuple[int, int] | None = None
@@ -48,12 +49,12 @@ def level_suffixes(head: EngineHead, arrays: Arrays) -> list[str]:
     return [f"_{level}" for level in range(len(numbers))] or [""]
 
 
-def is_table(scores: Array, deltas: Array, columns: int) -> bool:
+def is_table(scores: Layout, deltas: Layout, columns: int) -> bool:
     """Three axes are (B, rows, columns), or one image's (channels, H, W)."""
     if deltas.ndim != 3:
-        return bool(deltas.ndim == 2)
+        return deltas.ndim == 2
     # With as many channels in both, 4 cells wide, only the anchors could tell; rows win.
-    return bool(deltas.shape[2] == columns and scores.shape[:2] == deltas.shape[:2])
+    return deltas.shape[2] == columns and scores.shape[:2] == deltas.shape[:2]
 
 
 def read_level(head: EngineHead, arrays: Arrays, suffix: str, columns: int) -> Level:
@@ -87,7 +88,7 @@ def _table_level(head: EngineHead, arrays: Arrays, suffix: str, columns: int) ->
     if width != columns:
         raise head.wrong_shape("deltas" + suffix, deltas, f"(B, rows, {columns})")
 
-    def table(name: str) -> Array:
+    def table(name: str) -> Any:
         given = head.need(arrays, name)
         if given.shape == (images, rows) or (images == 1 and given.shape == (rows,)):
             return given.reshape(images, rows, 1)

@@ -5,12 +5,12 @@ from typing import Any
 from detpost.backend import views
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array
+from detpost.base.layout import Layouts
 from detpost.base.options import ListOf, Number, option
 from detpost.ops import common_options
 from detpost.ops.engine_head import MAX_LOG_SCALE
 from detpost.ops.heads.levels import Level, by_level
 from detpost.ops.heads.pyramid import GRID_INPUTS, PyramidHead
-from detpost.ops.stage import Arrays
 
 
 class Proposals(PyramidHead):
@@ -59,7 +59,7 @@ class Proposals(PyramidHead):
                 "1, or 2 if activation is softmax."
             )
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         engine, levels = self.start(arrays, device)
         if self.activation == "softmax":
             engine.score(2, "softmax", skip_first=True, label_shift=-1)

@@ -7,7 +7,8 @@ from detpost.backend import views
 from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.backend.views import View
-from detpost.base.arrays import Array, to_numpy
+from detpost.base.arrays import to_numpy
+from detpost.base.layout import Layout, Layouts
 from detpost.ops.engine_head import EngineHead
 from detpost.ops.heads.anchors import GeneratesAnchors, grid_size, input_size
 from detpost.ops.heads.levels import Level, is_table, level_suffixes, read_level
@@ -32,7 +33,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
     def check_classes(self, level: Level) -> None:
         """Refuse a number of score columns that the head cannot have."""
 
-    def start(self, arrays: Arrays, device: str | None) -> tuple[Engine, list[Level]]:
+    def start(self, arrays: Layouts, device: str | None) -> tuple[Engine, list[Level]]:
         columns, levels = self._read_levels(arrays)
         first = levels[0]
         for level in levels[1:]:
@@ -51,7 +52,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         spec = box_spec(box_format, False, self.pixel_offset, self.angle)
         return Engine(first.scores, first.scores.shape[0], spec, device), levels
 
-    def add_levels(self, engine: Engine, arrays: Arrays, levels: list[Level]) -> None:
+    def add_levels(self, engine: Engine, arrays: Layouts, levels: list[Level]) -> None:
         columns, before = engine.columns, 0
         total = sum([level.rows for level in levels])
         for index, level in enumerate(levels):
@@ -161,7 +162,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             for i, size in enumerate(sizes)
         ]
 
-    def _view(self, engine: Engine, level: Level, array: Array, columns: int) -> View:
+    def _view(self, engine: Engine, level: Level, array: Layout, columns: int) -> View:
         if array.ndim == 4:
             return views.planes(engine, array, columns)
         return views.table(engine.numbers(array), level.anchors).moved(level.first_row, 0)
@@ -172,7 +173,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         return None if arrays.get(base) is None else base
 
     def _stored(
-        self, engine: Engine, arrays: Arrays, base: str, level: Level, before: int, total: int
+        self, engine: Engine, arrays: Layouts, base: str, level: Level, before: int, total: int
     ) -> View:
         """Anchors or variances: the level's own, or its share of one array for all levels."""
         name = self._name_for(arrays, base, level) or base + level.suffix
@@ -194,7 +195,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
         raise self.wrong_shape(name, array, f"{expected} to go with the scores", hint)
 
     def _generated(
-        self, engine: Engine, arrays: Arrays, levels: list[Level], index: int
+        self, engine: Engine, arrays: Layouts, levels: list[Level], index: int
     ) -> tuple[View, int, tuple[float, float]]:
         """The first cell's anchors, the grid's width, and its steps along y and x."""
         level = levels[index]

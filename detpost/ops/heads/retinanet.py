@@ -4,11 +4,11 @@ from typing import Any
 
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array
+from detpost.base.layout import Layouts
 from detpost.ops import common_options
 from detpost.ops.engine_head import MAX_LOG_SCALE
 from detpost.ops.heads.levels import by_level
 from detpost.ops.heads.pyramid import GRID_INPUTS, PyramidHead
-from detpost.ops.stage import Arrays
 
 
 class Retinanet(PyramidHead):
@@ -39,7 +39,7 @@ class Retinanet(PyramidHead):
     inclusive: bool = common_options.inclusive()
     variances: tuple[float, ...] = common_options.variances((1.0, 1.0, 1.0, 1.0))
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         engine, levels = self.start(arrays, device)
         engine.score(levels[0].classes, self.activation, multi_label=self.multi_label)
         engine.decode("deltas", variances=self.variances, max_log_scale=MAX_LOG_SCALE)

@@ -9,6 +9,7 @@ from detpost.backend import views
 from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array, is_tensor
+from detpost.base.layout import Layout, Layouts
 from detpost.base.options import Flag, option
 from detpost.ops import common_options
 from detpost.ops.engine_head import MAX_LOG_SCALE, EngineHead
@@ -48,7 +49,7 @@ class Ssd(EngineHead):
     activation: str = common_options.activation("none")
     inclusive: bool = common_options.inclusive()
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         scores = self.batch(arrays, "scores", 3, "(B, C, A)")
         deltas, anchors = self.need(arrays, "deltas"), self.need(arrays, "anchors")
         if anchors.shape[-1:] != (4,) or anchors.ndim < 2 or anchors.shape[:-2] not in ((), (1,)):
@@ -79,7 +80,7 @@ class Ssd(EngineHead):
         )
         return engine
 
-    def _deltas(self, engine: Engine, deltas: Array, rows: int) -> views.View:
+    def _deltas(self, engine: Engine, deltas: Layout, rows: int) -> views.View:
         images, shape = engine.images, tuple(deltas.shape)
         if shape == (images, 4 * rows) or (images == 1 and shape == (4 * rows,)):
             return views.flattened(engine.numbers(deltas), 4)
@@ -88,7 +89,7 @@ class Ssd(EngineHead):
         expected = f"({images}, {4 * rows}) or ({images}, {rows}, 4) to go with the scores"
         raise self.wrong_shape("deltas", deltas, expected)
 
-    def _variances(self, engine: Engine, variances: Array, rows: int) -> views.View:
+    def _variances(self, engine: Engine, variances: Layout, rows: int) -> views.View:
         if variances.shape == (4,):
             return views.per_image(engine.numbers(variances), True)
         if variances.shape not in ((rows, 4), (1, rows, 4)):

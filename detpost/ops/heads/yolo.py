@@ -10,6 +10,7 @@ from detpost.backend import views
 from detpost.backend.boxes import box_spec
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array
+from detpost.base.layout import Layouts
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, Number, option
 from detpost.ops import common_options
 from detpost.ops.engine_head import EngineHead
@@ -77,7 +78,7 @@ class Yolo(EngineHead):
         "Height and width of yolox's input. Else the array of that name, else a square.",
     )
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         layout = _LAYOUTS[self.variant]
         pred, rows, first_class, classes = self._measure(arrays)
         spec = box_spec(
@@ -149,7 +150,7 @@ class Yolo(EngineHead):
         usual = _LAYOUTS[self.variant].channels_first
         return usual if self.channels_first is None else self.channels_first
 
-    def _measure(self, arrays: Arrays) -> tuple[Array, int, int, int]:
+    def _measure(self, arrays: Arrays) -> tuple[Any, int, int, int]:
         """The batch, its rows, the channel of the first class, and the number of classes."""
         layout, channels_first = _LAYOUTS[self.variant], self._channels_first()
         axes = "(B, channels, N)" if channels_first else "(B, N, channels)"

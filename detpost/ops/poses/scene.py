@@ -113,7 +113,7 @@ def scene_error(stage: Stage, scene: Scene) -> InputError:
             f"{lenses[unusable][0].tolist()}. They must be finite, and fx and fy not 0."
         )
     present = np.unique(labels[labels != 0]).astype(np.int64)
-    label = present[(np.isfinite(extents) & (extents >= 0)).all(axis=1)[present].argmin()]
+    label = present[(np.isfinite(extents) & (extents >= 0))[present].all(axis=1).argmin()]
     return stage.input_error(
         f"extents of class {label} are {extents[label].tolist()}. "
         "They must be sizes in metres: finite, and not negative."

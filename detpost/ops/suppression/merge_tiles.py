@@ -155,6 +155,8 @@ class MergeTiles(Gather, BoxOptions):
 
     def _placement(self, tiles: Detections, arrays: Arrays) -> tuple[Array, Array, Array]:
         """The offset, scale and whole image's id of each tile, in NumPy arrays."""
+        scales: Array
+        parents: Array
         offsets, scales, parents = self._given("offsets", tiles, arrays, None, (2,)), 1, 0
         if offsets is None:
             offsets, scales, parents = self._from_names(tiles.image_ids)

@@ -7,6 +7,7 @@ from detpost.backend import views
 from detpost.backend.boxes import BOX_FORMATS, is_wide
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array, is_floating, is_traced, like
+from detpost.base.layout import Layouts
 from detpost.base.options import Integer, MapOf, Number, option
 from detpost.detections import Detections
 from detpost.detections.schema import index_warnings
@@ -70,7 +71,7 @@ class Nms(RaggedHead, Step, SolidOptions):
                 "neither class_agnostic nor eta, which share one threshold among labels.",
             )
 
-    def describe(self, arrays: Arrays, device: str | None) -> Engine:
+    def describe(self, arrays: Layouts, device: str | None) -> Engine:
         boxes, scores, labels, box_format = self.columns(arrays)
         rows = boxes.shape[:-1]
         ragged = self.ragged(arrays)
@@ -125,7 +126,7 @@ class Nms(RaggedHead, Step, SolidOptions):
         arrays = {"boxes": boxes, "scores": scores, "labels": labels}
         return self.run_in_order(arrays, device, "indices").fields[0]
 
-    def columns(self, arrays: Arrays) -> tuple[Array, Array, Array, str]:
+    def columns(self, arrays: Arrays) -> tuple[Any, Any, Any, str]:
         """Boxes, scores, labels and the box format. Scores and labels may be None."""
         boxes = self.need(arrays, "boxes")
         scores = None if arrays.get("scores") is None else self.need(arrays, "scores")
