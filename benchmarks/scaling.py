@@ -73,6 +73,13 @@ def cliffs(data, device):
     filled, usual = hough(poses.filled, skip_pixels=10, refine=True), WORKLOADS["hough-refine"]
     ms, usual = (timed(own.bind, own.load(data), device) for own in (filled, usual))
     click.echo(f"| 3840 × 2160 map filled by one class | {ms:.3g} | {usual:.3g} |")
+    spread = crowd(data, 60_000)
+    pile = F(np.random.default_rng(0).normal([100, 100, 300, 300], 10, spread["boxes"].shape))
+    ms, usual = (
+        timed(lambda own: partial(detpost.matrix_nms, **own), {**spread, "boxes": boxes}, device)
+        for boxes in (pile, spread["boxes"])
+    )
+    click.echo(f"| `matrix_nms` on one pile of 60,000 boxes | {ms:.3g} | {usual:.3g} |")
 
 
 def _sized(kind, data, size):

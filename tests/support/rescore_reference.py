@@ -96,10 +96,14 @@ def matrix_nms(boxes, scores, labels, method, score_threshold=0.001, **measure):
     order = candidates(boxes, scores, score_threshold)
     iou = overlaps(boxes[order], boxes[order], **measure).clip(0).astype(np.float32)
     iou = np.triu(iou * (labels[order][:, None] == labels[order]), 1)
-    excuse = iou.max(0, initial=0)[:, None]
+    compensate_iou = iou.max(0, initial=0)[:, None]
     with np.errstate(all="ignore"):
         linear = method == "linear"
-        factors = (1 - iou) / (1 - excuse) if linear else gaussian((excuse**2 - iou**2) * 2)
+        factors = (
+            (1 - iou) / (1 - compensate_iou)
+            if linear
+            else gaussian((compensate_iou**2 - iou**2) * 2)
+        )
     new = np.full_like(scores, np.nan)
     for row, column in zip(order, factors.T, strict=True):
         new[row] = decayed(scores[row], np.fmin.reduce(column, initial=1))

@@ -112,13 +112,31 @@ DETPOST_INLINE bool votes_for(const Voter& voter, Point point, float reach_facto
   return (dx > opening.low) & (dx < opening.high);
 }
 
-// Those of `columns` that the voter votes for in row y. Both ends lie in [begin, end] of
-// `columns`, and are equal if there are none. Free of branches, so that loops are vectorised.
-DETPOST_INLINE Range span_in_row(const Voter& voter, int32_t y, Range columns) {
-  const Opening opening = opening_at(voter, float(y) - voter.place.y, voter.reach);
+// Those of `columns` that lie in an opening. Both ends lie in [begin, end] of `columns`, and are
+// equal if there are none. Free of branches, so that loops are vectorised.
+DETPOST_INLINE Range span_of(const Voter& voter, Opening opening, Range columns) {
   const float left = float(columns.begin), right = float(columns.end);
   const float begin = clamp(floorf(opening.low) + (voter.place.x + 1), left, right);
   return {int32_t(begin), int32_t(clamp(ceilf(opening.high) + voter.place.x, begin, right))};
+}
+
+// The columns that the voter votes for in row y.
+DETPOST_INLINE Range span_in_row(const Voter& voter, int32_t y, Range columns) {
+  return span_of(voter, opening_at(voter, float(y) - voter.place.y, voter.reach), columns);
+}
+
+// Holds the voter's span in each of `rows`. A rounded product is monotonic, so each edge lies
+// farthest out in the first row or the last.
+DETPOST_INLINE Range span_in_rows(const Voter& voter, Range rows, Range columns) {
+  const float first = float(greater(rows.begin, voter.rows.begin)) - voter.place.y;
+  const float last = float(lesser(rows.end, voter.rows.end) - 1) - voter.place.y;
+  Opening opening = {-voter.reach, first <= last ? voter.reach : -voter.reach};
+  for (int edge = 0; edge < 2; ++edge) {
+    const float above = voter.slopes[edge] * first, below = voter.slopes[edge] * last;
+    opening.low = greater(opening.low, lesser(lesser(above, below), voter.sides[edge]));
+    opening.high = lesser(opening.high, greater(greater(above, below), voter.sides[edge]));
+  }
+  return span_of(voter, opening, columns);
 }
 
 // The ray variant: calls `vote(x, y)` for each column that the voter's direction crosses.

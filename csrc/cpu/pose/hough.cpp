@@ -91,6 +91,12 @@ std::vector<Voter> read_voters(const HoughParams& params, const Group& group, in
   return voters;
 }
 
+Voters voters_of(const HoughParams& params, std::vector<Voter>& items) {
+  Voters voters = {items.data(), int32_t(items.size()), 0};
+  for (const Voter& voter : items) voters.radius = greater(voters.radius, voter.radius(params));
+  return voters;
+}
+
 // Calls `work(index, threads)` for each group, with the threads that are left over for it.
 template <class Work>
 void for_each_group(const std::vector<Group>& groups, int threads, Work work) {
@@ -102,9 +108,10 @@ void for_each_group(const std::vector<Group>& groups, int threads, Work work) {
 }
 
 std::vector<Peak> window_peaks(const HoughParams& params, const Subject& subject,
-                               const Voters& voters, const VoteMap& map, int threads) {
+                               const Voters& voters, VoteMap& map, int threads) {
   constexpr double kNanosecondsPerVoter = 4;
   const auto votes_at = [&](int32_t x, int32_t y) { return map.at(x, y); };
+  map.count_from(params.min_votes);
   std::vector<Best> cells;
   for (int32_t y = map.rows().begin; y < map.rows().end; ++y) {
     for (int32_t x = map.columns().begin; x < map.columns().end; ++x) {
@@ -122,9 +129,8 @@ std::vector<Peak> window_peaks(const HoughParams& params, const Subject& subject
 
 std::vector<Peak> find_peaks(const HoughParams& params, const Group& group, int threads) {
   std::vector<Voter> items = read_voters(params, group, threads), leaving;
-  Voters voters = {items.data(), int32_t(items.size()), 0};
-  for (const Voter& voter : items) voters.radius = greater(voters.radius, voter.radius(params));
-  VoteMap map(params, items, threads, params.several);
+  const Voters voters = voters_of(params, items);
+  VoteMap map(params, voters, threads);
   if (params.several && !params.refine)
     return window_peaks(params, group.subject, voters, map, threads);
 
@@ -184,7 +190,9 @@ int64_t draw_votes(const Context& context, const HoughParams& params, int32_t* m
   std::mutex drawing;
   for_each_group(*groups, context.threads, [&](int64_t index, int threads) {
     const Group& group = (*groups)[index];
-    const VoteMap map(params, read_voters(params, group, threads), threads, true);
+    std::vector<Voter> items = read_voters(params, group, threads);
+    VoteMap map(params, voters_of(params, items), threads);
+    map.count_from(1);
     const std::lock_guard<std::mutex> lock(drawing);
     for (int32_t y = map.rows().begin; y < map.rows().end; ++y) {
       int32_t* row = maps + int64_t(group.subject.image) * params.cells() + y * params.width;

@@ -37,51 +37,57 @@ void find_label_runs(const hough::HoughParams& params, int32_t image, std::vecto
   find_runs<uint8_t>(params, image, runs);
 }
 
-// Marks where each span begins and ends. Finding the places apart from marking them lets the
-// first loop be vectorised, and keeps its long latency out of the second.
-static void mark_spans(const Band& band, const hough::Voter* const* voters, size_t count,
-                       int32_t weight) {
+// Finding the places apart from marking them lets that loop be vectorised, and keeps its long
+// latency out of the other.
+template <bool kSingleRows>
+static void mark(const Band band, const hough::Voter* voters, size_t count, int32_t weight,
+                 int32_t* steps) {
   constexpr size_t kBatch = 32;
-  const int32_t top = band.top;
-  const hough::Range columns = band.columns;
-  int32_t* steps = reinterpret_cast<int32_t*>(band.steps);
-  uint32_t begins[kBatch][kBandRows], ends[kBatch][kBandRows];
-  for (size_t first = 0; first < count; first += kBatch) {
-    const size_t batch = lesser(kBatch, count - first);
-    for (size_t i = 0; i < batch; ++i) {
-      const hough::Voter& voter = *voters[first + i];
+  const hough::Voter* batch[kBatch];
+  uint32_t begins[kBatch][kStrips], ends[kBatch][kStrips];
+  for (size_t next = 0; next < count;) {
+    size_t size = 0;
+    for (; next < count && size < kBatch; ++next) {
+      batch[size] = voters + next;
+      size += (voters[next].rows.begin < band.rows().end) & (band.top < voters[next].rows.end);
+    }
+    for (size_t i = 0; i < size; ++i) {
+      const hough::Voter& voter = *batch[i];
 #pragma GCC unroll 1  // or it is unrolled before the vectoriser sees it
-      for (int32_t row = 0; row < kBandRows; ++row) {
-        const hough::Range span = hough::span_in_row(voter, top + row, columns);
-        begins[i][row] = (span.begin - columns.begin) * kBandRows + row;
-        ends[i][row] = (span.end - columns.begin) * kBandRows + row;
+      for (int32_t strip = 0; strip < kStrips; ++strip) {
+        const int32_t top = band.top + strip * (kSingleRows ? 1 : band.strip_rows);
+        const hough::Range span =
+            kSingleRows ? hough::span_in_row(voter, top, band.columns)
+                        : hough::span_in_rows(voter, {top, top + band.strip_rows}, band.columns);
+        begins[i][strip] = (span.begin - band.columns.begin) * kStrips + strip;
+        ends[i][strip] = (span.end - band.columns.begin) * kStrips + strip;
       }
     }
-    for (size_t i = 0; i < batch; ++i) {
-      for (int32_t row = 0; row < kBandRows; ++row) steps[begins[i][row]] += weight;
-      for (int32_t row = 0; row < kBandRows; ++row) steps[ends[i][row]] -= weight;
+    for (size_t i = 0; i < size; ++i) {
+      for (int32_t strip = 0; strip < kStrips; ++strip) steps[begins[i][strip]] += weight;
+      for (int32_t strip = 0; strip < kStrips; ++strip) steps[ends[i][strip]] -= weight;
     }
   }
 }
 
-BandColumn add_spans(const Band& band, const std::vector<const hough::Voter*>& voters,
-                     int32_t weight) {
-  mark_spans(band, voters.data(), voters.size(), weight);
-  const int32_t width = band.columns.end - band.columns.begin;
-  BandColumn* __restrict votes = band.votes;
-  BandColumn* __restrict steps = band.steps;
-  BandColumn running = {}, most = {};
-  for (int32_t x = 0; x < width; ++x) {
+void mark_spans(const Band& band, const hough::Voter* voters, size_t count, int32_t weight,
+                BandColumn* steps) {
+  const auto run = band.strip_rows == 1 ? mark<true> : mark<false>;
+  run(band, voters, count, weight, reinterpret_cast<int32_t*>(steps));
+}
+
+void sum_steps(const BandColumn* __restrict steps, size_t width, BandColumn* __restrict votes,
+               BandColumn& most) {
+  BandColumn running = {}, top = {};
+  for (size_t x = 0; x < width; ++x) {
 #pragma GCC unroll 1
-    for (int32_t row = 0; row < kBandRows; ++row) {
-      running.rows[row] += steps[x].rows[row];
-      steps[x].rows[row] = 0;
-      votes[x].rows[row] += running.rows[row];
-      most.rows[row] = greater(most.rows[row], votes[x].rows[row]);
+    for (int32_t strip = 0; strip < kStrips; ++strip) {
+      running.strips[strip] += steps[x].strips[strip];
+      votes[x].strips[strip] += running.strips[strip];
+      top.strips[strip] = greater(top.strips[strip], votes[x].strips[strip]);
     }
   }
-  steps[width] = {};
-  return most;
+  most = top;
 }
 
 DETPOST_TARGET_END

@@ -1,4 +1,4 @@
-// The two loops of Hough voting that are compiled for each instruction set.
+// The loops of Hough voting that are compiled for each instruction set.
 #pragma once
 
 #include <vector>
@@ -14,27 +14,34 @@ struct LabelRun {
   int32_t cell, length;
 };
 
-// Votes are kept in bands of rows, with a column's cells side by side. One vector then holds a
-// voter's spans in the band, or the running sums of its rows, and a band stays in the L1 cache.
-constexpr int32_t kBandRows = 8;
+// Votes are kept in bands of strips, with a column's cells side by side. One vector then holds a
+// voter's spans in the band, or the running sums of its strips, and a band stays in the cache.
+constexpr int32_t kStrips = 8;
 
-struct alignas(4 * kBandRows) BandColumn {
-  int32_t rows[kBandRows];
+struct alignas(4 * kStrips) BandColumn {
+  int32_t strips[kStrips];
 };
 
+// A strip of one row counts votes. One of several rows counts the voters that may vote in any of
+// them, which no row's votes exceed.
 struct Band {
-  int32_t top;
+  int32_t top, strip_rows;
   hough::Range columns;
-  BandColumn* votes;  // one for each of `columns`
-  BandColumn* steps;  // scratch, with one more; all 0 before and after
+
+  hough::Range rows() const { return {top, top + kStrips * strip_rows}; }
 };
 
 // find_label_runs: appends an image's runs in raster order, leaving out the background.
-// add_spans: adds `weight` for each vote of the voters, and returns the most votes in each row.
+// mark_spans: adds `weight` to `steps` where a span begins, and takes it off where it ends. There
+// is
+//   one more step than there are columns.
+// sum_steps: adds their running sums to `votes`, and notes the most votes in each strip. That is
+//   not returned, since GCC 12 may not align the place of a result.
 DETPOST_FOR_EACH_TARGET(void find_label_runs(const hough::HoughParams& params, int32_t image,
-                                             std::vector<LabelRun>& runs);
-                        BandColumn add_spans(const Band& band,
-                                             const std::vector<const hough::Voter*>& voters,
-                                             int32_t weight))
+                                             std::vector<LabelRun>& runs))
+DETPOST_FOR_EACH_TARGET(void mark_spans(const Band& band, const hough::Voter* voters, size_t count,
+                                        int32_t weight, BandColumn* steps))
+DETPOST_FOR_EACH_TARGET(void sum_steps(const BandColumn* steps, size_t width, BandColumn* votes,
+                                       BandColumn& most))
 
 }  // namespace detpost::cpu

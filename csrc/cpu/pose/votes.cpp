@@ -1,6 +1,7 @@
 #include "cpu/pose/votes.h"
 
-#include <numeric>
+#include <queue>
+#include <tuple>
 
 #include "cpu/threads.h"
 
@@ -9,139 +10,147 @@ namespace detpost::cpu {
 using hough::Best;
 using hough::Range;
 using hough::Voter;
+using hough::Voters;
 
 namespace {
 
-// Every band reads its voters again, so they are taken in portions that stay in the cache. On a
-// 3840 x 2160 map with 830,000 voters, that saves about 40% of the time.
-constexpr size_t kPortion = 32768;
+constexpr double kNanosecondsPerVoter = 8;  // in one band
 
 struct Coverage {
-  Range rows = {0, 0}, columns = {0, 0};  // the rows begin with a band
-  double spans = 0;
+  Range rows, columns;
 };
 
-Coverage coverage_of(const hough::HoughParams& params, const std::vector<Voter>& voters) {
+Coverage coverage_of(const hough::HoughParams& params, const Voters& voters) {
+  if (params.rays) return {{0, params.height}, {0, params.width}};
   Range rows = {params.height, 0}, columns = {params.width, 0};
-  int64_t spans = 0;
-  for (const Voter& voter : voters) {
+  for (int32_t i = 0; i < voters.count; ++i) {
+    const Voter& voter = voters.items[i];
     if (voter.rows.begin == voter.rows.end) continue;
     rows = {lesser(rows.begin, voter.rows.begin), greater(rows.end, voter.rows.end)};
     const int32_t x = int32_t(voter.place.x), radius = voter.radius(params);
     columns = {lesser(columns.begin, x - radius), greater(columns.end, x + radius + 1)};
-    spans += voter.rows.end - voter.rows.begin;
   }
-  if (spans == 0) return {};
-  return {{rows.begin / kBandRows * kBandRows, rows.end},
-          {greater(columns.begin, 0), lesser(columns.end, params.width)},
-          double(spans)};
+  if (rows.begin >= rows.end) return {};
+  return {rows, {greater(columns.begin, 0), lesser(columns.end, params.width)}};
 }
-
-int32_t bands_in(Range rows) { return int32_t(divide_up(rows.end - rows.begin, kBandRows)); }
 
 }  // namespace
 
-VoteMap::VoteMap(const hough::HoughParams& params, const std::vector<Voter>& voters, int threads,
-                 bool keep)
-    : params_(params), threads_(threads) {
-  const Coverage covered =
-      params.rays ? Coverage{{0, params.height}, {0, params.width}} : coverage_of(params, voters);
+VoteMap::VoteMap(const hough::HoughParams& params, const Voters& voters, int threads)
+    : params_(params), voters_(voters), threads_(threads) {
+  const Coverage covered = coverage_of(params, voters);
   rows_ = covered.rows, columns_ = covered.columns;
-  band_bests_.resize(bands_in(rows_));
-  if (keep || params.rays || voters.size() > kPortion) votes_.resize(band_bests_.size() * width());
-  params.rays ? add_rays(voters) : add_cones(voters, 1);
+  for (int32_t strip_rows = 1; levels_.empty() || levels_.back().size() > 1;
+       strip_rows *= kStrips) {
+    std::vector<Node>& level = levels_.emplace_back();
+    for (int32_t top = rows_.begin; top < rows_.end; top += kStrips * strip_rows)
+      level.push_back({{top, strip_rows, columns_}, {}, {}});
+  }
+  if (params.rays) add_rays();
 }
 
-Best VoteMap::best() const {
-  Best best;
-  for (const Best& in_band : band_bests_) best.merge(in_band);
-  return best;
-}
-
-void VoteMap::add_cones(const std::vector<Voter>& voters, int32_t weight) {
-  constexpr double kNanosecondsPerSpan = 1.5;
-  const Coverage covered = coverage_of(params_, voters);
-  const int32_t bands = bands_in(covered.rows);
-  const int workers = threads_for(threads_, bands, covered.spans * kNanosecondsPerSpan);
-  // Each stripe looks at every voter, so there are just enough of them to even out the work.
-  const int64_t stripes = lesser(workers == 1 ? 1 : 4 * workers, bands);
-  const auto top_of = [&](int64_t stripe) {
-    return covered.rows.begin + int32_t(stripe * bands / stripes) * kBandRows;
-  };
-  parallel_for(stripes, workers, [&](int64_t stripe, int) {
-    for (size_t first = 0; first < voters.size(); first += kPortion) {
-      const size_t count = lesser(kPortion, voters.size() - first);
-      sweep(&voters[first], count, {top_of(stripe), top_of(stripe + 1)}, weight);
+// Strips take turns by the best key that a cell of theirs could have. So the first single row to
+// have its turn holds the best cell.
+Best VoteMap::best() {
+  if (params_.rays || levels_[0].empty()) return best_of_rays_;
+  std::priority_queue<std::tuple<uint64_t, int, int32_t>> turns;  // key, level, number in the level
+  for (int32_t level = int32_t(levels_.size()) - 1, index = 0;; --level) {
+    Node& node = levels_[level][index];
+    if (!node.counted()) add_cones(node, voters_, 1, threads_);
+    for (int32_t strip = 0; strip < kStrips; ++strip) {
+      const int32_t y = node.band.top + strip * node.band.strip_rows;
+      const int32_t votes = node.most.strips[strip];
+      if (y < rows_.end && votes >= params_.min_votes)
+        turns.push({Best::of(params_, votes, 0, y).key, level, index * kStrips + strip});
     }
-  });
-}
-
-// Goes down the bands with a list of the voters whose cones have begun and not yet ended.
-void VoteMap::sweep(const Voter* voters, size_t count, Range rows, int32_t weight) {
-  const auto for_each_arrival = [&](auto visit) {
-    for (size_t i = 0; i < count; ++i) {
-      const Voter& voter = voters[i];
-      if (!voter.rows.meets(rows)) continue;
-      visit(greater(voter.rows.begin - rows.begin, 0) / kBandRows, voter);
-    }
-  };
-  std::vector<int32_t> starts(bands_in(rows) + 1);
-  for_each_arrival([&](int32_t band, const Voter&) { ++starts[band]; });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<const Voter*> arrivals(starts.back()), active;
-  for_each_arrival([&](int32_t band, const Voter& voter) { arrivals[--starts[band]] = &voter; });
-
-  const auto add = DETPOST_DISPATCH(add_spans);
-  std::vector<BandColumn> steps(width() + 1), unkept;
-  for (int32_t index = 0, top = rows.begin; top < rows.end; ++index, top += kBandRows) {
-    size_t staying = 0;
-    for (const Voter* voter : active) {
-      active[staying] = voter;
-      staying += voter->rows.end > top;
-    }
-    active.resize(staying);
-    active.insert(active.end(), arrivals.begin() + starts[index],
-                  arrivals.begin() + starts[index + 1]);
-    if (active.empty()) continue;
-    if (votes_.empty()) unkept.assign(width(), {});
-    BandColumn* votes = votes_.empty() ? unkept.data() : &votes_[column_index(columns_.begin, top)];
-    const Band band = {top, columns_, votes, steps.data()};
-    note_best(band, add(band, active, weight));
+    if (turns.empty()) return {};
+    Best bound;
+    std::tie(bound.key, level, index) = turns.top();
+    turns.pop();
+    if (level > 0) continue;
+    int32_t x = columns_.begin;
+    while (at(x, rows_.begin + index) != bound.votes()) ++x;
+    return Best::of(params_, bound.votes(), x, rows_.begin + index);
   }
 }
 
-void VoteMap::note_best(const Band& band, const BandColumn& most) {
-  const int32_t* last = most.rows + lesser(kBandRows, params_.height - band.top);
-  const int32_t row = int32_t(std::max_element(most.rows, last) - most.rows);
-  int32_t x = 0;
-  while (band.votes[x].rows[row] != most.rows[row]) ++x;
-  band_bests_[(band.top - rows_.begin) / kBandRows] =
-      Best::of(params_, most.rows[row], columns_.begin + x, band.top + row);
+void VoteMap::withdraw(std::vector<Voter>& voters) {
+  const Voters leaving = {voters.data(), int32_t(voters.size()), voters_.radius};
+  const Range rows = coverage_of(params_, leaving).rows;
+  std::vector<Node*> nodes;
+  for (std::vector<Node>& level : levels_) {
+    for (Node& node : level) {
+      if (node.counted() && node.band.rows().meets(rows)) nodes.push_back(&node);
+    }
+  }
+  add_cones(nodes, leaving, -1);
 }
 
-// A ray crosses bands, so each further thread votes into a map of its own.
-void VoteMap::add_rays(const std::vector<Voter>& voters) {
+void VoteMap::count_from(int32_t votes) {
+  for (size_t level = levels_.size(); level-- > 0;) {
+    std::vector<Node*> nodes;
+    for (size_t i = 0; i < levels_[level].size(); ++i) {
+      const bool needed = level + 1 == levels_.size() ||
+                          levels_[level + 1][i / kStrips].most.strips[i % kStrips] >= votes;
+      if (needed && !levels_[level][i].counted()) nodes.push_back(&levels_[level][i]);
+    }
+    add_cones(nodes, voters_, 1);
+  }
+}
+
+void VoteMap::add_cones(const std::vector<Node*>& nodes, const Voters& voters,
+                        int32_t weight) const {
+  const double nanoseconds = kNanosecondsPerVoter * voters.count * double(nodes.size());
+  const int workers = threads_for(threads_, nodes.size(), nanoseconds);
+  parallel_for(nodes.size(), workers,
+               [&](int64_t i, int) { add_cones(*nodes[i], voters, weight, threads_ / workers); });
+}
+
+void VoteMap::add_cones(Node& node, const Voters& voters, int32_t weight, int threads) const {
+  constexpr int64_t kPortion = 4096;
+  const Range near = voters.near(node.band.rows(), voters.radius);
+  const int64_t count = near.end - near.begin, portions = divide_up(count, kPortion);
+  const int workers = threads_for(threads, portions, kNanosecondsPerVoter * count);
+  std::vector<BandColumn> steps(workers * (width() + 1));
+  parallel_for(portions, workers, [&](int64_t portion, int worker) {
+    const int64_t first = near.begin + portion * kPortion;
+    const auto mark = DETPOST_DISPATCH(mark_spans);
+    mark(node.band, voters.items + first, lesser(kPortion, near.end - first), weight,
+         &steps[worker * (width() + 1)]);
+  });
+  node.votes.resize(width());
+  for (size_t first = 0; first < steps.size(); first += width() + 1)
+    DETPOST_DISPATCH(sum_steps)(&steps[first], width(), node.votes.data(), node.most);
+}
+
+// A ray crosses bands, so each thread votes into a map of its own.
+void VoteMap::add_rays() {
   constexpr int64_t kVotersPerRow = 16;  // of each such map: then adding them up costs little
-  const int64_t count = voters.size();
+  const int64_t count = voters_.count;
   const double nanoseconds = double(count) * params_.width;  // about one for each column
   const int workers = threads_for(threads_, count / (kVotersPerRow * params_.height), nanoseconds);
-  std::vector<std::vector<BandColumn>> others(workers - 1, votes_);
+  const size_t stride = width(), size = levels_[0].size() * stride;
+  std::vector<BandColumn> maps(workers * size);
   parallel_for(count, workers, [&](int64_t index, int worker) {
-    BandColumn* votes = worker ? others[worker - 1].data() : votes_.data();
-    const size_t stride = width();
-    hough::walk_ray(params_, voters[index], [=](uint32_t x, uint32_t y) {
-      ++votes[y / kBandRows * stride + x].rows[y % kBandRows];
+    BandColumn* votes = &maps[worker * size];
+    hough::walk_ray(params_, voters_.items[index], [=](uint32_t x, uint32_t y) {
+      ++votes[y / kStrips * stride + x].strips[y % kStrips];
     });
   });
-  for (int32_t y = 0; y < params_.height; ++y) {
-    Best best;
-    for (int32_t x = 0; x < params_.width; ++x) {
-      int32_t& votes = votes_[column_index(x, y)].rows[y % kBandRows];
-      for (const auto& other : others) votes += other[column_index(x, y)].rows[y % kBandRows];
-      best.merge(Best::of(params_, votes, x, y));
+  for (Node& node : levels_[0]) {
+    node.votes.resize(stride);
+    for (size_t first = node.band.top / kStrips * stride; first < maps.size(); first += size) {
+      for (size_t x = 0; x < stride; ++x) {
+        for (int32_t strip = 0; strip < kStrips; ++strip)
+          node.votes[x].strips[strip] += maps[first + x].strips[strip];
+      }
     }
-    band_bests_[y / kBandRows].merge(best);
+    for (int32_t x = 0; x < params_.width; ++x) {
+      for (int32_t y = node.band.top; y < lesser(node.band.rows().end, params_.height); ++y)
+        best_of_rays_.merge(Best::of(params_, node.votes[x].strips[y - node.band.top], x, y));
+    }
   }
+  levels_.resize(1);
 }
 
 }  // namespace detpost::cpu

@@ -1,9 +1,11 @@
 // Soft NMS, matrix NMS, fusion and finding suppressors on the CPU. Threads go across images.
 #include "cpu/rescore/rescore.h"
 
+#include <numeric>
 #include <queue>
 #include <utility>
 
+#include "cpu/rescore/box_tree.h"
 #include "cpu/rescore/neighbours.h"
 
 DETPOST_TARGET_BEGIN
@@ -53,17 +55,38 @@ bool take_turns(const DecayParams& params, Neighbours& image, Key beyond) {
   return true;
 }
 
-void matrix_nms_image(const DecayParams& params, Neighbours& image) {
+// Visits every pair that intersects. It gives up, if it may, once they promise to be so many that a
+// tree is faster. They grow with the square of the rows that have had their turn.
+bool decay_by_neighbours(const DecayParams& params, Neighbours& image, bool may_give_up) {
+  constexpr double kPairsForEachRow = 16, kSample = 256;
+  int64_t pairs = 0;
   std::vector<float> compensate_ious(image.count);
   for (uint32_t i = 0; i < image.count; ++i) {
     float factor = 1, largest = 0;
     image.search(i, [&](uint32_t better, double overlap) {
       largest = greater(largest, float(overlap));
       factor = lesser(factor, params.matrix_factor(float(overlap), compensate_ious[better]));
+      ++pairs;
     });
+    if (may_give_up && pairs > kSample + kPairsForEachRow * i * i / image.count) return false;
     compensate_ious[i] = largest;
     image.enter(i, image.inners[i]);
     params.out.set(image.first + i, decayed(params.rows.scores[image.first + i], factor));
+  }
+  return true;
+}
+
+template <class Real>
+void decay_by_trees(const DecayParams& params, int64_t image) {
+  std::vector<int64_t> rows(params.rows.end(image) - params.rows.first(image));
+  std::iota(rows.begin(), rows.end(), params.rows.first(image));
+  const auto by_group = [&](int64_t a, int64_t b) {
+    return params.rows.group(a) < params.rows.group(b);
+  };
+  std::stable_sort(rows.begin(), rows.end(), by_group);
+  for (auto first = rows.begin(), last = first; first != rows.end(); first = last) {
+    last = std::upper_bound(first, rows.end(), *first, by_group);
+    BoxTree<Real>(params, &*first, last - first).write_scores();
   }
 }
 
@@ -138,7 +161,9 @@ void matrix_nms(const DecayParams& params, Context& context) {
   clear(params.out);
   for_each_image(params.rows, context, [&](Neighbours& near, int64_t image) {
     near.load(params.rows, image);
-    matrix_nms_image(params, near);
+    if (decay_by_neighbours(params, near, BoxTree<float>::serves(params.rows.spec))) return;
+    params.rows.spec.wide ? decay_by_trees<double>(params, image)
+                          : decay_by_trees<float>(params, image);
   });
 }
 

@@ -113,6 +113,16 @@ def test_the_votes_of_very_many_voters_are_those_of_their_halves(device):
     assert (found.scores[0], found.source_index[0]) == (whole.max(), whole.argmax())
 
 
+@pytest.mark.parametrize("height", [9, 64, 65, 513, 700])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_by_bands_finds_the_first_best_cell(device, height, seed):
+    """Few voters in all directions give many ties, and bounds that mislead."""
+    random, scene = np.random.default_rng(seed), blank(height, 12)
+    scene["label_map"][:] = random.random((height, 12)) < 9 / height
+    scene["vertex_map"][:] = random.normal(0, 1, scene["vertex_map"].shape).round(seed)
+    assert_matches(scene, device, **EVERY_PIXEL, refine=False)
+
+
 def test_more_images_than_a_grid_has_rows(device):
     scene, images = paint(blank(3, 3), 1, (1, 1), 2), 66000
     scene.update({name: scene[name].repeat(images, axis=0) for name in ("label_map", "vertex_map")})

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import made_boxes
 import numpy as np
 import pytest
 import rescore_reference as reference
@@ -69,6 +70,24 @@ def test_every_geometry_with_bad_values(device, stage, method, box_format, dtype
 def test_other_measures(device, stage, options):
     check(device, stage, "linear", 100, **options)
     check(device, stage, "gaussian", 100, **options)
+
+
+@pytest.mark.parametrize("kind", [*made_boxes.HARD, 30, 0.01, 1e-5])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("pixel_offset", [False, True])
+def test_matrix_nms_passes_over_no_pair_that_matters(device, kind, dtype, pixel_offset):
+    """A number is the spread of one pile, whose overlaps may differ by rounding alone."""
+    random = np.random.default_rng(0)
+    if isinstance(kind, str):
+        boxes, scores = made_boxes.hard(kind, 600)
+    else:
+        boxes, scores = random.normal([9, 9, 90, 70], kind, (600, 4)), random.random(600, "f")
+    boxes, labels = boxes.astype(dtype), random.integers(9, size=600) // 8
+    options = {"method": "linear", "score_threshold": None, "pixel_offset": pixel_offset}
+    rows, new = reference.matrix_nms(boxes, scores, labels, **options)
+    detections = detpost.matrix_nms(boxes, scores, labels=labels, device=device, **options)
+    assert detections.source_index.tolist() == rows
+    assert_array_equal(detections.scores, new)
 
 
 @pytest.mark.parametrize("count", [511, 513])
