@@ -1,5 +1,6 @@
 """Like files run as batches. Results and messages must be those of each file alone."""
 
+import os
 import subprocess
 import time
 import zipfile
@@ -178,8 +179,9 @@ def test_a_signal_ends_a_kernel_and_leaves_nothing():
     rng = np.random.default_rng(0)
     boxes = rng.normal([100, 100, 300, 300], 30, (200_000, 4)).astype("f4")
     np.savez("a.npz", boxes=boxes, scores=rng.random(len(boxes), "f4"))
+    Path("slow.yaml").write_text("stages: [soft_nms: {score_threshold: null}]")
     flags = "-o", "out", "--format", "dota", "--device", "cpu"
-    with start("run", "-c", "matrix_nms", "a.npz", *flags, stderr=subprocess.PIPE) as process:
+    with start("run", "-c", "slow.yaml", "a.npz", *flags, stderr=subprocess.PIPE) as process:
         try:
             while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 150:
                 assert process.poll() is None, process.stderr.read()
@@ -188,4 +190,4 @@ def test_a_signal_ends_a_kernel_and_leaves_nothing():
             assert process.wait(60) == 143
         finally:
             process.kill()
-    assert visible(Path()) == [path.name for path in Path().iterdir()] == ["a.npz"]
+    assert visible(Path()) == sorted(os.listdir()) == ["a.npz", "slow.yaml"]
