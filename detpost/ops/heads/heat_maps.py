@@ -80,13 +80,13 @@ class Keypoints(Step):
         best = to_numpy(cells.argmax(1))
         around = (best[:, None] + [0, -1, -width, 1, width]).clip(0, height * width - 1)
         values = to_numpy(cells[arange(len(cells), cells)[:, None], like(around, cells)])
-        peak, before, after = np.split(values.astype(np.float64), [1, 3], axis=1)
+        values = values.astype(np.float64)
+        peak, before, after = values[:, :1], values[:, 1:3], values[:, 3:]
         places = np.stack([best % width, best // width], 1)
         with np.errstate(all="ignore"):
             shift = np.sign(after - before) / 4 * (self.refine != "none")
             if self.refine == "gaussian":
                 positive = (before > 0) & (after > 0)
-                low: Array
                 low, top, high = (np.where(positive, np.log(v), v) for v in (before, peak, after))
                 shift = (high - low) / (2 * (2 * top - low - high))
         inner = (places > 0) & (places < [width - 1, height - 1]) & np.isfinite(shift)
