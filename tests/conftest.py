@@ -1,3 +1,7 @@
+import faulthandler
+import itertools
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -6,6 +10,7 @@ from devices import simd_level, skip_without_gpu, torch_for
 from detpost import backend
 
 SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
+HANG_SECONDS = 120
 
 
 @pytest.fixture(params=[*backend.simd_levels(), "cuda"])
@@ -41,3 +46,24 @@ def in_tmp_path(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def sample_data():
     return SAMPLE_DATA
+
+
+@pytest.fixture
+def seeds(request, tmp_path_factory):
+    """For fuzzing: `seeds(n)` gives n seeds, or more to fill the test's share of the CPU time."""
+    sharing = sum("seeds" in item.fixturenames for item in request.session.items)
+    deadline = time.process_time() + float(os.environ.get("DETPOST_FUZZ_SECONDS", 0)) / sharing
+
+    def each(least):
+        for case in itertools.count():
+            if case >= least and time.process_time() > deadline:
+                break
+            seed = f"{os.environ.get('DETPOST_FUZZ_SEED', 0)} {request.node.name} {case}"
+            print(seed, file=log)
+            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=log)
+            yield seed
+        print(f"{request.node.name}: {case} cases")
+
+    with (tmp_path_factory.getbasetemp() / "seeds.txt").open("w", buffering=1) as log:
+        yield each
+        faulthandler.cancel_dump_traceback_later()

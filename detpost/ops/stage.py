@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
+import numpy as np
+
 from detpost.backend.steps import Steps
 from detpost.base.arrays import Array, as_array
 from detpost.base.errors import InputError
@@ -54,7 +56,7 @@ class Stage(Options):
         return InputError(f"{self.name}: {problem}")
 
     def wrong_shape(self, name: str, array: Any, expected: str, hint: str = "") -> InputError:
-        problem = f"{name} must have shape {expected}, got {tuple(array.shape)}."
+        problem = f"{name} must have shape {expected}, got {tuple(np.shape(array))}."
         return self.input_error(f"{problem} {hint}".rstrip())
 
 

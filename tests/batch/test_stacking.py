@@ -1,6 +1,5 @@
 """Like files run as batches. Results and messages must be those of each file alone."""
 
-import os
 import subprocess
 import time
 import zipfile
@@ -190,4 +189,6 @@ def test_a_signal_ends_a_kernel_and_leaves_nothing():
             assert process.wait(60) == 143
         finally:
             process.kill()
-    assert visible(Path()) == sorted(os.listdir()) == ["a.npz", "slow.yaml"]
+    assert (
+        visible(Path()) == sorted(path.name for path in Path().iterdir()) == ["a.npz", "slow.yaml"]
+    )

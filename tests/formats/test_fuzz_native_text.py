@@ -1,15 +1,9 @@
-"""The compiled readers on damaged text: they never crash, and accept only what they read rightly.
-
-DETPOST_FUZZ_SECONDS=600 gives each reader that much CPU time; DETPOST_FUZZ_SEED picks others.
-"""
+"""The compiled readers never crash on damaged text, and accept only what they read rightly."""
 
 import csv
 import io
-import itertools
 import json
-import os
 import random
-import time
 
 import numpy as np
 import pytest
@@ -21,7 +15,6 @@ from detpost.formats.text import shapes
 from detpost.formats.text.json_table import Objects, parse_document, read_objects
 from detpost.formats.text.records import Excerpts
 
-QUICK_CASES = 2000
 RECORDS = [
     '{"image_id": 1, "bbox": [1.5, -2, 3e2, 4], "score": 0.25, "name": "a\\"\\u00e9"}',
     '{"image_id":"x","s":{"size":[2,3],"counts":"06"},"k":[[1,2],[]],"n":null,"t":true}',
@@ -110,15 +103,12 @@ def try_masks(rng):
 
 
 @pytest.mark.parametrize("try_one", [try_json, try_csv, try_words, try_masks])
-def test_damaged_text(try_one):
-    deadline = time.process_time() + float(os.environ.get("DETPOST_FUZZ_SECONDS", 0))
-    refused = 0
-    for case in itertools.count():
-        if case >= QUICK_CASES and time.process_time() > deadline:
-            break
+def test_damaged_text(try_one, seeds):
+    outcomes = set()
+    for seed in seeds(2000):
         try:
-            try_one(random.Random(f"{os.environ.get('DETPOST_FUZZ_SEED', 0)} {case}"))
+            try_one(random.Random(seed))
+            outcomes.add("read")
         except InputError:
-            refused += 1
-    print(f"{try_one.__name__}: {case} cases, {refused} refused")
-    assert 0 < refused < case
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}

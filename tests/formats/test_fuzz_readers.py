@@ -1,14 +1,8 @@
-"""Damaged files are read or refused in one line, and what is read can be written and read again.
-
-DETPOST_FUZZ_SECONDS=300 runs it for that long in all; DETPOST_FUZZ_SEED picks other cases.
-"""
+"""Damaged files are read or refused in one line. What is read can be written and read again."""
 
 import io
-import itertools
 import json
-import os
 import random
-import time
 import warnings
 import zipfile
 from contextlib import suppress
@@ -18,13 +12,14 @@ import numpy as np
 import pytest
 from damage import damaged
 from made_files import RECORD_FILES, entry, safetensors
-from made_results import made_poses, made_result, rich_result
+from made_results import full_result, made_poses, made_result, rich_result
 
 from detpost import DetpostError, DetpostWarning, InputError
 from detpost.detections import Ragged
 from detpost.formats import read_arrays, read_detections, read_images, write_detections
 
-QUICK_CASES = 150
+WRITTEN = ["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop", "geojson", "kitti", "coco-labels"]
+WRITTEN += ["parquet"] * bool(find_spec("pyarrow"))
 ARRAYS = [
     *(np.zeros(shape) for shape in [(), 0, 3, 5, (5, 0), (5, 5), (5, 7), (3, 2), (5, 1, 1)]),
     *(np.full(5, value) for value in [-1, np.nan, 2**62, "a", b"\xff", True, 1j, np.float16(2)]),
@@ -52,7 +47,10 @@ def samples():
     files |= {f"shapes.{f}": written(shaped, f) for f in ("jsonl", "csv")}
     files |= {"shapes.json": written(shaped, "coco")}
     files |= {"a.geojson": written(made_result(columns=5, space="unknown"), "geojson")}
+    files |= {"full.npz": written(full_result(), "npz")}
+    files |= {f"solid.{f}": written(made_result(columns=7), f) for f in ("npz", "jsonl", "csv")}
     if find_spec("pyarrow"):
+        files["full.parquet"] = written(full_result(), "parquet")
         files["a.parquet"] = written(rich_result(), "parquet")
     annotations[0]["segmentation"] = [[0, 0, 3, 0, 3, 4]]
     np.save(array := io.BytesIO(), np.ones((2, 4)))
@@ -69,7 +67,9 @@ def damaged_npz(data, rng):
     """Also behind a valid checksum, which would otherwise stop every case."""
     arrays, file = dict(np.load(io.BytesIO(data))), io.BytesIO()
     if rng.random() < 0.6:
-        for name in rng.sample([*arrays, "poses", "row.x.json", "row.time"], rng.randint(1, 2)):
+        for name in rng.sample(
+            [*arrays, "poses", "keypoints", "row.x.json", "row.time"], rng.randint(1, 2)
+        ):
             arrays[name] = rng.choice(ARRAYS)
             if rng.random() < 0.2:
                 del arrays[name]
@@ -99,7 +99,7 @@ def try_file(path, rng):
     if path.name not in others:
         if rng.random() < 0.5:
             found.scores = found.scores / 2  # So that records are written anew.
-        format = rng.choice(["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop", "geojson"])
+        format = rng.choice(WRITTEN)
         data = None
         with suppress(DetpostError):
             data = written(found, format)
@@ -114,18 +114,13 @@ SAMPLES = samples()
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_damaged_files(tmp_path, name):
-    seconds = float(os.environ.get("DETPOST_FUZZ_SECONDS", 0)) / len(SAMPLES)
-    deadline, refused = time.monotonic() + seconds, 0
-    for case in itertools.count():
-        if case >= QUICK_CASES and time.monotonic() > deadline:
-            break
-        rng = random.Random(f"{os.environ.get('DETPOST_FUZZ_SEED', 0)} {name} {case}")
+def test_damaged_files(tmp_path, name, seeds):
+    accepted = set()
+    for rng in map(random.Random, seeds(150)):
         data = (damaged_npz if name.endswith(".npz") else damaged)(SAMPLES[name], rng)
         (tmp_path / name).write_bytes(data)  # After a failure, this file is the case.
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             warnings.simplefilter("ignore", DetpostWarning)
-            refused += not try_file(tmp_path / name, rng)
-    print(f"{name}: {case} cases, {refused} refused")
-    assert 0 < refused < case
+            accepted.add(try_file(tmp_path / name, rng))
+    assert accepted == {False, True}

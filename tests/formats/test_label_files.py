@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import random
 import re
 from pathlib import Path
@@ -296,10 +295,9 @@ def test_grouped_polygons_are_one_object_and_other_shapes_are_named():
     assert "left out: 1 line" in str(caught[-1].message)
 
 
-def test_the_compiled_words_are_pythons():
-    rng = random.Random(0)
+def test_the_compiled_words_are_pythons(seeds):
     pieces = [*"0123456789..--eE+x,_  \n\t", "inf", "nan", "1e999", "é", "9" * 25]
-    for _ in range(int(os.environ.get("DETPOST_FUZZ_ROUNDS", "2000"))):
+    for rng in map(random.Random, seeds(2000)):
         text = "".join(rng.choices(pieces, k=rng.randrange(24)))
         spans, values = native.read_words(text.encode())
         assert native.excerpts(text.encode(), spans) == text.split()

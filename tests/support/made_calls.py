@@ -10,12 +10,13 @@ import numpy as np
 
 import detpost
 from detpost.ops.iou import Iou
+from detpost.ops.poses.pnp import Pnp
 from detpost.ops.suppression.nms import Nms
 from detpost.pipeline import registry
 
 F = np.float32
 COUNTS = [0, 1, 2, 5, 8, 17, 33, 64, 65, 130, 257]
-FORMATS = ["xyxy", "xyxy", "xywh", "cxcywh", "rotated", "rotated", "quad"]
+FORMATS = ["xyxy", "xyxy", "xywh", "cxcywh", "rotated", "rotated", "quad", "box3d"]
 
 
 def noise(rng):
@@ -27,8 +28,11 @@ def boxes_of(rng, count, box_format):
         boxes, _ = made_boxes.hard(rng.choice(made_boxes.HARD), count)
     else:
         boxes, _ = made_boxes.crowd(count, rng.getrandbits(32), rng.choice([F, F, float]))
-    if box_format in ("rotated", "quad"):
+    if box_format in ("rotated", "quad", "box3d"):
         boxes = made_boxes.rotated(boxes)
+    if box_format == "box3d":
+        z, height = noise(rng).uniform(1, 3, (2, count)).astype(boxes.dtype)
+        return np.column_stack([boxes[:, :2], z, boxes[:, 2:4], height, np.radians(boxes[:, 4])])
     return made_boxes.quads(boxes) if box_format == "quad" else boxes
 
 
@@ -193,5 +197,5 @@ MAKERS = {
 
 
 def options_of(name):
-    owners = {"suppress": Nms, "explain": Nms, "iou": Iou}
+    owners = {"suppress": Nms, "explain": Nms, "iou": Iou, "dense_pnp": Pnp}
     return (owners.get(name) or registry.stage_class(name)).options

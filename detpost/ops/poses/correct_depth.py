@@ -96,7 +96,7 @@ class CorrectDepth(Step):
             return np.where((labels[at] == found.labels[row]) & (depth > 0), depth, np.nan)
 
         if arrays.get("coordinate_map") is not None and found.box_format == "xyxy":
-            coordinates = to_numpy(maps.channels_last(self, arrays, "coordinate_map", labels, "3"))
+            coordinates = to_numpy(maps.coordinates(self, arrays, labels))
 
             def of_map(row: int, rotation: Array) -> _Gaps:
                 x1, y1, x2, y2 = np.nan_to_num(found.boxes[row]).clip(0, 2**24).astype(int)

@@ -77,6 +77,13 @@ def channels_last(stage: Stage, arrays: Arrays, name: str, labels: Array, channe
     raise stage.wrong_shape(name, given, expected)
 
 
+def coordinates(stage: Stage, arrays: Arrays, labels: Array) -> Array:
+    points = channels_last(stage, arrays, "coordinate_map", labels, "3")
+    if points.shape[3] != 3:
+        raise stage.input_error(f"coordinate_map has {points.shape[3]} channels, and needs 3.")
+    return points
+
+
 def counted_maps(
     stage: Stage, labels: Array, values: Array, classes: int | None, device: str | None
 ) -> Maps:

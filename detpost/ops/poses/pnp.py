@@ -59,9 +59,7 @@ class Pnp(Head, Step):
 
     def detect(self, arrays: Arrays, device: str | None = None) -> Detections:
         labels = maps.label_batch(self, arrays)
-        points = maps.channels_last(self, arrays, "coordinate_map", labels, "3")
-        if points.shape[3] != 3:
-            raise self.input_error(f"coordinate_map has {points.shape[3]} channels, and needs 3.")
+        points = maps.coordinates(self, arrays, labels)
         cameras = maps.read_cameras(self, arrays, len(labels))
         regions = maps.counted_maps(self, labels, points, None, device)
         image, label = regions.choose(maps.int32(self.min_pixels), maps.int32(self.max_points))
@@ -110,7 +108,7 @@ class Pnp(Head, Step):
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
         labels = maps.label_batch(self, arrays)
-        points = maps.channels_last(self, arrays, "coordinate_map", labels, "3")
+        points = maps.coordinates(self, arrays, labels)
         sample = np.s_[:8, ::4, ::4]
         return maps.unit_warnings(self, "coordinate_map", points[sample][labels[sample] > 0])
 
@@ -142,7 +140,7 @@ class Pnp(Head, Step):
             expected = f"(C, {keypoints.shape[1]}, 3), a point for each keypoint"
             raise self.wrong_shape("model_keypoints", arrays["model_keypoints"], expected)
         points[..., :2], points[..., 2:5] = keypoints[..., :2], astype(model[rows], "float32")
-        used = keypoints[..., 2] >= np.float32(self.min_keypoint_score)
+        used = keypoints[..., 2] >= astype(np.array(self.min_keypoint_score), "float32")
         if (covariances := detections.row_extras.get("keypoint_covariances")) is None:
             variances = 1 / np.where(used, np.maximum(keypoints[..., 2], 1e-6), 1)
             points[..., 5] = points[..., 7] = variances
