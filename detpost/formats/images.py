@@ -121,6 +121,10 @@ def open_image(path: FilePath | BinaryIO) -> Iterator[Any]:
     try:
         with Image.open(path) as image:
             yield image
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, EOFError) as error:  # Pillow's words for a damaged file.
+        raise InputError(f"the image is damaged ({error}).") from None
     finally:
         Image.MAX_IMAGE_PIXELS = guard
 

@@ -53,7 +53,7 @@ def figures(sides, options):
             assert "\n" not in str(error)
             return str(error)
     for name, value in score.items():
-        if name.startswith(("AP", "AR", "mAP", "ADD")) and isinstance(value, float):
+        if name.startswith(("AP", "AR", "mAP", "ADD_", "ADDS_")) and isinstance(value, float):
             assert 0 <= value <= (100 if "AUC" in name else 1) or value == -1, name
     return [repr(score)]
 

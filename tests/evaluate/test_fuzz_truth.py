@@ -1,4 +1,4 @@
-"""Damaged label sets, models and rasters are used or refused in one line."""
+"""Damaged label sets, models and images are used or refused in one line."""
 
 import io
 import json
@@ -14,7 +14,7 @@ from PIL import Image, TiffImagePlugin
 
 from detpost import DetpostError, DetpostWarning, georeference
 from detpost.evaluate import evaluate, read_classes, read_models, read_truth
-from detpost.formats import read_detections, write_detections
+from detpost.formats import read_detections, read_images, write_detections
 from detpost.formats.text import records
 from detpost.formats.text.shapes import with_masks
 
@@ -37,6 +37,12 @@ POSE = {"obj_id": 1, "cam_R_m2c": [1, 0, 0, 0, 1, 0, 0, 0, 1], "cam_t_m2c": [0, 
 def picture(pixels, format, **options):
     Image.fromarray(pixels).save(file := io.BytesIO(), format, **options)
     return file.getvalue()
+
+
+def turned():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return exif
 
 
 def geotiff():
@@ -96,6 +102,10 @@ def kitti(path):
     evaluate(read_detections(path.parent.parent / "results"), read_truth(path.parent)).to_dict()
 
 
+def sized(path):
+    read_images(path.parent)
+
+
 def placed(path):
     georeference(perfect(), rasters=str(path))
 
@@ -119,6 +129,8 @@ CASES = {kind: (files, boxes) for kind, files in FILES.items()} | {
         {"a.json": json.dumps({"shapes": OUTLINES, "imageHeight": 300, "imageWidth": 400})},
         converted,
     ),
+    "png": ({"a.png": picture(np.zeros((3, 4), "u1"), "png")}, sized),
+    "jpeg": ({"a.jpg": picture(np.zeros((3, 4), "u1"), "jpeg", exif=turned())}, sized),
     "geotiff": ({"a.tif": geotiff()}, placed),
     "world file": ({"a.tfw": "0.5\n0\n0\n-0.5\n500000\n4000000\n"}, placed),
     "data.yaml": (

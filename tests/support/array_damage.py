@@ -80,6 +80,7 @@ def damaged_result(detections, rng):
         del arrays["image_shape"]  # Their run lengths add up to it.
     name = rng.choice([name for name, array in arrays.items() if isinstance(array, np.ndarray)])
     array = rng.choice([odd_values, other_scale, other_strides])(arrays[name], rng)
+    array = array if name == "boxes" else array.astype(arrays[name].dtype, copy=False)
     if name not in names:
         return detections.replace(row_extras=detections.row_extras | {name: array})
     return detections.replace(**{name: array.clip(0) if name == "source_index" else array})

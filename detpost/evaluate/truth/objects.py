@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from detpost.base.errors import warn
 from detpost.detections import Detections
 from detpost.detections.classes import ClassMatcher, classes_of, used_labels
@@ -23,7 +21,7 @@ _BENCHMARKS = {
 
 def truth_of(objects: Detections, format: str, classes: dict[int, str] | None = None) -> Truth:
     """Scores are not looked at. The row extras iscrowd, difficult and area are."""
-    if (objects.scores < 0.5).any() and np.ptp(objects.scores) > 0:
+    if (objects.scores < 0.5).any() and objects.scores.min() < objects.scores.max():
         warn(
             f"the ground truth is a result with scores down to {objects.scores.min():.3g}, and "
             "every row counts as an object. Filter it first, or are RESULTS and --gt swapped?"

@@ -108,7 +108,9 @@ def _outline_texts(detections: Detections) -> list[str] | None:
         polygons = extras[UNIT_POLYGON]
         sizes = detections.image_shape[detections.image_index.repeat(polygons.lengths // 2), ::-1]
         # Rounding brings back pixels such as 12.3, which lie on an edge of the fill's fine grid.
-        texts = rows.joined(Ragged((polygons.data * sizes.ravel()).round(3), polygons.offsets), ",")
+        with np.errstate(all="ignore"):
+            pixels = (polygons.data * sizes.ravel()).round(3)
+        texts = rows.joined(Ragged(pixels, polygons.offsets), ",")
         return [text and f"[[{text}]]" for text in texts]
     return None
 

@@ -102,6 +102,8 @@ class EndToEnd(Head):
             images = self._image_count(arrays, int(image.max(initial=0)))
         else:
             images = shape[0] if len(shape) == 2 else 1
+            if images > MOST_IMAGES:
+                raise self.input_error(f"a batch may have at most 2^26 images, got {images}.")
             image = np.arange(images).repeat(shape[-1])
         if arrays.get("num_dets") is not None:
             real &= (np.arange(shape[-1]) < self._counts(arrays, shape)).ravel()

@@ -152,7 +152,7 @@ class Masks(ReadsQuantised, Step):
             wrong = values[(values < 0) | (values >= maps.values.shape[axis])]
             if picks and len(wrong):
                 return self.input_error(
-                    f"{name} {tuple(arrays[name].shape)} has {maps.values.shape[axis]} maps for "
+                    f"{name} {tuple(np.shape(arrays[name]))} has {maps.values.shape[axis]} maps for "
                     f"{column} to pick from, and that holds {wrong[0]}."
                 )
         return self.input_error(

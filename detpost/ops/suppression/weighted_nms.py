@@ -64,10 +64,8 @@ class WeightedNms(Step):
             sums = np.zeros((len(kept), *values.shape[1:]))
             with np.errstate(all="ignore"):
                 np.add.at(sums, groups, values[members] * weights.reshape(shape))
-                means = np.where(
-                    totals.reshape(shape) > 0, sums / totals.reshape(shape), values[kept]
-                )
-            return like(means.astype(values.dtype), array)
+                means = (sums / totals.reshape(shape)).astype(values.dtype)
+            return like(np.where(np.isfinite(means), means, values[kept]), array)
 
         result = detections.take(kept).replace(boxes=blended(detections.boxes))
         if detections.keypoints is not None:

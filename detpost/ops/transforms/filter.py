@@ -126,6 +126,7 @@ class Filter(Step):
                     warn(f"filter: an input has no class '{label}'. {hint}")
         return numbers
 
+    @np.errstate(all="ignore")
     def _sized(self, detections: Detections) -> Array:
         if detections.boxes is None:
             raise self.input_error("this result holds poses and no boxes, so it has no sizes.")
