@@ -110,7 +110,9 @@ def _compare_sizes(detections: Detections, sizes: Array) -> None:
 
 
 def check_distances(detections: Detections, truth: Truth) -> None:
-    distances = [np.linalg.norm(x.poses[:, 4:], axis=1) for x in (detections, truth.objects)]
+    distances = [
+        np.linalg.norm(x.poses[:, 4:].astype(float), axis=1) for x in (detections, truth.objects)
+    ]
     distances = [values[values > 0] for values in distances]
     if all(map(len, distances)):
         own, true = map(np.median, distances)

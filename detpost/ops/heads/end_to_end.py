@@ -105,7 +105,7 @@ class EndToEnd(Head):
             if images > MOST_IMAGES:
                 raise self.input_error(f"a batch may have at most 2^26 images, got {images}.")
             image = np.arange(images).repeat(shape[-1])
-        if arrays.get("num_dets") is not None:
+        if arrays.get("num_dets") is not None and images:
             real &= (np.arange(shape[-1]) < self._counts(arrays, shape)).ravel()
         scores = astype(values["score"], "float32").ravel()
         return boxes, scores, values["label"].ravel(), np.where(real, image, -1), images

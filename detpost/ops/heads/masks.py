@@ -152,8 +152,8 @@ class Masks(ReadsQuantised, Step):
             wrong = values[(values < 0) | (values >= maps.values.shape[axis])]
             if picks and len(wrong):
                 return self.input_error(
-                    f"{name} {tuple(np.shape(arrays[name]))} has {maps.values.shape[axis]} maps for "
-                    f"{column} to pick from, and that holds {wrong[0]}."
+                    f"{name} {tuple(np.shape(arrays[name]))} has {maps.values.shape[axis]} maps "
+                    f"for {column} to pick from, and that holds {wrong[0]}."
                 )
         return self.input_error(
             "masks need a frame of whole pixels: under 2^32 of them, and 2^22 at most on a side."

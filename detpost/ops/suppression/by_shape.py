@@ -81,6 +81,7 @@ class KeypointNms(_ByShape):
     )
     keypoint_threshold: float = option(0.0, Number(), "Only keypoints that score over this count.")
 
+    @np.errstate(all="ignore")
     def overlap(self, detections: Detections) -> match.Overlap:
         if detections.keypoints is None or detections.boxes is None:
             raise self.input_error("it needs a result with boxes and keypoints.")
