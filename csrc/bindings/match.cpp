@@ -8,6 +8,7 @@
 #include "cpu/match/closest.h"
 #include "cpu/match/kitti.h"
 #include "cpu/match/precision.h"
+#include "cuda/match/match.h"
 
 namespace detpost {
 namespace {
@@ -18,11 +19,16 @@ template <class T>
 using Out = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
+BoxSides sides_of(const In<double>& detections, const In<double>& objects, double offset) {
+  const int columns = int(objects.shape(1));
+  return {detections.data(), objects.data(), columns, columns == 4 ? offset : 0};
+}
+
 // The structs and overlaps point into arrays that their Python owners keep alive.
 void bind_overlaps(nb::module_& module) {
   nb::class_<cpu::Overlap>(module, "Overlap");
   module.def("box_overlap", [](In<double> detections, In<double> objects, double offset) {
-    return cpu::box_overlap(detections.data(), objects.data(), int(objects.shape(1)), offset);
+    return cpu::box_overlap(sides_of(detections, objects, offset));
   });
   module.def(
       "mask_overlap",
@@ -72,11 +78,24 @@ void bind_matching(nb::module_& module) {
       "match",
       [](const cpu::MatchScene& scene, const MatchRules& rules, Out<Lanes>& true_positive,
          Out<Lanes>& ignored, Out<int32_t>& object, Out<int32_t>& place, int threads) {
-        const cpu::MatchOutputs outputs = {true_positive.data(), ignored.data(), object.data(),
-                                           place.data()};
+        const MatchOutputs outputs = {true_positive.data(), ignored.data(), object.data(),
+                                      place.data()};
         DETPOST_DISPATCH(match)(scene, rules, outputs, threads);
       },
       WithoutGil());
+
+  module.def("match_on_gpu",
+             [](Context& context, const cpu::MatchScene& scene, const MatchRules& rules,
+                Out<Lanes>& true_positive, Out<Lanes>& ignored, Out<int32_t>& object,
+                Out<int32_t>& place, In<double>& boxes, In<double>& true_boxes, double offset) {
+               BoxMatching job = {};
+               job.detections = scene.detections, job.objects = scene.objects;
+               job.image_count = scene.image_count, job.rules = rules;
+               job.boxes = sides_of(boxes, true_boxes, offset);
+               job.outputs = {true_positive.data(), ignored.data(), object.data(), place.data()};
+               if constexpr (kWithCuda)
+                 run_in(context, [&](Context&) { cuda::match(job, context); });
+             });
 
   module.def("overlapping_pairs", [](const cpu::MatchScene& scene, const MatchRules& rules) {
     const auto pairs = DETPOST_DISPATCH(overlapping_pairs)(scene, rules);

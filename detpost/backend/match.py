@@ -1,4 +1,4 @@
-"""The compiled matcher and accumulator, on NumPy arrays. CPU only.
+"""The compiled matcher and accumulator, on NumPy arrays.
 
 A lane is one size range s at one overlap threshold t: bit `s * len(thresholds) + t` of a word.
 """
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from detpost.backend.call import begin
 from detpost.backend.devices import get_threads
 from detpost.backend.extension import native
 from detpost.base.arrays import Array
@@ -16,6 +17,8 @@ REUSABLE, CROWD = 16, 32
 """Flags of a true object, as in csrc/common/match/match.h."""
 
 _NO_CAP = 2**31 - 1
+# Of one image. The GPU has no index, so the CPU takes the batches that have a fuller image.
+_MOST_GPU_DETECTIONS, _MOST_GPU_OBJECTS = 2048, 256
 _PAIR = np.dtype([("detection", np.int64), ("object", np.int64), ("overlap", np.float64)])
 
 
@@ -27,7 +30,8 @@ class Overlap:
     """How a detection is compared with a true object. It keeps its arrays alive."""
 
     def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
-        self._arguments, self.native = arguments, make(*arguments)
+        self.arguments, self.native = arguments, make(*arguments)
+        self.of_boxes = make == native.match.box_overlap
 
 
 def box_overlap(detections: Array, objects: Array, pixel_offset: bool = False) -> Overlap:
@@ -140,12 +144,26 @@ class Scene:
         arguments: list[Any] = [*self._arrays, classes + 2, overlap.native]
         self._native = native.match.Scene(*arguments)
 
-    def match(self, rules: Rules) -> Matches:
-        """In rank order, each detection takes the best free object of its class."""
+    def match(self, rules: Rules, device: str = "cpu") -> Matches:
+        """In rank order, each detection takes the best free object of its class.
+
+        A GPU takes only boxes, and gives the same records as the CPU.
+        """
         kinds = (np.uint64, np.uint64, np.int32, np.int32)
         matches = Matches(*(np.empty(self._count, kind) for kind in kinds))
-        native.match.match(self._native, _native_rules(rules), *matches, get_threads())
+        arguments = self._native, _native_rules(rules), *matches
+        if device != "cpu" and self._suits_gpu():
+            call = begin(matches.place, device)
+            call.run(native.match.match_on_gpu, *arguments, *self._overlap.arguments)
+            call.finish()
+        else:
+            native.match.match(*arguments, get_threads())
         return matches
+
+    def _suits_gpu(self) -> bool:
+        rows, objects = (np.diff(offsets).max() for offsets in self._arrays[::3])
+        small = rows <= _MOST_GPU_DETECTIONS and objects <= _MOST_GPU_OBJECTS
+        return self._overlap.of_boxes and bool(small)
 
     def pairs(self, least: float) -> Array:
         """Records of `detection`, `object` and an `overlap` of at least `least`, within classes."""

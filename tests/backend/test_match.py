@@ -7,6 +7,8 @@ from devices import simd_level
 import detpost
 from detpost import backend
 from detpost.backend.match import (
+    CROWD,
+    REUSABLE,
     PairingRows,
     Rows,
     Rules,
@@ -47,6 +49,49 @@ def test_each_detection_takes_the_best_free_object():
     for row, taken in enumerate(scene.match(Rules([2], strict=True)).object):
         assert taken == (values[row].argmax() if values[row].max() > 2 else -1)
         values[:, taken] *= taken < 0
+
+
+def shaped(boxes, columns, rng):
+    centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    turns, ones = rng.integers(0, 3, len(boxes)) / 8, np.ones(len(boxes))
+    return {
+        4: boxes,
+        5: np.c_[centres, sizes, 57 * turns],
+        7: np.c_[centres, ones, sizes, ones, turns],
+        8: boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]] + np.outer(turns, [8, 0, 0, 0, 0, 8, 0, 0]),
+    }[columns]
+
+
+RULES = [
+    Rules(np.linspace(0.5, 0.95, 10), 4, prefers_last=True),
+    Rules(np.linspace(0.1, 0.85, 16), 4),
+    Rules([0.5], strict=True, best_only=True),
+]
+
+
+@pytest.mark.parametrize("columns", [4, 5, 7, 8])
+@pytest.mark.parametrize(
+    ("rows", "objects", "images"),
+    [(0, 5, 2), (70, 0, 3), (65, 20, 1), (900, 300, 400), (6000, 700, 4), (2100, 300, 1)],
+)
+def test_every_device_gives_the_records_of_all_pairs(device, columns, rows, objects, images):
+    """Whole pixels make equal overlaps. The last scene is too full for the GPU."""
+    rng = np.random.default_rng(rows)
+    boxes = [shaped(scattered(rng, n, 6).round(), columns, rng) for n in (rows, objects)]
+    boxes[0][5::40, 0], boxes[1][3::40, 1] = np.nan, np.inf
+    kinds = [0, 0, 0, 2, 5, 12, 15 | REUSABLE, 15 | REUSABLE | CROWD]
+    sides = [
+        Rows(np.sort(rng.integers(0, images, n)), rng.integers(-1, 4, n), rng.choice(flags, n))
+        for n, flags in ((rows, range(16)), (objects, kinds))
+    ]
+    scene = Scene(*sides, box_overlap(*boxes, pixel_offset=rows % 2))
+    pairs = scene.pairs(0.01)
+    listed = Scene(*sides, listed_overlap(rows, *(pairs[name] for name in pairs.dtype.names)))
+    for rules in RULES:
+        matches, expected = scene.match(rules, device), listed.match(rules)
+        assert expected.true_positive.any() == (rows * objects > 0)
+        for column, other in zip(matches, expected, strict=True):
+            np.testing.assert_array_equal(column, other)
 
 
 @pytest.mark.parametrize("count", [0, 50, 3000])

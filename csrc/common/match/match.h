@@ -114,4 +114,17 @@ DETPOST_INLINE MatchRecord match_detection(const MatchRules& rules,
   return record;
 }
 
+// The detections or the objects of B images. Detections are in rank order within each image.
+struct MatchRows {
+  const int64_t* offsets;  // (B + 1,) where each image begins
+  const int32_t* classes;  // from 0 up to the scene's `class_count`
+  const uint8_t* flags;    // see `match_detection` for detections and `ObjectState` for objects
+};
+
+struct MatchOutputs {
+  Lanes *true_positive, *ignored;  // for each detection
+  int32_t* object;                 // the row that it took in lane 0, or -1
+  int32_t* place;                  // how many of its image and class come before it
+};
+
 }  // namespace detpost

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/overlap/geometry.h"
 #include "cpu/threads.h"
 
 namespace detpost::cpu {
@@ -12,37 +11,23 @@ namespace {
 template <class G>
 class BoxOverlap : public Overlap {
  public:
-  BoxOverlap(const double* detections, const double* objects, double offset)
-      : boxes_{detections, objects}, offset_(offset) {}
+  explicit BoxOverlap(const BoxSides& boxes) : boxes_(boxes) {}
 
   double between(int64_t detection, int64_t object, bool crowd, double) const override {
-    const auto a = shape(kDetections, detection), b = shape(kObjects, object);
-    const double common = G::intersection(a, b, offset_);
-    if (!(common > 0)) return 0;
-    const double area = content<G>(a, offset_);
-    return common / (crowd ? area : area + content<G>(b, offset_) - common);
+    return boxes_.overlap<G>(detection, object, crowd);
   }
 
   bool has_extents() const override { return true; }
 
   Extent extent(Side side, int64_t row) const override {
-    const auto box = shape(side, row);
-    const double area = content<G>(box, offset_);
+    const auto box = BoxSides::shape<G>(side == kObjects ? boxes_.objects : boxes_.detections, row);
+    const double area = content<G>(box, boxes_.offset);
     if (!is_finite(area)) return {Bounds::nowhere(), 0};
-    return {G::inner_bounds(box, offset_, 0), search_area(area)};
+    return {G::inner_bounds(box, boxes_.offset, 0), search_area(area)};
   }
 
  private:
-  typename G::Shape shape(Side side, int64_t row) const {
-    const double* box = boxes_[side] + row * G::kColumns;
-    const double no_area[G::kColumns] = {0, 0, -1, -1};
-    double zero = 0;
-    for (int i = 0; i < G::kColumns; ++i) zero *= box[i];
-    return G::shape(zero == 0 ? box : no_area);
-  }
-
-  const double* boxes_[2];
-  double offset_;
+  BoxSides boxes_;
 };
 
 class MaskOverlap : public Overlap {
@@ -174,12 +159,10 @@ class ListedOverlap : public Overlap {
 
 }  // namespace
 
-std::unique_ptr<Overlap> box_overlap(const double* detections, const double* objects, int columns,
-                                     double offset) {
-  if (columns == 8) return std::make_unique<BoxOverlap<Quad>>(detections, objects, 0);
-  if (columns == 7) return std::make_unique<BoxOverlap<Prism>>(detections, objects, 0);
-  if (columns == 5) return std::make_unique<BoxOverlap<Rotated>>(detections, objects, 0);
-  return std::make_unique<BoxOverlap<Upright<double>>>(detections, objects, offset);
+std::unique_ptr<Overlap> box_overlap(const BoxSides& boxes) {
+  return boxes.with_geometry([&](auto geometry) -> std::unique_ptr<Overlap> {
+    return std::make_unique<BoxOverlap<decltype(geometry)>>(boxes);
+  });
 }
 
 std::unique_ptr<Overlap> mask_overlap(const Masks& detections, const Masks& objects, int threads) {

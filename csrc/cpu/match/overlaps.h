@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "common/overlap/bounds.h"
+#include "common/match/boxes.h"
 
 namespace detpost::cpu {
 
@@ -31,10 +31,7 @@ class Overlap {
 
 // The arrays are contiguous, and must outlive the overlap.
 
-// Rows of 4 (xyxy), 5 (rotated), 7 (box3d) or 8 (quad) numbers. `offset` is added to upright
-// sides.
-std::unique_ptr<Overlap> box_overlap(const double* detections, const double* objects, int columns,
-                                     double offset);
+std::unique_ptr<Overlap> box_overlap(const BoxSides& boxes);
 
 // Run lengths in COCO's order. Mask i has those from offsets[i] up to offsets[i + 1].
 struct Masks {
