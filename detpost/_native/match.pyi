@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from detpost._native import Context
+
 _Array: TypeAlias = NDArray[Any]
 
 class Overlap: ...
@@ -51,6 +53,19 @@ def match(
     object: _Array,
     place: _Array,
     threads: int,
+    /,
+) -> None: ...
+def match_on_gpu(
+    context: Context,
+    scene: Scene,
+    rules: Rules,
+    true_positive: _Array,
+    ignored: _Array,
+    object: _Array,
+    place: _Array,
+    boxes: _Array,
+    true_boxes: _Array,
+    offset: float,
     /,
 ) -> None: ...
 def overlapping_pairs(scene: Scene, rules: Rules, /) -> bytes: ...

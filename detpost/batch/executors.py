@@ -15,7 +15,7 @@ from typing import Any
 
 from detpost.backend import get_threads, set_threads
 from detpost.base.errors import DetpostError
-from detpost.batch.device_choice import CROSSOVER, DeviceChoice
+from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.worker import CHECKED_FIRST, Worker
@@ -36,7 +36,7 @@ def run_locally(
     # Like files need little of the interpreter, unless each gets a result of its own.
     stacked = 4 * sum(a.size == b.size for a, b in pairwise(sources)) >= 3 * len(sources)
     worker = Worker(run_config, DeviceChoice(device, len(sources), workers, size))
-    worker.choice.share_inputs(worker.heads)
+    worker.choice.share_inputs(len(worker.families))
     set_threads(threads // workers)
     try:
         many = len(sources) >= max(_FORK_FROM, _FORK_FROM_EACH * workers)
@@ -44,7 +44,7 @@ def run_locally(
             yield from worker.process(sources[:1])
             sources, stacked = sources[1:], stacked and worker.stacking is not None
         if workers == 1:
-            for chunk in chunks(sources, 1, stacked):
+            for chunk in chunks(sources, 1, stacked, len(worker.families)):
                 yield from worker.process(chunk)
         elif many and (run_config.output_format or not stacked):
             yield from _in_processes(worker, sources, workers)
@@ -59,18 +59,10 @@ def _in_threads(
 ) -> Iterator[Outcome]:
     from concurrent.futures import ThreadPoolExecutor
 
-    turns: dict[str, threading.Semaphore] = {}
-
-    def process(chunk: Sequence[Source]) -> list[Outcome]:
-        if not stacked or (device := worker.choice.device) == "cpu":
-            return worker.process(chunk)
-        with turns.setdefault(device, threading.Semaphore(CROSSOVER.feeding_threads)):
-            return worker.process(chunk)
-
     pool = ThreadPoolExecutor(workers, "detpost")
     try:
-        parts = chunks(sources, workers, stacked)
-        yield from in_order(lambda chunk: pool.submit(process, chunk), parts, workers)
+        parts = chunks(sources, workers, stacked, len(worker.families))
+        yield from in_order(lambda chunk: pool.submit(worker.process, chunk), parts, workers)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Workers write nothing.
 
@@ -153,16 +145,22 @@ def in_order(
 
 
 def chunks(
-    sources: Sequence[Source], workers: int, stacked: bool = False
+    sources: Sequence[Source], workers: int, stacked: bool = False, heads: int = 1
 ) -> Iterator[Sequence[Source]]:
-    """Runs of inputs: long enough to make batches, short enough to keep all workers busy."""
-    factor = _STACKED if stacked else 1
+    """Runs of inputs: long enough to make batches, short enough to keep all workers busy.
+
+    Each of several `heads` needs the interpreter for each batch, so their chunks are longer.
+    """
+    factor, sweeps = _STACKED if stacked else 1, stacked and heads > 1
+    most_bytes = _CHUNK_BYTES * factor * (2 if sweeps else 1)
+    shortest = min(_CHUNK_INPUTS, len(sources) // (2 * workers)) if sweeps else 1
     start = size = 0
     for stop, source in enumerate(sources, 1):
         size += source.size
-        longest = min(_CHUNK_INPUTS * factor, (len(sources) - start) // (2 * workers) + 1)
+        share = (len(sources) - start) // (workers if sweeps else 2 * workers) + 1
+        longest = min(_CHUNK_INPUTS * factor, max(shortest, share))
         if stacked and source.position < CHECKED_FIRST:  # These run alone, and take longest.
             longest = 1
-        if stop - start >= longest or size >= _CHUNK_BYTES * factor or stop == len(sources):
+        if stop - start >= longest or size >= most_bytes or stop == len(sources):
             yield sources[start:stop]
             start, size = stop, 0

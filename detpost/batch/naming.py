@@ -15,8 +15,6 @@ from detpost.detections.images import ImageMatcher, ids_from_stem, images_of, pi
 from detpost.formats.image_ids import preference
 from detpost.formats.images import coco_categories, read_images
 
-_REMEMBERED = 256
-
 
 class Naming:
     """`images` is the path of --images. `classes` are those of --classes, each under its label."""
@@ -32,8 +30,6 @@ class Naming:
         self.pattern, self.classes, self._path = pattern, classes, images
         self._names = name_table(classes.items()) if classes else None
         self.matcher = None if images is None else ImageMatcher(read_images(images))
-        self._matched: dict[object, Array] = {}
-        """Each setting of a sweep names the same images again."""
 
     @cached_property
     def _class_matcher(self) -> ClassMatcher | None:
@@ -48,18 +44,20 @@ class Naming:
         is_json = plain_name(self._path or "").lower().endswith(".json")  # It may have categories.
         return self.pattern, self.classes, fingerprint(self._path or "") if is_json else ""
 
-    def apply(self, detections: Detections, stems: list[str] | None) -> list[str]:
-        """Name a new result's images after its inputs' `stems`. With None, they keep their ids.
-
-        Made-up labels become those of --classes or --images. Returns warnings. A size that the
-        input states itself is kept.
-        """
+    def name_classes(self, detections: Detections) -> None:
+        """A new result's made-up labels become those of --classes or --images."""
         if not detections.numbered and self._class_matcher:
             moved = self._class_matcher.apply(detections)
             detections.labels, detections.class_names = moved.labels, moved.class_names
             detections.numbered = moved.numbered
         elif detections.class_names is None:
             detections.class_names = self._names
+
+    def name_images(self, detections: Detections, stems: list[str] | None) -> list[str]:
+        """Name a new result's images after its inputs' `stems`. With None, they keep their ids.
+
+        Returns warnings. A size that the input states itself is kept.
+        """
         if stems is not None:
             each = detections.image_count // len(stems)
             detections.image_ids = np.concatenate([ids_from_stem(stem, each) for stem in stems])
@@ -69,11 +67,7 @@ class Naming:
             return []
         ids, file_names, _ = images_of(detections)
         prefer = preference(detections) if stems is None else "name"
-        key = ids.dtype, ids.tobytes(), tuple(file_names or ()), prefer
-        if (rows := self._matched.get(key)) is None:
-            if len(self._matched) >= _REMEMBERED:
-                self._matched.clear()
-            rows = self._matched[key] = self.matcher.match(ids, "--images", file_names, prefer)
+        rows = self.matcher.match(ids, "--images", file_names, prefer)
         images = self.matcher.images
         detections.image_ids = images.ids[rows]
         if images.sizes is None:
@@ -88,6 +82,13 @@ class Naming:
             f"compared with --images, the array image_hw {cause}. The array was used; mend it, "
             "or remove it to use the sizes of --images."
         ]
+
+    @staticmethod
+    def copy_images(named: Detections, detections: Detections) -> None:
+        """As `name_images`, for another result of the same inputs."""
+        detections.image_ids = named.image_ids
+        if "image_hw" in named.image_extras:
+            detections.image_extras.setdefault("image_hw", named.image_extras["image_hw"])
 
 
 def read_categories(path: str) -> dict[str, Array]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -62,15 +62,7 @@ class Stacking:
             name = read_as.get(id(array), "")
             if not array.dtype.isnative or array.dtype.char in "gGMm":
                 return None
-            if name in axes or name in _IMAGE_RANKS:
-                batched = axes[name] if name in axes else array.ndim == _IMAGE_RANKS[name]
-            else:
-                batched = array.ndim > 0 and array.shape[0] == images and _has_axis(name, bound)
-            shape = array.shape if batched else (1, *array.shape)
-            model = np.broadcast_to(np.zeros((), array.dtype), shape)
-            if shape[0] != images or not (
-                name in axes or name in _IMAGE_RANKS or name in bound.spare
-            ):
+            if (model := _model(name, array, axes, bound, images)) is None:
                 stacking.same[own] = np.array(array, order="C")
             elif pipeline.extras.get(name) == "drop":
                 stacking.dropped[own] = model
@@ -86,6 +78,11 @@ class Stacking:
     @cached_property
     def file_bytes(self) -> int:
         return sum(model.nbytes for model in self.large.values())
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether such files are read straight into their rows, at the speed of memory."""
+        return self._reader is not None
 
     def read(self, sources: Sequence[Source], into: dict[str, Array]) -> int:
         """Reads as many of the first files as are stored just like the one it has learnt from."""
@@ -145,10 +142,19 @@ def extras_of(detections: Detections) -> object:
     return [{name: np.shape(array)[1:] for name, array in each.items()} for each in extras]
 
 
-def _has_axis(name: str, bound: Bound) -> bool:
-    """Whether a spare array's first axis is that of the images, and not that of the rows."""
-    rows = bound.head.row_shape(bound.arrays) if bound.head and name in bound.spare else None
-    return rows is None or len(rows) > 1 or bound.arrays[name].shape[:1] != rows
+def _model(name: str, array: Array, axes: Mapping[str, bool], bound: Bound, images: int) -> Array:
+    """Of an array that belongs to the images of its file. None for one that is common to all."""
+    if name in axes:
+        batched = axes[name]
+    elif name in _IMAGE_RANKS:
+        batched = array.ndim == _IMAGE_RANKS[name]
+    elif name in bound.spare:
+        rows = bound.head and bound.head.row_shape(bound.arrays)
+        batched = array.shape[:1] == (images,) != rows  # Else its first axis is that of the rows.
+    else:
+        return None
+    shape = array.shape if batched else (1, *array.shape)
+    return np.broadcast_to(np.zeros((), array.dtype), shape) if shape[0] == images else None
 
 
 def _layout_of(arrays: Arrays) -> list[object]:

@@ -112,7 +112,8 @@ def _results(
         detections, arrays = _read(source, flags)
         with reading(source.label):
             input_warnings = [] if is_result(arrays) else carry_plain(detections, arrays)
-            input_warnings += naming.apply(
+            naming.name_classes(detections)
+            input_warnings += naming.name_images(
                 detections, None if "image_ids" in arrays else [source.stem]
             )
             for warning in input_warnings:

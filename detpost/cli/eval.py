@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,6 +25,7 @@ from detpost.evaluate.analysis.bootstrap import Resampling, paired_difference
 from detpost.evaluate.analysis.confusion import SCORE_THRESHOLD, confusion_matrix
 from detpost.evaluate.analysis.errors import analyse_errors
 from detpost.evaluate.criteria import Criteria
+from detpost.evaluate.feeding import Feeder
 from detpost.evaluate.metrics.scoring import Score
 from detpost.formats import read_images
 
@@ -157,32 +159,28 @@ def _accumulated(results: Sequence[str], flags: Mapping[str, Any]) -> Accumulato
 
     def new_accumulator() -> Accumulator:
         truth = shared.load_truth(flags, flags["images"] and read_images(flags["images"]))
-        return Accumulator(truth, models=shared.load_models(flags, truth), pool=thread, **criteria)
+        return Accumulator(truth, models=shared.load_models(flags, truth), **criteria)
 
     with ThreadPoolExecutor(1) as thread:
         accumulator = thread.submit(new_accumulator)
         if get_threads() == 1:
             accumulator.result()
-        batches: list[Detections] = []
         try:
-            if not flags["config"]:
-                batches.append(load_results(results, flags["input_format"], flags["strict"]))
+            if flags["config"]:
+                _run_config(results, flags, lambda: Feeder(thread, [(accumulator.result(), None)]))
             else:
-                run = _pipeline_run(results, flags)
-                whole = flags["errors"] or flags["confusion"]
-                run(batches.append if whole else lambda batch: accumulator.result().update(batch))
+                detections = load_results(results, flags["input_format"], flags["strict"])
+                accumulator.result().update(detections)
         except Exception:
             accumulator.result()  # A fault of the truth is named first, whichever was found first.
             raise
-        if batches:
-            accumulator.result().update(concatenate(batches))
         return accumulator.result()
 
 
-def _pipeline_run(
-    inputs: Sequence[str], flags: Mapping[str, Any]
-) -> Callable[[Callable[[Detections], None]], None]:
-    """What runs the config on the inputs, and hands each result to its argument."""
+def _run_config(
+    inputs: Sequence[str], flags: Mapping[str, Any], new_feeder: Callable[[], Feeder]
+) -> None:
+    """The feeder is asked for when the first result is there, since it waits for the truth."""
     from detpost.batch.runner import Execution, Run
     from detpost.cli.progress import Progress
 
@@ -190,13 +188,19 @@ def _pipeline_run(
     run_config = options.load_run_config(pipeline, flags)
     beside = [*flags["with_files"], *filter(None, map(flags.get, ("images", "config", "gt")))]
     sources = expand_inputs(inputs, flags["input_format"], beside)
+    feeder, batches = cache(new_feeder), list[Detections]()
 
-    def run(add: Callable[[Detections], None]) -> None:
-        execution = Execution(flags["device"], flags["threads"])
-        with Progress(len(sources), flags["quiet"]) as progress:
-            Run(run_config, execution, progress.advance).write(sources, SimpleNamespace(add=add))
+    def feed(batch: Detections) -> None:
+        feeder().add(batch, max(run.devices, default="cpu"))
 
-    return run
+    with Progress(len(sources), flags["quiet"]) as progress:
+        run = Run(run_config, Execution(flags["device"], flags["threads"]), progress.advance)
+        whole = flags["errors"] or flags["confusion"]
+        run.write(sources, SimpleNamespace(add=batches.append if whole else feed))
+    if batches:
+        feed(concatenate(batches))
+    feeder().close()
+    feeder().wait()
 
 
 def _failures(score: Score, flags: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,6 @@
 """From batches of a result to its score, through match records."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor, Future
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
 
 # Bringing a batch onto the truth takes a pass over the truth, so small batches wait for more.
-_ROWS_AT_ONCE = 1 << 16
+ROWS_AT_ONCE = 1 << 17
 
 
 class _Matched(NamedTuple):
@@ -39,7 +38,7 @@ class Accumulator:
     """Scores a result that arrives in batches, in any order, and keeps only its match records.
 
     An image must be whole in one batch. The score is that of `evaluate` on all batches together,
-    and `options` are the same. With a `pool`, batches are matched there while more arrive.
+    and `options` are the same.
     """
 
     def __init__(
@@ -47,10 +46,10 @@ class Accumulator:
         truth: Truth,
         *,
         models: Mapping[int, Array] | None = None,
-        pool: Executor | None = None,
         **options: Any,
     ) -> None:
-        self._pool = pool
+        self.device = "cpu"
+        """Where boxes are matched. The score does not depend on it."""
         self.truth, self.criteria, self._models = truth, Criteria(**options), models
         self.metric = self.criteria.metric_for(truth)
         self._protocol = protocol = self.criteria.protocol(self.metric)
@@ -69,7 +68,6 @@ class Accumulator:
         self._waiting: list[Detections] = []
         self._waiting_rows = 0
         self._matched: list[_Matched] = []
-        self._running: Future[_Matched] | None = None
 
     def empty_copy(self) -> "Accumulator":
         """With the same truth and options, and no batches."""
@@ -79,20 +77,20 @@ class Accumulator:
 
     def update(self, detections: Detections) -> None:
         """Add a batch. Those before it may be matched now."""
-        if self._waiting_rows >= _ROWS_AT_ONCE and self._protocol:
-            batches, self._waiting, self._waiting_rows = self._waiting, [], 0
-            if self._pool is None:
-                self._matched.append(self._match(batches))
-            else:
-                self._finish()
-                self._running = self._pool.submit(self._match, batches)
+        self.condense()
         self._waiting.append(detections)
         self._waiting_rows += len(detections)
         self.detection_count += len(detections)
 
+    def condense(self) -> None:
+        """Match the waiting batches, if they are enough, and keep only their records."""
+        if self._waiting_rows >= ROWS_AT_ONCE and self._protocol:
+            batches, self._waiting, self._waiting_rows = self._waiting, [], 0
+            self._matched.append(self._match(batches))
+
     def merge(self, other: "Accumulator") -> None:
         """Add the batches of an accumulator with the same truth and options."""
-        self._matched += other._finish()
+        self._matched += other._matched
         self._waiting += other._waiting
         self._waiting_rows += other._waiting_rows
         self.detection_count += other.detection_count
@@ -105,14 +103,14 @@ class Accumulator:
             only, pattern = self.criteria.listed_images_only, self.criteria.id_pattern
             return bop.score(_joined(self._waiting), self.truth, only, pattern)
         # With the samples, ids and labels are checked as if the whole result were here.
-        batches = [part.sample for part in self._finish()] + self._waiting
+        batches = [part.sample for part in self._matched] + self._waiting
         detections, truth = self._aligned(batches, False)
         if self.metric == "kitti":
             return KittiScore(detections, truth)
         if (protocol := self._protocol) is None:
             return self._pose_score(detections, truth)
         self._warn_of_unused(batches)
-        comparison = Comparison(detections, truth, protocol)
+        comparison = Comparison(detections, truth, protocol, self.device)
         records = self._with_matched(comparison.records(), truth.objects.image_ids)
         if protocol.usual_cap and (
             comparison.reaches_cap or any(m.reaches_cap for m in self._matched)
@@ -146,7 +144,8 @@ class Accumulator:
             with_mask_frames(detections),
             self.truth,
             poses=self.metric == "pose",
-            listed_images_only=partial or criteria.listed_images_only,
+            listed_images_only=criteria.listed_images_only,
+            partial=partial,
             class_agnostic=criteria.class_agnostic or self.metric == "proposals",
             id_pattern=criteria.id_pattern,
             keep_extras=compares in ("masks", "kitti"),
@@ -155,15 +154,9 @@ class Accumulator:
     def _match(self, batches: list[Detections]) -> _Matched:
         assert self._protocol is not None
         batch = _joined(batches)
-        comparison = Comparison(*self._aligned([batch], True), self._protocol)
+        comparison = Comparison(*self._aligned([batch], True), self._protocol, self.device)
         ids, sample = comparison.truth.objects.image_ids, batch.take(_row_of_each(batch.labels))
         return _Matched(ids, comparison.records(), comparison.reaches_cap, sample)
-
-    def _finish(self) -> list[_Matched]:
-        if self._running is not None:
-            self._matched.append(self._running.result())
-            self._running = None
-        return self._matched
 
     def _with_matched(self, records: MatchRecords, image_ids: Array) -> MatchRecords:
         """The records of the matched batches, in the place of those of their samples."""

@@ -31,8 +31,13 @@ def align(
     class_agnostic: bool,
     id_pattern: str | None,
     keep_extras: bool = False,
+    partial: bool = False,
 ) -> tuple[Detections, Truth]:
-    """Both with the same `image_ids`, and the result ranked and in the truth's labels."""
+    """Both with the same `image_ids`, and the result ranked and in the truth's labels.
+
+    A `partial` result is a batch, whose images are checked later, with those of the others.
+    """
+    listed_images_only |= partial
     kind, detections = "poses" if poses else "boxes", detections.numpy().ranked()
     (ids, file_names, _), prefer = images_of(detections), preference(detections)
     extras = detections.row_extras if keep_extras else {}
@@ -70,7 +75,7 @@ def align(
     if poses:
         check_distances(detections, truth)
     else:
-        detections, truth = in_one_frame(detections, truth, rows)
+        detections, truth = in_one_frame(detections, truth, rows, not partial)
     if not listed_images_only:
         detections = detections.replace(image_shape=None, image_extras={})
     detections = on_images(detections, truth.objects.image_ids, rows)

@@ -19,7 +19,9 @@ _SAMPLE = 4096
 _CONVERT = " For YOLO text, `detpost convert --images` does that."
 
 
-def in_one_frame(detections: Detections, truth: Truth, rows: Array) -> tuple[Detections, Truth]:
+def in_one_frame(
+    detections: Detections, truth: Truth, rows: Array, compare_sizes: bool = True
+) -> tuple[Detections, Truth]:
     """Truth in 0..1 is scaled to meet results in pixels. `rows` are their images in the truth."""
     objects = truth.objects
     space = _space(detections)
@@ -37,7 +39,8 @@ def in_one_frame(detections: Detections, truth: Truth, rows: Array) -> tuple[Det
         return detections, replace(truth, objects=objects.replace(space="unit"))
     if objects.space == "network" and space == "image":
         raise InputError(f"the ground truth is in the pixels of a network's input. {_RESCALE}")
-    if detections.image_shape is not None and objects.image_shape is not None and len(rows):
+    sized = detections.image_shape is not None and objects.image_shape is not None
+    if compare_sizes and sized and len(rows):
         _compare_sizes(detections, objects.image_shape[rows])
     _compare_ranges(detections, objects)
     for side, boxes in (("results", detections.boxes), ("ground truth", objects.boxes)):

@@ -1,7 +1,7 @@
 """From a pipeline and lists of option values to every pipeline that they combine to."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import product
 from math import prod
@@ -101,11 +101,14 @@ def expand(pipeline: Pipeline, grid: Mapping[str, Sequence[Any]]) -> list[Settin
     return list(settings.values()) if given else [Setting({}, pipeline), *settings.values()]
 
 
-def identity(pipeline: Pipeline, stages: int | None = None) -> str:
-    """Equal for pipelines whose first stages do the same, whether defaults are spelt out or not."""
+def identity(pipeline: Pipeline, without: Collection[str] = ()) -> str:
+    """Equal for pipelines that do the same, whether defaults are spelt out or not.
+
+    `without` are options of the first stage that may differ.
+    """
     options = [
-        (stage.name, [getattr(stage, name) for name in stage.options])
-        for stage in pipeline.stages[:stages]
+        (stage.name, [getattr(stage, name) for name in stage.options if at or name not in without])
+        for at, stage in enumerate(pipeline.stages)
     ]
     return repr((options, pipeline.inputs, pipeline.extras))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +11,17 @@ import numpy as np
 from detpost.backend import get_threads
 from detpost.base.arrays import Array
 from detpost.base.errors import ConfigError, InputError
-from detpost.batch.device_choice import DeviceChoice
 from detpost.batch.inputs import Source
 from detpost.batch.job import RunConfig
-from detpost.detections import Detections
 from detpost.evaluate.accumulator import Accumulator
 from detpost.evaluate.analysis.bootstrap import Resampling, draw_weights, margins
 from detpost.evaluate.criteria import Criteria
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
-from detpost.ops.stage import ORIGINS
 from detpost.sweep.grid import Setting, expand, identity
-from detpost.sweep.running import run_all
+from detpost.sweep.running import SweepRun
+
+_SCORING_THREADS = 6  # Each has a setting's whole ranking in memory, and starts threads of its own.
 
 
 class SweepCriteria(Resampling, Criteria):
@@ -70,7 +70,7 @@ def sweep(
 ) -> Sweep:
     """Score every combination of `grid`, which maps STAGE.OPTION to its values.
 
-    Each source is read once, and settings that agree on the first stage share its result.
+    Each source is read once, and settings share what work they can.
     `options` are those of `SweepCriteria`. `advance` is told of each share of the work done.
     """
     criteria = SweepCriteria(**options)
@@ -81,46 +81,36 @@ def sweep(
     given = [identity(setting.pipeline) for setting in settings].index(
         identity(run_config.pipeline)
     )
-    pipelines = [setting.pipeline for setting in settings]
-    gathered: list[list[Detections]] = [[] for _ in settings]
+    run = SweepRun(run_config, sources, [setting.pipeline for setting in settings], device)
     values, counts = np.empty(len(settings)), [0] * len(settings)
     resampled = np.empty((len(settings), criteria.resamples))
+    weights_for = cache(partial(draw_weights, resamples=criteria.resamples, seed=criteria.seed))
 
-    with ThreadPoolExecutor(get_threads()) as pool:
-        first = Accumulator(truth, models=models, pool=pool, **scoring)
-        accumulators = [first.empty_copy() for _ in settings]
-        receivers = [
-            parts.append if pipeline.gathers else accumulator.update
-            for pipeline, parts, accumulator in zip(pipelines, gathered, accumulators, strict=True)
-        ]
-        run_all(run_config, sources, pipelines, receivers, device, lambda share: advance(share / 2))
+    def scored(at: int) -> Score:
+        accumulator = run.take(at)
+        counts[at] = accumulator.detection_count
+        return accumulator.compute()
 
-        def scored(at: int) -> Score:
-            if pipelines[at].gathers:
-                place = DeviceChoice(device).device
-                arrays = {**run_config.common, ORIGINS: [source.origin for source in sources]}
-                accumulators[at].update(pipelines[at].combine(gathered[at], place, arrays))
-                gathered[at].clear()
-            score, counts[at] = accumulators[at].compute(), accumulators[at].detection_count
-            accumulators[at].reset()
-            return score
+    def measured(at: int, score: Score | None = None) -> tuple[int, Score]:
+        score = score or scored(at)
+        values[at], resampled[at] = score.overall(figure), score.resampled(figure, weights)
+        return at, score
 
-        def measured(at: int, score: Score | None = None) -> tuple[int, Score]:
-            score = score or scored(at)
-            values[at], resampled[at] = score.overall(figure), score.resampled(figure, weights)
-            return at, score
-
+    with ThreadPoolExecutor(min(get_threads(), _SCORING_THREADS)) as pool:
+        drawn = pool.submit(weights_for, truth.objects.image_count)
+        model = Accumulator(truth, models=models, **scoring)
+        run.start(model, pool, lambda share: advance(share / 2))
         leader, best = given, scored(given)
         figure = best.figure_name(criteria.figure or next(iter(best.figures)))
-        weights = draw_weights(best.image_count, criteria.resamples, criteria.seed)
-        measured(given, best)
-        # Every batch was handed to the pool before these, so none waits for work behind it.
-        for at, score in pool.map(measured, [at for at in range(len(settings)) if at != given]):
+        drawn.result()
+        weights = weights_for(best.image_count)
+        order = [given, *(at for at in range(len(settings)) if at != given)]
+        for at, score in pool.map(measured, order, [best] + [None] * (len(order) - 1)):
             gain = (values[at] - values[leader]) * (-1 if figure in score.errors else 1)
             # Sums in another order differ by rounding, which must not pick the winner.
             if gain > 1e-12 or np.isnan(values[leader]):
                 leader, best = at, score
-            advance(0.5 / (len(settings) - 1))
+            advance(0.5 / len(settings))
     if np.isnan(values[leader]):
         raise InputError(f"{figure} is undefined for every setting. Choose another with --figure.")
 

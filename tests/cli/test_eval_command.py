@@ -117,7 +117,7 @@ def test_a_flag_that_would_do_nothing_is_refused(half_found, flag):
 
 
 def test_many_inputs_are_matched_batch_by_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 30)
+    monkeypatch.setattr(accumulator, "ROWS_AT_ONCE", 30)
     document, found = crowded_scene(1, 30)
     (tmp_path / "gt.json").write_text(json.dumps(document))
     (tmp_path / "in").mkdir()

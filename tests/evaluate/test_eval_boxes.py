@@ -230,7 +230,7 @@ def test_many_objects_in_an_image_equal_pycocotools(seed, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"metric": "voc"}, {"listed_images_only": True}])
 @pytest.mark.filterwarnings("ignore:the results list")
 def test_batches_in_any_order_and_merged_give_the_same_score(options, tmp_path, monkeypatch):
-    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 30)
+    monkeypatch.setattr(accumulator, "ROWS_AT_ONCE", 30)
     document, found = crowded_scene(7, 30)
     truth = truth_of(document, tmp_path)
     one, other = Accumulator(truth, **options), Accumulator(truth, **options)

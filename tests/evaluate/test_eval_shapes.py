@@ -121,7 +121,7 @@ def test_lvis_equals_its_api(metric, kind, seed, tmp_path, monkeypatch):
 
 
 def test_lvis_truth_chooses_its_metric_and_is_scored_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 30)
+    monkeypatch.setattr(accumulator, "ROWS_AT_ONCE", 30)
     document, found = federated(0)
     truth = truth_of(document, tmp_path)
     batches = Accumulator(truth)

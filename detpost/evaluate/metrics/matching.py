@@ -55,7 +55,9 @@ def outcomes(true_positive: Array, ignored: Array, lane: int = 0) -> Array:
 class Comparison:
     """`detections` are ranked, and have the images and labels of `truth`."""
 
-    def __init__(self, detections: Detections, truth: Truth, protocol: Protocol) -> None:
+    def __init__(
+        self, detections: Detections, truth: Truth, protocol: Protocol, device: str = "cpu"
+    ) -> None:
         self.reaches_cap = False
         if protocol.image_cap is not None:
             capped = best_of_each_image(detections, protocol.image_cap)
@@ -81,7 +83,7 @@ class Comparison:
         classes = relabelled(detections.labels, own, used.searchsorted(own).tolist())
         self.rows = Rows(detections.image_index, classes, flags)
         self.true_rows = Rows(objects.image_index, used.searchsorted(objects.labels), true_flags)
-        self.matches = Scene(self.rows, self.true_rows, self.overlap).match(protocol.rules)
+        self.matches = Scene(self.rows, self.true_rows, self.overlap).match(protocol.rules, device)
         if protocol.cap is not None:
             self.reaches_cap |= bool(self.matches.place.max(initial=0) >= protocol.cap)
 
