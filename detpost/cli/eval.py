@@ -141,8 +141,6 @@ def _check_usage(results: Sequence[str], flags: Mapping[str, Any]) -> None:
             raise ConfigError(f"{flag} needs --{needed}.")
     if flags["score_threshold"] != flags["score_threshold"]:
         raise ConfigError("--score-threshold must be a number.")
-    if flags["device"] != "auto":
-        check_devices(flags["device"])
     if charts := [path for path in (flags["plot"], flags["confusion_plot"]) if path]:
         from detpost.plot.figures import chart_format
 
@@ -166,6 +164,8 @@ def _accumulated(results: Sequence[str], flags: Mapping[str, Any]) -> Accumulato
         if get_threads() == 1:
             accumulator.result()
         try:
+            if flags["device"] != "auto":
+                check_devices(flags["device"])
             if flags["config"]:
                 _run_config(results, flags, lambda: Feeder(thread, [(accumulator.result(), None)]))
             else:

@@ -67,8 +67,6 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
         from detpost.plot.figures import chart_format
 
         chart_format(flags["plot"])
-    if flags["device"] != "auto":
-        check_devices(flags["device"])
     shared.check_outputs([flags["output"], flags["thresholds"], flags["plot"]], inputs, flags)
     run_config = options.load_run_config(pipeline, flags)
     truth = shared.load_truth(
@@ -80,6 +78,8 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
     sources = expand_inputs(inputs, flags["input_format"], beside, flags["strict"])
     models = shared.load_models(flags, truth)
     criteria.pop("id_pattern", None)  # The job has applied it.
+    if flags["device"] != "auto":
+        check_devices(flags["device"])  # Last, since the driver has been starting meanwhile.
     with share_bar(flags["quiet"]) as advance:
         done = sweep(
             run_config,
