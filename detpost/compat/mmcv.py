@@ -1,14 +1,10 @@
 """The suppression and overlap operators of `mmcv.ops`, as of mmcv 2. Angles are in radians."""
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
-from detpost.base.arrays import (
-    Array,
-    as_array,
-    concatenate,
-    stable_argsort,
-)
+from detpost.base.arrays import Array, as_array, concatenate, stable_argsort
 from detpost.base.errors import ConfigError
 from detpost.base.options import suggest
 from detpost.compat._greedy import OperatorError, just_above, kept
@@ -82,12 +78,20 @@ def batched_nms(
     options.pop("split_thr", None)
     labels = None if options.pop("class_agnostic", class_agnostic) else idxs
     kind, most = options.pop("type", "nms"), options.pop("max_num", -1)
-    kinds: dict[str, Any] = {"nms": _nms, "soft_nms": _soft_nms, "nms_rotated": _nms_rotated}
+    kinds: dict[str, Any] = {
+        "nms": (nms, _nms),
+        "soft_nms": (soft_nms, _soft_nms),
+        "nms_rotated": (nms_rotated, _nms_rotated),
+    }
     if (name := getattr(kind, "__name__", kind)) not in kinds:
         raise ConfigError(f"batched_nms: there is no type {kind!r}. {suggest(name, kinds)}")
     if name == "nms":
         options["max_num"] = most  # which lets it stop early
-    dets, keep = kinds[name](boxes, scores, labels, **options)
+    public, by_label = kinds[name]
+    call = signature(public).bind(boxes, scores, **options)
+    call.apply_defaults()
+    arguments = dict(list(call.arguments.items())[2:], labels=labels)
+    dets, keep = by_label(boxes, scores, **arguments)
     return (dets[:most], keep[:most]) if most > 0 else (dets, keep)
 
 
@@ -118,9 +122,9 @@ def _nms(
     scores: Array,
     labels: Array,
     iou_threshold: float,
-    offset: int = 0,
-    score_threshold: float = 0,
-    max_num: int = -1,
+    offset: int,
+    score_threshold: float,
+    max_num: int,
 ) -> tuple[Array, Array]:
     limits = {
         "score_threshold": just_above(score_threshold) if score_threshold > 0 else None,
@@ -134,11 +138,11 @@ def _soft_nms(
     boxes: Array,
     scores: Array,
     labels: Array,
-    iou_threshold: float = 0.3,
-    sigma: float = 0.5,
-    min_score: float = 1e-3,
-    method: str = "linear",
-    offset: int = 0,
+    iou_threshold: float,
+    sigma: float,
+    min_score: float,
+    method: str,
+    offset: int,
 ) -> tuple[Array, Array]:
     options = {"score_threshold": float(min_score), "inclusive": True, **_upright(offset)}
     if method == "naive":
@@ -150,7 +154,7 @@ def _soft_nms(
 
 
 def _nms_rotated(
-    boxes: Array, scores: Array, labels: Array, iou_threshold: float, clockwise: bool = True
+    boxes: Array, scores: Array, labels: Array, iou_threshold: float, clockwise: bool
 ) -> tuple[Array, Array]:
     keep = kept(boxes, scores, labels, iou_threshold, **_rotated(clockwise))
     return _rows(boxes, keep, as_array(scores)[keep])

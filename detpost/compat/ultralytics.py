@@ -8,10 +8,14 @@ from typing import Any
 from detpost.base.arrays import Array, arange, as_array, astype, concatenate, like
 from detpost.base.errors import ConfigError, InputError
 from detpost.compat._greedy import just_above
+from detpost.detections import Detections
 from detpost.ops.heads.yolo import yolo
+from detpost.ops.iou import iou
 from detpost.ops.suppression.nms import suppress
 
 __all__ = ["non_max_suppression"]
+
+_ROWS_AT_ONCE = 256
 
 
 def non_max_suppression(
@@ -34,9 +38,10 @@ def non_max_suppression(
     """For each image, float32 rows of x1, y1, x2, y2, score, class and any further channels.
 
     `prediction` is (B, 4 + nc + further, N), or a tuple that begins with it. A score must exceed
-    `conf_thres`. With `rotated`, a row begins cx, cy, w, h and ends in its angle; the exact IoU
-    decides, where Ultralytics uses ProbIoU. With `end2end`, or a last axis of 6, the rows are
-    finished, and are only filtered. `return_idxs` adds each row's place in the input.
+    `conf_thres`. With `rotated`, a row begins cx, cy, w, h and ends in its angle, and a box
+    is dropped if its ProbIoU with any better one, kept or not, reaches `iou_thres`. With `end2end`,
+    or a last axis of 6, the rows are finished, and are only filtered. `return_idxs` adds each
+    row's place in the input.
 
     No image is ever skipped, so `max_time_img` changes nothing, and classes are kept apart without
     `max_wh`. `prediction` is left as it is. `labels` must be empty.
@@ -59,21 +64,56 @@ def non_max_suppression(
     decoding |= {"score_threshold": just_above(conf_thres), "multi_label": multi_label}
     suppression: dict[str, Any] = {"iou_threshold": float(iou_thres), "class_agnostic": agnostic}
     suppression |= {"pre_nms_top_n": max_nms, "max_detections": max_det}
+    if rotated:
+        suppression |= {"iou_threshold": None, "max_detections": None}
     if wanted is None:
-        found = yolo(pred, **decoding, **suppression)
+        detections = yolo(pred, **decoding, **suppression)
     else:
-        found = yolo(pred, **decoding, iou_threshold=None, max_detections=None)
-        found = suppress(found.take((found.labels[:, None] == wanted).any(1)), **suppression)
+        detections = yolo(pred, **decoding, iou_threshold=None, max_detections=None)
+        detections = suppress(
+            detections.take((detections.labels[:, None] == wanted).any(1)), **suppression
+        )
+
+    if rotated:
+        parts = [
+            _fast_nms(image, float(iou_thres), agnostic, max_det)
+            for _, image in detections.by_image()
+        ]
+        rows = [
+            part + first
+            for part, first in zip(parts, detections.image_offsets().tolist(), strict=False)
+        ]
+        detections = detections.reordered(concatenate(rows)) if rows else detections
 
     def channels(start: int, stop: int | None) -> Array:
-        return astype(pred[:, start:stop][found.image_index, :, found.source_index], "float32")
+        return astype(
+            pred[:, start:stop][detections.image_index, :, detections.source_index], "float32"
+        )
 
-    boxes = channels(0, 4) if rotated else found.boxes
-    columns = [boxes, found.scores[:, None], astype(found.labels, "float32")[:, None]]
+    boxes = channels(0, 4) if rotated else detections.boxes
+    columns = [boxes, detections.scores[:, None], astype(detections.labels, "float32")[:, None]]
     table = concatenate([*columns, channels(4 + count, None)], 1)
-    spans = [slice(*ends) for ends in pairwise(found.image_offsets().tolist())]
+    spans = [slice(*ends) for ends in pairwise(detections.image_offsets().tolist())]
     output = [table[span] for span in spans]
-    return (output, [found.source_index[span] for span in spans]) if return_idxs else output
+    return (output, [detections.source_index[span] for span in spans]) if return_idxs else output
+
+
+def _fast_nms(image: Detections, iou_thres: float, agnostic: bool, max_det: int) -> Array:
+    """The first rows that no better row overlaps so much (Bolya et al., 2019)."""
+    places = arange(len(image), image.scores)
+    kept = [places[:0]]
+    for first in range(0, len(image), _ROWS_AT_ONCE):
+        own, known = slice(first, first + _ROWS_AT_ONCE), slice(first + _ROWS_AT_ONCE)
+        overlaps = iou(
+            image.boxes[own], image.boxes[known], box_format="rotated", overlap="probiou"
+        )
+        suppresses = (overlaps >= iou_thres) & (places[known] < places[own, None])
+        if not agnostic:
+            suppresses &= image.labels[known] == image.labels[own, None]
+        kept.append(places[own][~suppresses.any(1)])
+        if sum(map(len, kept)) >= max_det:
+            break
+    return concatenate(kept)[:max_det]
 
 
 def _finished(rows: Array, conf_thres: float, wanted: Array, max_det: int) -> Array:

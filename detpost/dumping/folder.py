@@ -44,7 +44,8 @@ def dump(
 
     For torchvision, images are (3, H, W) or (H, W, 3), as uint8 or as floats in 0..1, and the
     config has the model's own settings. `stage="proposals"` dumps a Faster R-CNN's RPN instead of
-    its box head. With `store_anchors=False` the config generates the anchors.
+    its box head, and `stage="masks"` a Mask R-CNN's finished boxes with their maps. With
+    `store_anchors=False` the config generates the anchors.
 
     For a session, the input is an array or a mapping of input names, and the config is guessed as
     by `detpost inspect`. `rescale` is the mode of that stage which undoes `preprocess`.

@@ -47,15 +47,15 @@ class Session:
     def config(self, arrays: Mapping[str, Array]) -> str:
         # Without preprocess the photographs' sizes come later, from --images.
         stand_in = {"image_hw": np.ones(2)} if self._mode and "image_hw" not in arrays else {}
-        found = recognise(arrays, stand_in, self._mode)
-        if found is not None and found.problem is None:
-            return found.to_yaml()
-        problem = "the outputs look like no head." if found is None else found.problem
+        guessed = recognise(arrays, stand_in, self._mode)
+        if guessed is not None and guessed.problem is None:
+            return guessed.to_yaml()
+        problem = "the outputs look like no head." if guessed is None else guessed.problem
         message = f"dump: the config needs work before it runs: {problem}"
         warnings.warn(message, DetpostWarning, stacklevel=3)
-        if found is None:
+        if guessed is None:
             return "# The outputs look like no head. `detpost init` lists configs.\nstages: []\n"
-        return found.to_yaml()
+        return guessed.to_yaml()
 
     def _feed(self, given: Any) -> dict[str, Array]:
         """With the batch axis and the type of float that each input declares."""

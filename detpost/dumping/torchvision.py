@@ -12,6 +12,7 @@ from detpost.dumping.images import photograph_size
 from detpost.inspect.recognise import config_text
 
 _STAGES = {
+    "MaskRCNN": ("box_head", "proposals", "masks"),
     "GeneralizedRCNN": ("box_head", "proposals"),
     "RetinaNet": ("retinanet",),
     "FCOS": ("fcos",),
@@ -43,7 +44,9 @@ class Detector:
             )
         self._model, self._stage, self._preprocess = model, stage or stages[0], preprocess
         self._generator = getattr(model, "rpn", model).anchor_generator
-        self._generated = {} if store_anchors or self._stage == "box_head" else self._anchor_rules()
+        self._generated = (
+            {} if store_anchors or self._stage in ("box_head", "masks") else self._anchor_rules()
+        )
 
     def run(self, image: Array) -> dict[str, Array]:
         model = self._model
@@ -67,8 +70,11 @@ class Detector:
         }
 
     def config(self, arrays: Mapping[str, Array]) -> str:
-        options = {**self._settings(), **self._generated}
-        stages = [{self._stage: options}, {"rescale": {"mode": "stretch"}}]
+        stages: list[dict[str, Any]] = [{"rescale": {"mode": "stretch"}}]
+        if self._stage == "masks":
+            stages = [{"nms": {"iou_threshold": None}}, *stages, {"masks": {}}]
+        else:
+            stages.insert(0, {self._stage: {**self._settings(), **self._generated}})
         notes = [f"The settings of this {type(self._model).__name__}, in the photograph's pixels."]
         if self._stage == "ssd":
             stages.append({"relabel": {"offset": 1}})
@@ -95,6 +101,11 @@ class Detector:
 
     def _outputs(self, batch: Any, features: Mapping[str, torch.Tensor]) -> dict[str, Array]:
         model, maps = self._model, list(features.values())
+        if self._stage == "masks":  # The mask head runs on finished boxes.
+            proposals, _ = model.rpn(batch, features)
+            (finished,), _ = model.roi_heads(features, proposals, batch.image_sizes)
+            finished["box_masks"] = finished.pop("masks")
+            return {name: array[None] for name, array in finished.items()}
         if self._stage == "box_head":
             proposals, _ = model.rpn(batch, features)
             heads = model.roi_heads

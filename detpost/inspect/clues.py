@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from detpost.base.arrays import Array
+from detpost.base.errors import DetpostError
+from detpost.ops.heads.channels import ReadsQuantised
+from detpost.ops.stage import Arrays
 from detpost.pipeline.names import ALIASES
 
 _SAMPLE_ROWS = 4096
@@ -16,6 +19,8 @@ _NAME_HINTS = {
     "centerness": "cent.*ness|ctr",
     "deltas": "delta|reg|loc|box",
     "scores": "score|cls|class|conf|prob|logit|object",
+    "box_masks": "mask",
+    "heat_maps": "heat|hm|key_?point|kpt|joint",
     "labels": "label|class|categor",
     "num_dets": "(num|valid)_?(det|box)|(det|box).*(num|count)|^(count|num)s?$",
     "proposals": "proposal|roi",
@@ -36,6 +41,10 @@ class Match:
     """Stages that follow it, with their defaults."""
     last: list[dict[str, Any]] = field(default_factory=list)
     """Stages that follow `rescale`, with their options."""
+    space: str | None = None
+    """That of the boxes, if the stage does not tell."""
+    letterboxed: bool = False
+    """Whether the network's input is padded as a rule, so that 0..1 is not the photograph."""
 
     def guess(self, sentence: str, **options: Any) -> None:
         self.options.update(options)
@@ -50,6 +59,10 @@ class Match:
                 f"activation is {otherwise}: the scores leave 0..1, as logits do.",
                 activation=otherwise,
             )
+
+
+class _Reading(ReadsQuantised):
+    name = "inspect"
 
 
 def rows_of(array: Array) -> Array:
@@ -74,6 +87,32 @@ def are_corners(array: Array) -> bool:
     rows = rows_of(array)
     rows = rows[rows.any(axis=1)]  # zero rows are padding
     return len(rows) > 0 and bool((rows[:, 2:] >= rows[:, :2]).all(axis=1).mean() > 0.97)
+
+
+def table_of(known: Arrays, name: str, axis: int) -> Array:
+    """A sample of the values, dequantised, with a column for each channel on `axis`."""
+    try:
+        values = _Reading().dequantiser(known, name, axis)(known[name])
+    except DetpostError:  # The trial run reports it.
+        values = known[name]
+    return rows_of(np.moveaxis(values, axis, -1))
+
+
+def is_fraction(table: Array) -> Array:
+    """For each channel."""
+    return ((table >= -1e-3) & (table <= 1.001)).all(axis=0)
+
+
+def is_whole(array: Array) -> bool:
+    return bool((array == np.round(array)).all())
+
+
+def lacks_objectness(scores: Array, channels: int) -> bool:
+    """An objectness is high along with a class. Without one, a row has at most one high score."""
+    if channels in (5, 84) or scores.shape[1] == 1:
+        return True
+    high = scores > 0.25
+    return bool(0 < high.any(axis=1).mean() < 0.5 and not (high[:, 0] & high[:, 1:].any(1)).any())
 
 
 def is_named(name: str, role: str) -> bool:

@@ -1,4 +1,4 @@
-"""Recognising what needs the `dense` stage: undecoded maps, and rows with keypoints or masks."""
+"""Recognising what needs the `dense` stage: maps and rows that are not decoded."""
 
 import math
 import re
@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.base.errors import DetpostError
-from detpost.inspect.clues import Match, are_corners, is_named, rows_of
-from detpost.ops.heads.channels import ReadsQuantised
+from detpost.inspect.clues import Match, are_corners, is_fraction, is_named, table_of
 from detpost.ops.stage import Arrays
 
 _BIN_CHANNELS = (64, 32, 68)
@@ -40,10 +38,6 @@ class _Output(NamedTuple):
         return texts if len(texts) > 1 else texts[0]
 
 
-class _Reading(ReadsQuantised):
-    name = "inspect"
-
-
 def maps(arrays: Arrays, known: Arrays) -> Match | None:
     """Arrays for each level of a grid, or the several maps of one level."""
     large = {name: array for name, array in arrays.items() if array.ndim > 1 and array.size > 16}
@@ -52,9 +46,9 @@ def maps(arrays: Arrays, known: Arrays) -> Match | None:
         return None
     layouts = {2: ("rows",), 3: ("rows", "columns"), 4: ("nchw", "nhwc"), 5: ("nahwc",)}
     for layout in layouts.get(ranks.pop(), ()):
-        if (found := _outputs(large, known, layout)) is None:
+        if (sorted_out := _outputs(large, known, layout)) is None:
             continue
-        outputs, cells = found
+        outputs, cells = sorted_out
         match = Match("dense", "a detector's undecoded maps", {}, {"layout": layout})
         if len(cells) == 1 and layout not in ("nchw", "nhwc"):
             continue
@@ -64,64 +58,9 @@ def maps(arrays: Arrays, known: Arrays) -> Match | None:
     return None
 
 
-def extended_rows(arrays: Arrays, known: Arrays) -> Match | None:
-    """A YOLO export whose rows end in mask coefficients or keypoints."""
-    tables = [
-        name for name, array in arrays.items() if array.ndim == 3 and min(array.shape[1:]) > 6
-    ]
-    prototypes = [name for name, array in arrays.items() if array.ndim == 4]
-    if len(tables) != 1 or len(prototypes) > 1:
-        return None
-    (name,), shape = tables, arrays[tables[0]].shape
-    layout = "columns" if shape[1] < shape[2] else "rows"
-    table = _table(known, name, -2 if layout == "columns" else -1)
-    if len(table) < 8:
-        return None
-    scores = int(np.append(_is_fraction(table[:, 4:]), False).argmin())
-    finished = (
-        layout == "rows" and scores and are_corners(table[:, :4]) and not (table[:, 5] % 1).any()
-    )
-    end = 6 if finished else 4 + scores
-    options: dict[str, Any] = {"layout": layout, "boxes": f"{name}[:4]"}
-    if finished:
-        options |= {"scores": f"{name}[4]", "labels": f"{name}[5]"}
-        options |= {"box": "corners", "iou_threshold": None}
-    elif layout == "columns" and scores:
-        options |= {"box": "centre_size", "iou_threshold": 0.7}
-    else:
-        return None
-    if prototypes:
-        sides = arrays[prototypes[0]].shape
-        last = sides[1] == sides[2] != sides[3] and sides[3] < sides[1]
-        first = table.shape[1] - sides[3 if last else 1]
-        if not 4 < first <= end:
-            return None
-        match = Match("dense", "a YOLO segmentation export", {"prototypes": prototypes[0]}, options)
-        match.options["mask_coefficients"] = f"{name}[{first}:]"
-        match.last = [{"masks": {"channels_last": True} if last else {}}]
-    else:
-        first, count = end, (table.shape[1] - end) // 3
-        if (
-            count < 2
-            or table.shape[1] != end + 3 * count
-            or not _is_fraction(table[:, end + 2 :: 3]).all()
-        ):
-            return None
-        match = Match("dense", "a YOLO pose export", {}, options)
-        match.guess(
-            f"the last channels are {count} keypoints: every third lies in 0..1.",
-            keypoints=f"{name}[{first}:]",
-            keypoint_shape=[count, 3],
-        )
-    match.options.setdefault("scores", f"{name}[4:{first}]")
-    if np.abs(table[:, :4]).max() < 2:
-        match.guess("the boxes lie in 0..1.", space="unit")
-    return match
-
-
 def mobile_ssd(arrays: Arrays, known: Arrays) -> Match | None:
     """TensorFlow Lite's SSD with its anchors, or MediaPipe's BlazeFace on its grids."""
-    tables = {name: _table(known, name, -1) for name in arrays if arrays[name].ndim in (2, 3)}
+    tables = {name: table_of(known, name, -1) for name in arrays if arrays[name].ndim in (2, 3)}
     rows = {arrays[name].shape[-2] for name in tables}
     if len(rows) != 1 or not all(map(len, tables.values())):
         return None
@@ -163,21 +102,9 @@ def mobile_ssd(arrays: Arrays, known: Arrays) -> Match | None:
     return match
 
 
-def _table(known: Arrays, name: str, axis: int) -> Array:
-    try:
-        values = _Reading().dequantiser(known, name, axis)(known[name])
-    except DetpostError:  # The trial run reports it.
-        values = known[name]
-    return rows_of(np.moveaxis(values, axis, -1))
-
-
-def _is_fraction(table: Array) -> Array:
-    return ((table >= -1e-3) & (table <= 1.001)).all(axis=0)
-
-
 def _is_score(table: Array) -> Array:
     """For each channel. Most cells hold no object, so their scores are low, or their logits."""
-    return _is_fraction(table) | (np.median(table, axis=0) < -2)
+    return is_fraction(table) | (np.median(table, axis=0) < -2)
 
 
 def _outputs(
@@ -197,7 +124,7 @@ def _outputs(
     if len({tuple([arrays[name].shape[axis] for name in level]) for level in names}) != 1:
         return None
     outputs = [
-        _Output(list(each), np.vstack([_table(known, name, axis) for name in each]))
+        _Output(list(each), np.vstack([table_of(known, name, axis) for name in each]))
         for each in zip(*names, strict=True)
     ]
     return (outputs, cells) if all(len(output.table) for output in outputs) else None

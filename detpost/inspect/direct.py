@@ -5,8 +5,21 @@ import math
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.inspect.clues import Match, are_corners, floats, is_named, likeliest, rows_of, within
+from detpost.inspect.clues import (
+    Match,
+    are_corners,
+    floats,
+    is_named,
+    lacks_objectness,
+    likeliest,
+    rows_of,
+    within,
+)
 from detpost.ops.stage import Arrays
+
+_MOST_CELLS = 128
+"""On a side of a box's map. A larger one spans the image."""
+_FRAMES = ("input_hw", "image_shape", "image_hw")
 
 
 def detr(arrays: Arrays, known: Arrays) -> Match | None:
@@ -31,6 +44,9 @@ def detr(arrays: Arrays, known: Arrays) -> Match | None:
             no_object=empty,
             multi_label=not empty,
         )
+        maps = [n for n, a in arrays.items() if a.ndim == 4 and a.shape[:2] == boxes.shape[:-1]]
+        if len(maps) == 1 and "image_hw" in known:
+            match.inputs["query_masks"], match.last = maps[0], [{"masks": {}}]
         return match
     return None
 
@@ -60,6 +76,42 @@ def decoded(arrays: Arrays, known: Arrays) -> Match | None:
                 match.inputs["labels"] = labels
         return match
     return None
+
+
+def maps_of_boxes(arrays: Arrays, known: Arrays) -> Match | None:
+    """Finished boxes, each with small maps: of its mask, or of its keypoints."""
+    names = [name for name, array in arrays.items() if array.ndim in (4, 5)]
+    if len(names) != 1:
+        return None
+    name, maps = names[0], arrays[names[0]]
+    match = decoded({other: arrays[other] for other in arrays if other != name}, known)
+    if match is None or match.options["box_format"] != "xyxy" or max(maps.shape[-2:]) > _MOST_CELLS:
+        return None
+    if arrays[match.inputs["boxes"]].shape[:-1] != maps.shape[:-3]:
+        return None
+    match.guess("the boxes are finished, since each has its maps.", iou_threshold=None)
+    count, height, width = maps.shape[-3:]
+    as_masks = is_named(name, "box_masks") or (
+        height == width <= 32 and not is_named(name, "heat_maps")
+    )
+    if as_masks:
+        if (height, width) in {tuple(known[n].ravel()[:2]) for n in _FRAMES if n in known}:
+            return None  # They are pasted into the image already.
+        activation = "none" if within(maps, 0, 1) else "sigmoid"
+        match.guess(
+            f"each map spans its box, as in Mask R-CNN, and its activation is {activation}."
+        )
+        match.summary, match.space = "Mask R-CNN's boxes and masks", "network"
+        match.inputs["box_masks"], match.last = name, [{"masks": {"activation": activation}}]
+        return match
+    crop = {"padding": 1.25, "keep_aspect": True, "alignment": "origin"} if height != width else {}
+    match.guess(
+        f"the {count} maps of a box are heat maps of keypoints. They span "
+        + ("1.25 times the box, grown to their shape, as in HRNet." if crop else "the box itself.")
+    )
+    match.summary = "a top-down pose network's heat maps"
+    match.inputs["heat_maps"], match.last = name, [{"keypoints": crop}]
+    return match
 
 
 def _guess_format(match: Match, boxes: Array, has_scores: bool) -> bool:
@@ -117,7 +169,7 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
     elif others == 1 or (not others and channels_first and last_is_dense):
         match.guess("variant is obb: the last channel looks like an angle.", variant="obb")
         others = 0
-    elif channels_first or _lacks_objectness(table[:, 4 : 4 + scores], table.shape[1]):
+    elif channels_first or lacks_objectness(table[:, 4 : 4 + scores], table.shape[1]):
         match.guess("variant is v8: the classes follow the box directly.", variant="v8")
     else:
         match.guess("variant is v5: an objectness comes before the classes.", variant="v5")
@@ -133,11 +185,3 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
         match.guess("the boxes look like fractions of the input. rescale needs them in pixels.")
     match.guess_activation(table[:, 4:5], "sigmoid")
     return match
-
-
-def _lacks_objectness(scores: Array, channels: int) -> bool:
-    """An objectness is high along with a class. Without one, a row has at most one high score."""
-    if channels in (5, 84) or scores.shape[1] == 1:
-        return True
-    high = scores > 0.25
-    return bool(0 < high.any(axis=1).mean() < 0.5 and not (high[:, 0] & high[:, 1:].any(1)).any())

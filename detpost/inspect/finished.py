@@ -3,7 +3,7 @@
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.inspect.clues import Match, are_corners, is_named, likeliest, rows_of, within
+from detpost.inspect.clues import Match, are_corners, is_named, is_whole, likeliest, rows_of, within
 from detpost.ops.stage import Arrays
 
 _BOX = ("x1", "y1", "x2", "y2")
@@ -27,12 +27,12 @@ def counted_rows(arrays: Arrays, known: Arrays) -> Match | None:
     images, rows = arrays[boxes].shape[:2]
     if counts is None:
         singles = [n for n, a in arrays.items() if a.shape in ((images,), (images, 1))]
-        counts = next((n for n in singles if len(arrays) == 4 and _is_whole(arrays[n])), None)
+        counts = next((n for n in singles if len(arrays) == 4 and is_whole(arrays[n])), None)
     if counts is None or arrays[counts].size != images:
         return None
     beside = [n for n, a in arrays.items() if a.shape in ((images, rows), (images, rows, 1))]
     beside = [name for name in beside if name != counts]
-    labels = likeliest([name for name in beside if _is_whole(arrays[name])], "labels")
+    labels = likeliest([name for name in beside if is_whole(arrays[name])], "labels")
     scores = likeliest([n for n in beside if n != labels and within(arrays[n], 0, 1)], "scores")
     if scores is None:
         return None
@@ -79,14 +79,10 @@ def _fits(rows: Array, columns: tuple[str, ...]) -> bool:
     return (
         are_corners(boxes)
         and within(values["score"], 0, 1)
-        and _is_whole(values["label"])
-        and _is_whole(image)
+        and is_whole(values["label"])
+        and is_whole(image)
         and within(image, -1, _MOST_IMAGES)
     )
-
-
-def _is_whole(array: Array) -> bool:
-    return bool((array == np.round(array)).all())
 
 
 def _guess_space(match: Match, boxes: Array) -> bool:

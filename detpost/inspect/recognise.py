@@ -10,7 +10,7 @@ import yaml
 from detpost.base.errors import DetpostError
 from detpost.base.formatting import listing
 from detpost.detections import is_result
-from detpost.inspect import anchored, dense, direct, finished, poses
+from detpost.inspect import anchored, dense, direct, exports, finished, poses
 from detpost.inspect.clues import Match
 from detpost.ops.stage import Arrays
 from detpost.pipeline.names import ALIASES, DESCRIPTIONS, stage_names
@@ -19,15 +19,18 @@ from detpost.pipeline.pipeline import Pipeline
 # From the heads that need most to fit, to those that need least.
 _RECOGNISERS = (
     poses.pixel_maps,
-    dense.extended_rows,
+    direct.maps_of_boxes,
+    exports.extended_rows,
     finished.counted_rows,
     finished.whole_rows,
+    exports.centred_rows,
     anchored.ssd,
     dense.mobile_ssd,
     anchored.box_head,
     direct.detr,
     anchored.pyramid,
     dense.maps,
+    exports.unit_rows,
     direct.decoded,
     direct.yolo,
 )
@@ -163,7 +166,7 @@ def _config(match: Match, arrays: Arrays, known: Arrays, rescale: str | None) ->
     shown = {key: getattr(head, key) for key in _SHOWN if key in head.options}
     stages = [{match.stage: {**match.options, **shown}}]
     stages += [{name: {}} for name in match.after]
-    stages += _rescale(match, getattr(head, "space", "image"), known, rescale)
+    stages += _rescale(match, match.space or getattr(head, "space", "image"), known, rescale)
     stages += match.last
     stages += _relabel(match, known)
 
@@ -181,7 +184,7 @@ def _rescale(match: Match, space: str, known: Arrays, mode: str | None) -> list[
     if space not in ("unit", "network") and mode is None:
         return []
     if mode is None and "image_hw" in known:
-        if space == "unit":
+        if space == "unit" and not match.letterboxed:
             mode, reason = "stretch", "boxes in 0..1 usually span the whole photograph"
         elif "ratio" in known:
             mode, reason = "letterbox_top_left", "a ratio is saved, and no offsets"

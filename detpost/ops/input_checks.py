@@ -35,7 +35,12 @@ def activation_warnings(
     if expects_fractions and high - low > 1 and any(s.dtype.kind in "iu" for s in scores):
         return [
             f"{stage}: the scores are integers from {low:g} to {high:g}, and are taken as they "
-            "are. If they are quantised, they need their scale and zero point."
+            "are. If they are quantised, they need their scale and zero point. "
+            + (
+                "Set quantisation."
+                if stage == "dense"
+                else "The dense stage takes them, as its option quantisation."
+            )
         ]
     if activation == "none" and low < -0.5:
         return [
@@ -79,31 +84,38 @@ def look_like_radians(angles: Array) -> bool:
 
 def box_warnings(stage: str, boxes: Array, box_format: str, pixel_offset: bool) -> list[str]:
     """For (N, 4) upright boxes."""
-    detections = []
+    warnings = []
+    sizes, corners = "box_format to xywh or cxcywh", "box_format to xyxy"
+    if stage == "dense":
+        sizes, corners = "box to centre_size", "box to corners"
     if box_format == "xyxy" and look_like_sizes(boxes):
-        detections.append(
+        warnings.append(
             f"{stage}: many boxes have x2 < x1 or y2 < y1. If the last two columns are width and "
-            "height, set box_format to xywh or cxcywh."
+            f"height, set {sizes}."
         )
     if box_format != "xyxy" and look_like_corners(boxes):
-        detections.append(
+        warnings.append(
             f"{stage}: every width exceeds x and every height y, as corners would. If the columns "
-            "are x1, y1, x2, y2, set box_format to xyxy."
+            f"are x1, y1, x2, y2, set {corners}."
         )
-    if pixel_offset and len(real := _real(boxes)) > 1 and np.abs(real).max() <= 2:
-        detections.append(
+    if pixel_offset and look_like_fractions(boxes):
+        warnings.append(
             f"{stage}: the boxes look like fractions of the image, and pixel_offset adds a whole "
             "image to each side. Set pixel_offset to false."
         )
-    return detections
+    return warnings
 
 
-def fraction_warnings(stage: str, boxes: Array) -> list[str]:
+def look_like_fractions(boxes: Array) -> bool:
+    return len(real := _real(boxes)) > 1 and bool(np.abs(real).max() <= 2)
+
+
+def fraction_warnings(stage: str, boxes: Array, remedy: str) -> list[str]:
     """For (N, 4) boxes that a head takes to be in pixels."""
-    if len(real := _real(boxes)) > 1 and np.abs(real).max() <= 2:
+    if look_like_fractions(boxes):
         return [
             f"{stage}: the boxes look like 0..1, as in exports for TFLite, and are taken for "
-            "pixels. Multiply them by the width and height of the network's input."
+            f"pixels. {remedy}"
         ]
     return []
 

@@ -31,6 +31,13 @@ CASES = [
     (prediction(2, 9), {"nc": 2}),
     (prediction(1), {"multi_label": True}),
     (prediction(3, 1), {"nc": 3, "rotated": True, "iou_thres": 1.0}),
+    (prediction(3, 1), {"nc": 3, "rotated": True}),
+    (prediction(3, 1), {"nc": 3, "rotated": True, "conf_thres": 0.001, "multi_label": True}),
+    (
+        prediction(3, 1),
+        {"nc": 3, "rotated": True, "iou_thres": 0.7, "agnostic": True, "max_det": 9},
+    ),
+    (prediction(3, 1), {"nc": 3, "rotated": True, "classes": [0, 2], "max_nms": 60}),
     (finished(), {"max_det": 30}),
     (finished(), {"classes": [2], "max_det": 10, "end2end": True}),
 ]

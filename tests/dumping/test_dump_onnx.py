@@ -104,3 +104,18 @@ def test_an_earlier_dump_is_left_alone(session, tmp_path):
     detpost.dump(session, [white()], tmp_path)
     with pytest.raises(detpost.ConfigError, match="empty folder"):
         detpost.dump(session, [white()], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["yolo_segment", "yolo_pose"])
+def test_masks_and_keypoints_are_those_of_the_shipped_config(sample_data, tmp_path, name):
+    sample = np.load(sample_data / f"{name}.npz")
+    session = session_giving({key: sample[key][:1] for key in sample if key.startswith("output")})
+    options = {"preprocess": white, "rescale": "letterbox_center"}
+    config = detpost.dump(session, [np.zeros((416, 300, 3), np.uint8)], tmp_path, **options)
+    arrays = dict(np.load(tmp_path / "000000000000.npz"))
+    shipped = detpost.Pipeline.from_yaml(
+        name, {"rescale.round_sides": False, "rescale.clip": False}
+    )
+    got, expected = detpost.Pipeline.from_yaml(config)(arrays), shipped(arrays)
+    assert len(got) and (got.masks is None) != (got.keypoints is None)
+    np.testing.assert_equal(got.to_arrays(), expected.to_arrays())

@@ -34,16 +34,21 @@ def build(family):
     torch.manual_seed(0)
     utils = detection.anchor_utils
     anchors = utils.AnchorGenerator(((16, 25), (50, 64), (101, 128)), ((0.5, 1.0, 2.0),) * 3)
-    if family == "faster_rcnn":
+    if family.endswith("rcnn"):
         from torchvision.ops import MultiScaleRoIAlign
 
-        model = detection.FasterRCNN(
+        masks = {
+            "mask_roi_pool": MultiScaleRoIAlign(["0", "1"], 7, 2),
+            "box_detections_per_img": 20,
+        }
+        model = (detection.MaskRCNN if family == "mask_rcnn" else detection.FasterRCNN)(
             Backbone(),
             6,
             rpn_anchor_generator=anchors,
             rpn_pre_nms_top_n_test=200,
             rpn_post_nms_top_n_test=150,
             box_roi_pool=MultiScaleRoIAlign(["0", "1"], 3, 2),
+            **(masks if family == "mask_rcnn" else {}),
             **RESIZE,
         )
     elif family == "retinanet":
@@ -76,9 +81,11 @@ def images():
 def run(config):
     done = invoke("run", "--config", config, config.parent, "-o", config.parent.parent / "out.npz")
     assert "warning" not in done.stderr
-    found = detpost.load(config.parent.parent / "out.npz")
-    assert found.space == "image" and sorted(found.image_ids) == sorted(SIZES)
-    return {key: found.images(at, at + 1) for at, key in enumerate(found.image_ids.tolist())}
+    detections = detpost.load(config.parent.parent / "out.npz")
+    assert detections.space == "image" and sorted(detections.image_ids) == sorted(SIZES)
+    return {
+        key: detections.images(at, at + 1) for at, key in enumerate(detections.image_ids.tolist())
+    }
 
 
 @pytest.mark.parametrize(
@@ -90,15 +97,15 @@ def run(config):
 )
 def test_detections_are_torchvisions(images, tmp_path, family, store_anchors):
     model = build(family)
-    found = run(detpost.dump(model, images, tmp_path / "dump", store_anchors=store_anchors))
+    detections = run(detpost.dump(model, images, tmp_path / "dump", store_anchors=store_anchors))
     assert all(module.training for module in model.modules())
     for key, image in images.items():
         with torch.no_grad():
             (theirs,) = model.eval()([image])
         assert len(theirs["labels"]) > 50
-        np.testing.assert_array_equal(found[key].labels, theirs["labels"])
-        np.testing.assert_allclose(found[key].scores, theirs["scores"], atol=1e-6)
-        np.testing.assert_allclose(found[key].boxes, theirs["boxes"], atol=1e-3)
+        np.testing.assert_array_equal(detections[key].labels, theirs["labels"])
+        np.testing.assert_allclose(detections[key].scores, theirs["scores"], atol=1e-6)
+        np.testing.assert_allclose(detections[key].boxes, theirs["boxes"], atol=1e-3)
 
     guessed = recognise(dict(np.load(tmp_path / "dump" / "000000000007.npz")))
     assert (guessed.stage, guessed.problem) == (family.replace("faster_rcnn", "box_head"), None)
@@ -107,7 +114,7 @@ def test_detections_are_torchvisions(images, tmp_path, family, store_anchors):
 @pytest.mark.parametrize("store_anchors", [True, False])
 def test_proposals_are_torchvisions(images, tmp_path, store_anchors):
     model, options = build("faster_rcnn").eval(), {"store_anchors": store_anchors}
-    found = run(detpost.dump(model, images, tmp_path / "dump", stage="proposals", **options))
+    detections = run(detpost.dump(model, images, tmp_path / "dump", stage="proposals", **options))
     assert ("anchors" in np.load(tmp_path / "dump" / "000000000007.npz")) == store_anchors
     for key, image in images.items():
         with torch.no_grad():
@@ -115,7 +122,25 @@ def test_proposals_are_torchvisions(images, tmp_path, store_anchors):
             (boxes,), _ = model.rpn(batch, model.backbone(batch.tensors))
         theirs = detection.transform.resize_boxes(boxes, batch.image_sizes[0], SIZES[key])
         assert len(theirs) > 50
-        np.testing.assert_allclose(found[key].boxes, theirs, atol=1e-3)
+        np.testing.assert_allclose(detections[key].boxes, theirs, atol=1e-3)
+
+
+def test_masks_are_torchvisions_but_for_their_edges(images, tmp_path):
+    model = build("mask_rcnn").eval()
+    # Random weights give speckles, so torchvision's rounding of boxes shows on small photographs.
+    model.roi_heads.mask_predictor.add_module("blur", torch.nn.AvgPool2d(8, 1))
+    images = {key: image.repeat(1, 6, 6) for key, image in images.items()}
+    detections = run(detpost.dump(model, images, tmp_path / "dump", stage="masks"))
+    for key, image in images.items():
+        with torch.no_grad():
+            (theirs,) = model([image])
+        np.testing.assert_array_equal(detections[key].labels, theirs["labels"])
+        np.testing.assert_allclose(detections[key].boxes, theirs["boxes"], atol=1e-3)
+        ours, masks = detections[key].bitmaps(), theirs["masks"][:, 0].numpy() > 0.5
+        assert (ours & masks).sum() > 0.85 * (ours | masks).sum()
+    arrays = dict(np.load(tmp_path / "dump" / "000000000007.npz"))
+    guessed = detpost.Pipeline.from_dict(recognise(arrays).config)(arrays)
+    np.testing.assert_array_equal(guessed.bitmaps(), detections[7].bitmaps())
 
 
 def test_every_form_of_an_image_gives_one_dump(tmp_path):
@@ -156,14 +181,16 @@ def test_a_padded_batch_of_the_heads_own_tensors(images, family):
             pooled = heads.box_head(heads.box_roi_pool(features, proposals, sizes))
             index = torch.cat([torch.full((len(each),), at) for at, each in enumerate(proposals)])
             arrays = *heads.box_predictor(pooled), torch.cat(proposals), sizes
-            found = detpost.box_head(*arrays, image_index=index)
+            detections = detpost.box_head(*arrays, image_index=index)
         else:
             anchors, generator = model.anchor_generator(batch, maps)[0], model.anchor_generator
             rows = [each[0, 0].numel() * generator.num_anchors_per_location()[0] for each in maps]
             options = {"level_sizes": rows, "pre_nms_top_n": model.topk_candidates}
-            found = getattr(detpost, family)(*model.head(maps).values(), anchors, sizes, **options)
+            detections = getattr(detpost, family)(
+                *model.head(maps).values(), anchors, sizes, **options
+            )
     for at, (wanted, size) in enumerate(zip(theirs, SIZES.values(), strict=True)):
-        ours = found.images(at, at + 1)
+        ours = detections.images(at, at + 1)
         boxes = detection.transform.resize_boxes(ours.boxes, sizes[at], size)
         assert torch.equal(ours.labels, wanted["labels"])
         torch.testing.assert_close(boxes, wanted["boxes"], rtol=0, atol=1e-3)

@@ -19,7 +19,12 @@ from detpost.ops.engine_head import EngineHead, Rows, Tail
 from detpost.ops.heads.anchors import grid_size, input_size
 from detpost.ops.heads.channels import Part, Reader, Source
 from detpost.ops.heads.dense_options import BOXES, MASK_COEFFICIENTS, DenseOptions
-from detpost.ops.input_checks import activation_warnings, fraction_warnings
+from detpost.ops.input_checks import (
+    activation_warnings,
+    angle_warnings,
+    box_warnings,
+    fraction_warnings,
+)
 from detpost.ops.stage import Arrays
 
 _CHANNELS = {"sizes": 2, "objectness": 1, "labels": 1, "angles": 1}
@@ -155,22 +160,20 @@ class Dense(DenseOptions, EngineHead):
         warnings = activation_warnings(
             self.name, self.activation, values("scores"), threshold, hint
         )
-        if (
-            not (self.strides or self.anchors or self.variances or self.sizes)
-            and self.space == "network"
-        ):
+        if not (self.strides or self.anchors or self.variances or self.sizes):
             boxes = values("boxes")[0].reshape(-1, 4).astype(np.float32)
-            if fraction_warnings(self.name, boxes):
+            stated = "xyxy" if self.box == "corners" else "cxcywh"
+            warnings += box_warnings(self.name, boxes, stated, False)
+            if self.space == "network":
+                warnings += fraction_warnings(self.name, boxes, "If they are, set space: unit.")
+        if self.angles and not (self.angle_range or self.elevations):
+            warnings += angle_warnings(self.name, values("angles")[0], self.given.get("angle"))
+        if self.labels:
+            fractions = np.abs(np.modf(values("labels")[0].astype(np.float32))[0])
+            if (np.abs(fractions - 0.5) < 0.25).any():
                 warnings.append(
-                    f"{self.name}: the boxes seem to be in 0..1. If so, set space: unit."
+                    f"{self.name}: some labels are far from whole numbers. Check labels."
                 )
-        if (
-            self.labels
-            and (
-                np.abs(np.abs(np.modf(values("labels")[0].astype(np.float32))[0]) - 0.5) < 0.25
-            ).any()
-        ):
-            warnings.append(f"{self.name}: some labels are far from whole numbers. Check labels.")
         return warnings + [
             f"{self.name}: {name} holds {arrays[name].dtype} and has no scale, so it is taken as "
             f"it is. If it is quantised, save {name}_scale and {name}_zero_point, or set "
@@ -256,8 +259,8 @@ class Dense(DenseOptions, EngineHead):
                 raise reader.misfit(source.array, f"with B = {engine.images} and {size}, {why}")
             parts.append(reader.part(engine, role, source, level.anchors, level.first_row * joined))
             wanted = wanted or parts[0].channels
-            if (found := parts[-1].channels) != wanted:
-                hint = f"The option {role} picks {found} of them."
+            if (picked := parts[-1].channels) != wanted:
+                hint = f"The option {role} picks {picked} of them."
                 raise reader.misfit(source.array, f"with {wanted} channels of {role}", hint)
         return parts
 

@@ -62,13 +62,13 @@ class Detr(EngineHead):
         return tuple(self.batch(arrays, "logits", 3, "(B, Q, C)").shape[:2])
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
-        detections = super().input_warnings(arrays)
+        warnings = super().input_warnings(arrays)
         if np.abs(arrays["pred_boxes"]).max(initial=0) > 8:
-            detections.append(
+            warnings.append(
                 "detr: pred_boxes look like pixels, but must be fractions of the image. For boxes "
                 "in pixels, use the nms stage with box_format cxcywh and iou_threshold null."
             )
-        return detections
+        return warnings
 
 
 def detr(

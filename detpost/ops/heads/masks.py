@@ -83,10 +83,10 @@ class Masks(ReadsQuantised, Step):
         if len(detections):
             columns = detections.image_index, detections.source_index, detections.labels
             boxes = None if name == "query_masks" else boxes
-            found = rasterise(maps, coefficients, boxes, windows, frames, columns, device)
-            if found is None:
+            runs = rasterise(maps, coefficients, boxes, windows, frames, columns, device)
+            if runs is None:
                 raise self._no_map(detections, arrays, name, maps)
-            masks = Ragged(*found)
+            masks = Ragged(*runs)
         return detections.replace(masks=masks, row_extras=extras, image_shape=frames)
 
     def _maps(self, arrays: Arrays, name: str, detections: Detections) -> Maps:

@@ -106,13 +106,13 @@ class Ssd(EngineHead):
         return images, rows
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
-        detections = super().input_warnings(arrays)
+        warnings = super().input_warnings(arrays)
         if self.clip and np.abs(arrays["anchors"]).max(initial=0) > 8:
-            detections.append(
+            warnings.append(
                 "ssd: the anchors look like pixels, and boxes are clipped to 0..1. Divide the "
                 "anchors by the input's size, or set clip to false."
             )
-        return detections
+        return warnings
 
 
 def ssd(

@@ -125,26 +125,26 @@ class Yolo(EngineHead):
         table = pred.swapaxes(1, 2) if self._channels_first() else pred
         scores = [table[..., 4 : first_class + classes]]
         hint = "If keypoints or mask coefficients follow the classes, set class_count."
-        detections = activation_warnings(
-            "yolo", self.activation, scores, self.score_threshold, hint
-        )
+        warnings = activation_warnings("yolo", self.activation, scores, self.score_threshold, hint)
         boxes = table[:1, :, :4].astype(np.float32)
         if not boxes.size:
-            return detections
+            return warnings
         # A decoded centre is negative only in a cell at the image's edge, and a size never.
         negative = (boxes[..., :2] < 0).mean() > 0.1 or (boxes[..., 2:] < 0).mean() > 0.01
         if self.variant != "yolox" and negative:
-            detections.append(
+            warnings.append(
                 "yolo: many centres or sizes are negative, so the boxes look not yet decoded. "
                 "For YOLOX's raw output, set variant to yolox."
             )
         elif self.variant != "yolox":
-            detections += fraction_warnings("yolo", boxes[0])
-        elif (boxes[..., 2:] > 10).mean() > 0.25:
-            detections.append(
-                "yolo: the sizes look decoded already. If they are, set variant to v5."
+            warnings += fraction_warnings(
+                "yolo",
+                boxes[0],
+                "Start from the config yolov8_tflite, which sets space: unit in the dense stage.",
             )
-        return detections
+        elif (boxes[..., 2:] > 10).mean() > 0.25:
+            warnings.append("yolo: the sizes look decoded already. If they are, set variant to v5.")
+        return warnings
 
     def _channels_first(self) -> bool:
         usual = _LAYOUTS[self.variant].channels_first

@@ -169,7 +169,7 @@ def test_a_padded_result_has_the_rows_of_the_flat_one(device):
 def test_integers_without_a_scale_and_fractions_are_warned_of():
     assert any("out_16_scale" in text for text in Dense(**MAPS).input_warnings(maps()))
     assert not Dense(**MAPS).input_warnings(maps(out_16_scale=np.array(0.1)))
-    fractions = {"out": np.random.default_rng(0).random((1, 50, 5), np.float32)}
+    fractions = {"out": np.sort(np.random.default_rng(0).random((1, 50, 5), np.float32))}
     assert "space: unit" in Dense(**ROWS).input_warnings(fractions)[0]
     assert not Dense(**ROWS, space="unit").input_warnings(fractions)
     assert "whole" in Dense(**ROWS, labels="out[3]", space="unit").input_warnings(fractions)[0]
@@ -188,3 +188,21 @@ def test_compiled_calls_give_the_eager_results():
 
     assert torch.equal(torch.compile(padded, backend="eager", fullgraph=True)(out), padded(out))
     assert torch.equal(torch.compile(flat, backend="eager")(out), flat(out))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "remedy"),
+    [
+        ([50, 60, 9, 9, 0.5, 0], {"box": "corners"}, "set box to centre_size"),
+        ([50, 60, 70, 80, 0.5, 0], {"box": "centre_size"}, "set box to corners"),
+        (
+            [50, 60, 9, 9, 0.5, 1.2],
+            {"box": "centre_size", "angles": "out[5]"},
+            "angle to cw_radians",
+        ),
+    ],
+)
+def test_warnings_name_the_options_of_dense(rows, options, remedy):
+    stage = Dense(layout="rows", boxes="out[:4]", scores="out[4]", **options)
+    (warning,) = stage.input_warnings({"out": np.float32([[rows] * 9])})
+    assert remedy in warning and "box_format" not in warning
