@@ -29,6 +29,31 @@ struct Imported {
   }
 };
 
+// The table that an array type offers as __dlpack_c_exchange_api__, in version 1 of DLPack.
+struct Exchange {
+  uint32_t major, minor;
+  void *earlier_version, *allocate, *take_over, *hand_over;
+  int (*look_at)(void* array, nb::dlpack::dltensor* out);
+};
+
+// The array's device, type, shape and strides as bytes, or None if its library will not say.
+nb::object layout_key(const nb::capsule& table, nb::handle array) {
+  const auto* exchange = static_cast<const Exchange*>(table.data());
+  nb::dlpack::dltensor tensor;
+  if (exchange->major != 1 || !exchange->look_at || exchange->look_at(array.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return nb::none();
+  }
+  std::string key;
+  const auto append = [&](const auto* values, size_t count) {
+    if (values) key.append(reinterpret_cast<const char*>(values), count * sizeof(*values));
+  };
+  key.reserve(sizeof(tensor) + 16 * tensor.ndim);
+  append(&tensor.device, 1), append(&tensor.dtype, 1), append(&tensor.ndim, 1);
+  append(tensor.shape, tensor.ndim), append(tensor.strides, tensor.ndim);
+  return nb::bytes(key.data(), key.size());
+}
+
 int export_block(PyObject* self, Py_buffer* view, int flags) {
   const Block& block = *nb::inst_ptr<Block>(self);
   return PyBuffer_FillInfo(view, self, block.memory.get(), Py_ssize_t(block.size), false, flags);
@@ -95,6 +120,7 @@ void bind_device(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(export_block)}, {}};
   nb::class_<Block>(module, "Block", nb::type_slots(slots)).def(nb::init<size_t>());
 
+  module.def("layout_key", &layout_key);
   nb::class_<Imported>(module, "Imported")
       .def("__init__",
            [](Imported* self, nb::handle capsule) {

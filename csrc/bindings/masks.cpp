@@ -9,8 +9,11 @@ namespace {
 
 // Returns the end of the run lengths. A run that goes on in the next column has two equal edges.
 uint32_t* write_runs(const std::vector<uint32_t>& edges, uint32_t* out) {
-  uint32_t before = 0;
   const size_t count = edges.size() - 1;
+  uint32_t before = 0, repeats = 0;
+  out[0] = edges[0];
+  for (size_t i = 1; i <= count; ++i) repeats |= (out[i] = edges[i] - edges[i - 1]) == 0;
+  if (!repeats) return out + count + 1;
   for (size_t i = 0; i < count; ++i) {
     if (i + 1 < count && edges[i] == edges[i + 1]) {
       ++i;

@@ -14,6 +14,7 @@ struct Grid {
   dim3 blocks;
   int threads;
   bool cooperative = false;  // all blocks run at once, as many as fit, and may wait for each other
+  size_t shared_bytes = 0;
 };
 
 template <class... Parameters, class... Arguments>
@@ -26,6 +27,7 @@ void launch(const Context& context, Grid grid, void (*kernel)(Parameters...),
   cudaLaunchConfig_t config = {};
   config.gridDim = grid.blocks;
   config.blockDim = dim3(grid.threads);
+  config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = static_cast<cudaStream_t>(context.stream);
   config.attrs = &cooperative;
   config.numAttrs = grid.cooperative;

@@ -181,14 +181,15 @@ def _contents(values: Array) -> bytes:
 
 
 _plans: dict[tuple[Hashable, ...], Plan] = {}
-_plain_types: set[type] = {np.ndarray}
-"""Those that need no look: torch.Tensor joins when it is first met."""
+_exchanges: dict[type, object] = {}
+"""For the tensor types met so far, DLPack's functions, where this torch has them."""
 
 
-def _readable(value: Any) -> Array:
+def _readable(value: Any) -> Any:
     if is_tensor(value):
-        if type(value := stored(value)).__module__ == "torch":
-            _plain_types.add(type(value))
+        if (kind := type(value := stored(value))).__module__ == "torch":
+            table = getattr(kind, "__dlpack_c_exchange_api__", None)
+            _exchanges[kind] = table if type(table).__name__ == "PyCapsule" else None
         return value
     lends = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
     return borrowed(value) if lends and not is_cupy(value) else as_array(value)
@@ -200,19 +201,20 @@ def run_planned(
     """Runs the plan for `key` and the arrays' layouts, which `describe` makes if there is none."""
     given, parts = {}, [key]
     for name, array in arrays.items():
-        if type(array) not in _plain_types:
-            if array is None:
-                continue
-            array = _readable(array)
-            if type(array) is not np.ndarray and not is_tensor(array):
-                given[name], odd = array, getattr(array, "address", 0) % array.dtype.itemsize
-                parts += name, array.dtype, array.shape, array.strides, repr(array.device), odd
-                continue
+        if array is None:
+            continue
+        if (kind := type(array)) is not np.ndarray and kind not in _exchanges:
+            kind = type(array := _readable(array))
         given[name] = array
-        if type(array) is np.ndarray:
+        if kind is np.ndarray:
             parts += name, array.dtype, array.shape, array.strides, array.flags.aligned
-        else:
+        elif (table := _exchanges.get(kind)) and (layout := native.layout_key(table, array)):
+            parts += name, layout, array.is_neg()  # in a fifth of the time of the next way
+        elif is_tensor(array):
             parts += name, array.dtype, array.shape, array.stride(), array.device, array.is_neg()
+        else:
+            odd = getattr(array, "address", 0) % array.dtype.itemsize
+            parts += name, array.dtype, array.shape, array.strides, repr(array.device), odd
     plan = _plans.get(key := tuple(parts))
     for fetch, contents in plan.values_read if plan else ():
         if _contents(to_numpy(fetch(given))) != contents:

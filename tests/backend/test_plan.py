@@ -46,6 +46,19 @@ def test_arrays_of_one_shape_in_other_layouts(device):
     assert sorted(199 - backwards) == sorted(expected)
 
 
+@pytest.mark.parametrize("with_dlpack_functions", [True, False])
+def test_tensors_of_one_shape_in_other_layouts(place, with_dlpack_functions, monkeypatch):
+    torch = torch_for(place)
+    if not with_dlpack_functions:
+        monkeypatch.setitem(plan._exchanges, torch.Tensor, None)
+    boxes, scores = (torch.as_tensor(array, device=place) for array in crowd(200))
+    boxes = boxes.bfloat16().float().round()
+    expected = detpost.nms(boxes.cpu(), scores.cpu()).tolist()
+    wide = torch.hstack([boxes] * 5)[:, 4:8]
+    for other in (boxes, boxes.T.contiguous().T, wide, boxes.int(), boxes.half(), boxes.bfloat16()):
+        assert detpost.nms(other, scores).tolist() == expected
+
+
 def test_values_that_a_plan_was_made_from_are_checked():
     pred, pipeline = np.ones((1, 42, 6), "f4"), detpost.Pipeline([{"yolo": {"variant": "yolox"}}])
     for size in ([32, 64], [64, 32], [32, 64]):

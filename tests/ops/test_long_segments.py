@@ -49,3 +49,18 @@ def test_suppression_goes_on_beyond_the_shortlist(device):
     boxes = np.float32([0, 0, 9, 9]) + (scores // 1000 * 20)[:, None]
     kept = detpost.nms(boxes, scores, max_detections=25, device=device)
     assert scores[kept].tolist() == list(range(29_999, 5000, -1000))
+
+
+@pytest.mark.parametrize("rows", [5, 700])
+@pytest.mark.parametrize("classes", [2, 13, 97, 769, 1204])
+def test_a_softmax_shared_among_threads_keeps_its_order_of_summation(gpu, rows, classes):
+    rng = np.random.default_rng(classes)
+    logits = rng.normal(0, 3, (2, rows, classes)).astype(np.float32)
+    boxes = rng.random((2, rows, 4), np.float32)
+    for scores in (logits, np.asfortranarray(logits)):
+        options = {"activation": "softmax", "max_detections": 500, "image_shape": [9, 9]}
+        ours, expected = (
+            detpost.box_head(scores, boxes, boxes * 9, device=device, **options)
+            for device in (gpu, "cpu")
+        )
+        assert len(ours) and ours.scores.tobytes() == expected.scores.tobytes()

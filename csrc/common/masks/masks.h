@@ -119,10 +119,12 @@ DETPOST_INLINE bool is_set(float a, float b, float weight) {
   return (a > 0) == (b > 0) ? a > 0 : a + (b - a) * weight > 0;
 }
 
-// Calls `edge(pixel)` where each run of set pixels in column x begins, and after its end. Pixels
-// are numbered down each column in turn. `cells` is the tile, line by line.
+// Calls `edge(pixel)` where each run of set pixels in column x begins, and after its end, for the
+// pixels from line `from` up to `to`. Pixels are numbered down each column in turn. `cells` is the
+// tile, line by line.
 template <class Edge>
-DETPOST_INLINE void for_each_edge(const MaskTile& tile, const float* cells, int32_t x, Edge edge) {
+DETPOST_INLINE void for_each_edge(const MaskTile& tile, const float* cells, int32_t x, int32_t from,
+                                  int32_t to, Edge edge) {
   float across, down;
   const int32_t left = tile.x.tap(x, across), right = lesser(left + 1, tile.x.cells - 1);
   const auto value = [&](int32_t line) {
@@ -132,10 +134,12 @@ DETPOST_INLINE void for_each_edge(const MaskTile& tile, const float* cells, int3
   const uint32_t top = uint32_t(x) * uint32_t(tile.y.side);
   const int32_t last = tile.y.cells - 1;
   bool inside = false;
-  for (int32_t y = tile.y.begin; y < tile.y.end;) {
+  for (int32_t y = greater(from - 1, tile.y.begin); y < to;) {
     const int32_t line = tile.y.tap(y, down);
     const float upper = value(line), lower = value(lesser(line + 1, last));
-    if (is_set(upper, lower, down) != inside) inside = !inside, edge(top + y);
+    const bool set = is_set(upper, lower, down);
+    if (set != inside && y >= from) edge(top + y);
+    inside = set;
     ++y;
     if ((upper > 0) != (lower > 0)) continue;
     int32_t other = line + 2;  // nothing changes before a line on the other side of 0 is tapped
@@ -143,7 +147,7 @@ DETPOST_INLINE void for_each_edge(const MaskTile& tile, const float* cells, int3
     if (other > last) break;
     y = tile.y.first_pixel_near(other - 1, y);
   }
-  if (inside) edge(top + tile.y.end);
+  if (inside && to == tile.y.end) edge(top + to);
 }
 
 // The edges of each mask, and then the pixels of its frame. No rows if a tile was not valid.

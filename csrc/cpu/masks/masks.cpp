@@ -65,7 +65,7 @@ MaskEdges mask_edges(const MaskParams& params, Context& context) {
     std::vector<uint32_t>& edges = masks[row];
     edges.reserve(4 * (tile.x.end - tile.x.begin) + 1);
     for (int32_t x = tile.x.begin; x < tile.x.end; ++x) {
-      for_each_edge(tile, scratches[thread].cells.data(), x,
+      for_each_edge(tile, scratches[thread].cells.data(), x, tile.y.begin, tile.y.end,
                     [&](uint32_t pixel) { edges.push_back(pixel); });
     }
     edges.push_back(uint32_t(tile.x.side) * uint32_t(tile.y.side));

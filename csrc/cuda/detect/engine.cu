@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "cuda/detect/segments.cuh"
+#include "cuda/detect/window.cuh"
 
 namespace detpost::cuda {
 namespace {
@@ -22,7 +22,13 @@ struct Crossover {
 bool sequential_is_better(const PlanSpec& plan, const Candidates& candidates) {
   const Rule& rule = plan.rule;
   const int64_t examined = lesser(candidates.longest, rule.top_n);
-  if (plan.padded || rule.eta < 1 || examined <= Crossover::kShortSegment) return true;
+  if (examined <= greater<int64_t>(Crossover::kShortSegment, window_size(plan, candidates)))
+    return true;
+  // A padded call cannot ask how many candidates a threshold has left.
+  if (plan.padded && rule.score_threshold > -kInfinity &&
+      (rule.cap <= Crossover::kSmallCap || candidates.total > Crossover::kWorthCounting)) {
+    return true;
+  }
   if (rule.cap <= Crossover::kSmallCap &&
       (!rule.suppress || lesser(plan.head.longest, examined) <= Crossover::kMostRows)) {
     return true;
@@ -41,20 +47,52 @@ void count_candidates(const PlanSpec& plan, Context& context, Candidates& candid
   for (const uint32_t count : counts) candidates.total += count;
 }
 
+// How many boxes a segment keeps until eta has taken the threshold to its last value, which then
+// becomes the rule's own. No more than `most` are counted.
+int64_t settle_threshold(const BoxSpec& spec, int64_t most, Rule& rule) {
+  return with_geometry(spec, [&](auto geometry) {
+    auto threshold = typename decltype(geometry)::Real(spec.rounded(rule.iou_threshold));
+    int64_t kept = 0;
+    for (; kept < most && rule.adapted(spec, threshold) != threshold; ++kept)
+      threshold = rule.adapted(spec, threshold);
+    rule.iou_threshold = threshold, rule.eta = 1;
+    return kept;
+  });
+}
+
+// The better keys of all an image's levels. The searches go in step, so that their loads overlap.
+__device__ int64_t rank_in_image(const Survivors& survivors, uint32_t first_segment, Key key) {
+  const Key* lists[kMaxLevels];
+  uint32_t counts[kMaxLevels], below[kMaxLevels] = {}, longest = 0;
+#pragma unroll
+  for (int i = 0; i < kMaxLevels; ++i) {
+    const bool exists = i < survivors.per_image;
+    lists[i] = survivors.keys + (exists ? survivors.starts[first_segment + i] : 0);
+    longest |= counts[i] = exists ? survivors.counts[first_segment + i] : 0;
+  }
+  for (uint32_t step = 1u << (31 - __clz(longest)); step > 0; step /= 2) {
+    Key probes[kMaxLevels];
+#pragma unroll
+    for (int i = 0; i < kMaxLevels; ++i)
+      probes[i] = below[i] + step <= counts[i] ? lists[i][below[i] + step - 1] : kNoKey;
+#pragma unroll
+    for (int i = 0; i < kMaxLevels; ++i) below[i] += probes[i] < key ? step : 0;
+  }
+  int64_t rank = 0;
+  for (const uint32_t count : below) rank += count;
+  return rank;
+}
+
 // Calls `visit(key, rank)` for a segment's keys from `first` on, `step` apart, if they are within
-// their image's cap. The levels of an image are merged by counting the better keys of the others.
+// their image's cap.
 template <class Visit>
 __device__ void for_each_survivor(const Survivors& survivors, uint32_t segment, int64_t cap,
                                   int64_t first, int64_t step, Visit visit) {
   const uint32_t first_segment = segment - segment % survivors.per_image;
   const Key* keys = survivors.keys + survivors.starts[segment];
   for (int64_t i = first; i < lesser<int64_t>(survivors.counts[segment], cap); i += step) {
-    int64_t rank = i;
-    for (uint32_t other = first_segment; other < first_segment + survivors.per_image; ++other) {
-      if (other == segment) continue;
-      rank +=
-          count_below(survivors.keys + survivors.starts[other], survivors.counts[other], keys[i]);
-    }
+    const int64_t rank =
+        survivors.per_image == 1 ? i : rank_in_image(survivors, first_segment, keys[i]);
     if (rank < cap) visit(keys[i], rank);
   }
 }
@@ -137,17 +175,18 @@ Launched detect(const PlanSpec& given, Context& context) {
     longest = greater(longest, head.levels[level].rows());
   }
   const int64_t total = (head.row_starts ? 1 : head.images) * head.rows * per_row;
-  // One clearing serves the segments' counts, their shortlists', and three words more.
-  uint32_t* counters = context.take<uint32_t>(2 * segments + 3);
+  // One clearing serves the segments' counts, their shortlists', three words, and the images'.
+  const int64_t cleared = 2 * segments + 3 + head.images;
+  uint32_t* counters = context.take<uint32_t>(cleared);
   uint32_t *shortlist_counts = counters + segments, *arrivals = counters + 2 * segments;
   Candidates candidates = {context.take<Key>(total), counters,          per_image,
                            head.rows * per_row,      longest * per_row, total};
-  clear(context, counters, (2 * segments + 3) * sizeof(uint32_t));
+  clear(context, counters, cleared * sizeof(uint32_t));
   select(plan, context, candidates);
   const bool joined = per_image > 1 && !rule.suppress_per_level;
   if (joined) {
     shortlist(plan, context, rule.top_n, shortlist_counts, candidates);
-    candidates = join_levels(plan, context, candidates);
+    candidates = join_levels(plan, context, candidates, arrivals + 3);
     rule.top_n = kNoLimit;
   }
 
@@ -165,15 +204,20 @@ Launched detect(const PlanSpec& given, Context& context) {
   };
   Survivors survivors = allocate_survivors(context, head.images, candidates.per_image, arrivals);
   if (!plan.steps.drops) count_for_host(survivors);
-  if (sequential_is_better(plan, candidates)) {
-    // Most detectors reach their cap within a few times as many candidates.
-    const int64_t wanted = lesser(rule.top_n, 8 * lesser<int64_t>(rule.cap, INT32_MAX));
-    if (!joined) shortlist(plan, context, wanted, shortlist_counts, candidates);
-    sequential_nms(plan, context, candidates, survivors);
-  } else {
-    parallel_nms(plan, context, candidates, survivors);
-  }
   int64_t most = lesser(rule.cap, lesser(candidates.longest, rule.top_n));  // of a list
+  const auto in_sequence = [&](const PlanSpec& part, Survivors& kept) {
+    if (!joined) shortlist(part, context, likely_examined(part.rule), shortlist_counts, candidates);
+    return sequential_nms(part, context, candidates, kept);
+  };
+  if (sequential_is_better(plan, candidates)) {
+    in_sequence(plan, survivors);
+  } else {
+    PlanSpec first = plan;
+    first.rule.cap = rule.suppress && rule.eta < 1 ? settle_threshold(head.spec, most, rule) : 0;
+    Survivors early = allocate_survivors(context, head.images, candidates.per_image, nullptr);
+    const Opening opening = first.rule.cap ? in_sequence(first, early) : Opening{};
+    parallel_nms(plan, context, candidates, opening, survivors);
+  }
   if (plan.steps.drops) {
     Survivors sifted = allocate_survivors(context, head.images, 1, arrivals + 1);
     sifted.keys = candidates.keys;

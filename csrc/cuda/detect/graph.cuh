@@ -1,4 +1,4 @@
-// Suppression by the whole GPU, as one cooperative kernel: the memory that its phases share.
+// Suppression by the whole GPU, in three kernels: the memory that they share.
 //
 // The nodes of the graph are all candidates, ordered by segment and then by rank. An edge runs
 // from a node to a later one that it would suppress.
@@ -24,12 +24,18 @@ struct Edge {
   uint32_t from, to;
 };
 
+// Far enough apart for atomics not to queue.
+struct alignas(128) EdgeCount {
+  uint32_t count;
+};
+
 constexpr uint32_t kNoNode = ~0u;
 
 // A node's state is the last round in which it had to wait for a better node, or one of these.
 constexpr int32_t kNeverWaited = 0, kSuppressed = INT32_MAX;
 
 struct Signals {
+  const Key* keys;                   // of the nodes
   uint32_t longest;                  // segment
   uint32_t overflowed;               // the search gave up: the edges are incomplete
   int32_t waiting;                   // the last round in which a node waited
@@ -53,22 +59,23 @@ struct Graph {
 
   uint32_t* buckets;
   int bucket_bits;
-  int spread;  // a cell's nodes lie in this many buckets, so that as many threads search it
-  Edge* edges;
-  uint32_t edges_per_block;
+  int spread;   // a cell's nodes lie in this many buckets, so that as many threads search it
+  Edge* edges;  // a list for each block that resolves
+  EdgeCount* edge_counts;
+  uint32_t edge_lists, edges_per_list;
 
   uint32_t* scratch;  // a word for each node, and one more
   uint32_t* cursors;  // two for each segment
   uint32_t* block_totals;
 
-  __device__ bool suppresses(const PlanSpec& plan, uint32_t from, uint32_t to) const {
+  __device__ bool suppresses(const BoxSpec& spec, const Rule& rule, uint32_t from,
+                             uint32_t to) const {
     using Real = typename G::Real;
     const bool rivals = (groups[from] == groups[to]) & (segments[from] == segments[to]);
     // An upright overlap costs less than waiting for those loads before starting its own.
     if (G::kColumns != 4 && !rivals) return false;
-    const Real value = overlap<G>(plan.head.spec, shapes[from], shapes[to]);
-    return rivals &
-           plan.rule.suppresses(value, plan.rule.threshold_of<Real>(plan.head.spec, groups[to]));
+    const Real value = overlap<G>(spec, shapes[from], shapes[to]);
+    return rivals & rule.suppresses(value, rule.threshold_of<Real>(spec, groups[to]));
   }
 };
 

@@ -11,18 +11,21 @@ constexpr int32_t kKeptInOrder = -1;  // a state below every round
 // A node that did not wait in the last round is kept, since all its better neighbours are
 // suppressed: exactly greedy suppression. Returns the lowest state of an unresolved node.
 template <class G>
-__device__ int32_t resolve_in_rounds(const Graph<G>& graph, uint32_t edge_count) {
+__device__ int32_t resolve_in_rounds(const Graph<G>& graph) {
   constexpr int32_t kLastRound = 40;
-  const Edge* edges = graph.edges + int64_t(blockIdx.x) * graph.edges_per_block;
   for (int32_t round = 2;; ++round) {
     bool waiting = false;
-    for (uint32_t i = threadIdx.x; i < edge_count; i += blockDim.x) {
-      const Edge edge = edges[i];
-      const int32_t from = graph.states[edge.from], to = graph.states[edge.to];
-      if (from == kSuppressed || to == kSuppressed) continue;
-      const bool kept = from < round - 1;
-      if (kept || to < round) atomicMax(&graph.states[edge.to], kept ? kSuppressed : round);
-      waiting |= !kept;
+    for (uint32_t list = blockIdx.x; list < graph.edge_lists; list += gridDim.x) {
+      const Edge* edges = graph.edges + int64_t(list) * graph.edges_per_list;
+      const uint32_t count = __ldg(&graph.edge_counts[list].count);
+      for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
+        const Edge edge = edges[i];
+        const int32_t from = graph.states[edge.from], to = graph.states[edge.to];
+        if (from == kSuppressed || to == kSuppressed) continue;
+        const bool kept = from < round - 1;
+        if (kept || to < round) atomicMax(&graph.states[edge.to], kept ? kSuppressed : round);
+        waiting |= !kept;
+      }
     }
     if (__syncthreads_or(waiting) && threadIdx.x == 0) atomicMax(&graph.signals->waiting, round);
     grid_barrier();
@@ -105,7 +108,8 @@ __device__ void resolve_in_order(const PlanSpec& plan, const Graph<G>& graph, ui
                   << i;
         }
         while (near) {
-          if (graph.suppresses(plan, kept[lesser(first + pop_lowest(near), count - 1)], index)) {
+          if (graph.suppresses(plan.head.spec, plan.rule,
+                               kept[lesser(first + pop_lowest(near), count - 1)], index)) {
             graph.states[index] = kSuppressed;
             return;
           }

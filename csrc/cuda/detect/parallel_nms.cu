@@ -56,36 +56,36 @@ __device__ void compact(const PlanSpec& plan, const Graph<G>& graph, const Key* 
 
 template <class G>
 __global__ void __launch_bounds__(kChunk<G>)
-    solve(const __grid_constant__ PlanSpec plan, const Candidates candidates,
-          const __grid_constant__ Graph<G> graph, const Survivors survivors) {
-  __shared__ union {
-    RankMemory<kChunk<G>> rank;
-    OrderMemory<G> order;
-  } memory;
-  __shared__ SearchMemory search;
-  const uint32_t segments = uint32_t(candidates.segments(plan.head));
-
-  if (blockIdx.x == 0) lay_out_segments(candidates, segments, graph);
+    make_nodes(const __grid_constant__ PlanSpec plan, const Candidates candidates,
+               const Opening opening, const __grid_constant__ Graph<G> graph) {
+  __shared__ RankMemory<kChunk<G>> memory;
+  __shared__ uint32_t least_area[kGridLevels];
+  static_assert(kChunk<G> >= kGridLevels);
+  if (blockIdx.x == 0)
+    lay_out_segments(candidates, uint32_t(candidates.segments(plan.head)), graph);
   for_each_in_grid(int64_t(1) << graph.bucket_bits, [&](int64_t i) { graph.buckets[i] = kNoNode; });
-  if (threadIdx.x < kGridLevels) search.least_area[threadIdx.x] = ~0u;
+  for_each_in_grid(graph.edge_lists, [&](uint32_t i) { graph.edge_counts[i].count = 0; });
+  if (threadIdx.x < kGridLevels) least_area[threadIdx.x] = ~0u;
   grid_barrier();
 
   const Key* keys = sort_segments(
-      plan.head, candidates, graph, memory.rank, [&](uint32_t index, uint32_t segment, Key key) {
-        add_node(plan, candidates, graph, index, segment, key, search.least_area);
+      plan.head, candidates, graph, memory, [&](uint32_t index, uint32_t segment, Key key) {
+        add_node(plan, candidates, opening, graph, index, segment, key, least_area);
       });
   __syncthreads();
-  if (threadIdx.x < kGridLevels && search.least_area[threadIdx.x] != ~0u) {
-    atomicMin(&graph.signals->least_area[threadIdx.x], search.least_area[threadIdx.x]);
-  }
-  grid_barrier();
+  if (threadIdx.x < kGridLevels && least_area[threadIdx.x] != ~0u)
+    atomicMin(&graph.signals->least_area[threadIdx.x], least_area[threadIdx.x]);
+  if (blockIdx.x == 0 && threadIdx.x == 0) graph.signals->keys = keys;
+}
 
-  const uint32_t edges = find_edges(plan, graph, graph.starts[segments], search);
-  grid_barrier();
-  const int32_t unresolved =
-      graph.signals->overflowed ? kNeverWaited : resolve_in_rounds(graph, edges);
-  if (unresolved != kAllResolved) resolve_in_order(plan, graph, segments, unresolved, memory.order);
-  compact(plan, graph, keys, segments, survivors);
+template <class G>
+__global__ void __launch_bounds__(kChunk<G>)
+    resolve_nodes(const __grid_constant__ PlanSpec plan, const __grid_constant__ Graph<G> graph,
+                  const uint32_t segments, const Survivors survivors) {
+  __shared__ OrderMemory<G> memory;
+  const int32_t unresolved = graph.signals->overflowed ? kNeverWaited : resolve_in_rounds(graph);
+  if (unresolved != kAllResolved) resolve_in_order(plan, graph, segments, unresolved, memory);
+  compact(plan, graph, graph.signals->keys, segments, survivors);
 }
 
 template <class G>
@@ -97,12 +97,12 @@ Graph<G> allocate_graph(Context& context, const Candidates& candidates, int64_t 
   Graph<G> graph;
   graph.tile = tile_for(candidates.longest, kChunk<G>);
   graph.spread = 1;
-  while (graph.spread < 8 && nodes * 4 * graph.spread <= int64_t(blocks) * kChunk<G>)
-    graph.spread *= 2;
+  while (graph.spread < 8 && nodes * 4 * graph.spread <= int64_t(blocks) * 4096) graph.spread *= 2;
   graph.bucket_bits = 10;
   while (graph.bucket_bits < 30 && (1 << graph.bucket_bits) < 2 * nodes * graph.spread)
     ++graph.bucket_bits;
-  graph.edges_per_block = uint32_t(lesser<int64_t>(edges / blocks + kChunk<G>, INT32_MAX));
+  graph.edge_lists = blocks;
+  graph.edges_per_list = uint32_t(lesser<int64_t>(edges / blocks + kChunk<G>, INT32_MAX));
 
   graph.signals = context.take<Signals>(1);
   graph.starts = context.take<uint32_t>(segments + 1);
@@ -115,7 +115,8 @@ Graph<G> allocate_graph(Context& context, const Candidates& candidates, int64_t 
   graph.segments = context.take<uint32_t>(nodes);
   graph.states = context.take<int32_t>(nodes);
   graph.buckets = context.take<uint32_t>(int64_t(1) << graph.bucket_bits);
-  graph.edges = context.take<Edge>(int64_t(graph.edges_per_block) * blocks);
+  graph.edges = context.take<Edge>(int64_t(graph.edges_per_list) * blocks);
+  graph.edge_counts = context.take<EdgeCount>(blocks);
   graph.scratch = context.take<uint32_t>(nodes + 1);
   graph.cursors = context.take<uint32_t>(2 * segments);
   graph.block_totals = context.take<uint32_t>(blocks);
@@ -125,15 +126,20 @@ Graph<G> allocate_graph(Context& context, const Candidates& candidates, int64_t 
 }  // namespace
 
 void parallel_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
-                  Survivors& survivors) {
+                  const Opening& opening, Survivors& survivors) {
   if (candidates.total >= INT32_MAX) throw DeviceMemoryError("the batch is too large for the GPU");
   const int blocks = multiprocessors(context);
   survivors.keys = context.take<Key>(candidates.total);
   with_geometry(plan.head.spec, [&](auto geometry) {
     using G = decltype(geometry);
-    launch(context, {dim3(blocks), kChunk<G>, true}, solve<G>, plan, candidates,
-           allocate_graph<G>(context, candidates, candidates.segments(plan.head), blocks),
-           survivors);
+    const uint32_t segments = uint32_t(candidates.segments(plan.head));
+    const Graph<G> graph = allocate_graph<G>(context, candidates, segments, blocks);
+    const Grid together = {dim3(blocks), kChunk<G>, true};
+    const int64_t searches = divide_up(candidates.total * 4 * graph.spread, kSearchThreads);
+    launch(context, together, make_nodes<G>, plan, candidates, opening, graph);
+    launch(context, {dim3(clamp<int64_t>(searches, 1, 24 * blocks)), kSearchThreads}, find_edges<G>,
+           plan.head.spec, plan.rule, graph, segments);
+    launch(context, together, resolve_nodes<G>, plan, graph, segments, survivors);
   });
 }
 

@@ -72,11 +72,10 @@ __device__ Key find_ceiling(const Key* keys, uint32_t count, Key floor, uint32_t
   }
 }
 
-// Appends the keys from `floor` to `ceiling` to `out`, in no order. `size` counts them, also
-// those for which there is no room.
+// Appends the keys from `floor` to `ceiling` to `out`, in no order. `size` counts them.
 template <int kThreads>
 __device__ void copy_between(const Key* keys, uint32_t count, Key floor, Key ceiling, Key* out,
-                             uint32_t* size, uint32_t room = ~0u) {
+                             uint32_t* size) {
   for_each_key<kThreads>(keys, count, [&](Key key) {
     const bool wanted = key >= floor && key <= ceiling;
     const uint32_t lanes = __ballot_sync(kAllLanes, wanted);
@@ -84,7 +83,7 @@ __device__ void copy_between(const Key* keys, uint32_t count, Key floor, Key cei
     uint32_t at = 0;
     if (lane_index() == 0) at = atomicAdd(size, uint32_t(__popc(lanes)));
     at = __shfl_sync(kAllLanes, at, 0) + __popc(lanes & lanes_before());
-    if (wanted && at < room) out[at] = key;
+    if (wanted) out[at] = key;
   });
 }
 

@@ -40,10 +40,18 @@ struct Candidates {
 
   __device__ uint32_t image_of(uint32_t segment) const { return segment / per_image; }
 
+  __device__ uint32_t segment_of(uint32_t image, int level) const {
+    return image * per_image + (per_image > 1 ? level : 0);
+  }
+
   __device__ int64_t start(const Head& head, uint32_t segment) const {
     const int64_t image = image_of(segment), per_row = head.candidates_per_row();
     if (head.row_starts) return head.row_starts[image] * per_row;
     return image * stride + head.levels[segment % per_image].first_row * per_row;
+  }
+
+  __device__ KeyList of(const Head& head, uint32_t segment) const {
+    return {keys + start(head, segment), counts[segment]};
   }
 };
 
@@ -77,6 +85,18 @@ struct Survivors {
   }
 };
 
+// While eta moves the threshold, sequential NMS must decide. This is what it kept until then.
+struct Opening {
+  Survivors survivors;
+  const void* boxes;  // a Candidate<G> for each of its keys
+  int64_t length;     // a segment that kept fewer is wholly decided; 0 if there is no opening
+};
+
+// Most detectors reach their cap within a few times as many candidates.
+inline int64_t likely_examined(const Rule& rule) {
+  return lesser(rule.top_n, 8 * lesser<int64_t>(rule.cap, INT32_MAX));
+}
+
 // Keeps the scores that pass the threshold. `counts` must be zero.
 void select(const PlanSpec& plan, Context& context, const Candidates& candidates);
 
@@ -85,13 +105,15 @@ void select(const PlanSpec& plan, Context& context, const Candidates& candidates
 void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,
                Candidates& candidates);
 
-// Joins the best `rule.top_n` candidates of each level into one list for each image.
-Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels);
+// Joins the best `rule.top_n` candidates of each level into one list for each image. `counts` must
+// be zero.
+Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels,
+                       uint32_t* counts);
 
 // The two ways to suppress, with the same result. Each sets `survivors.keys`.
-void sequential_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
-                    Survivors& survivors);
+Opening sequential_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
+                       Survivors& survivors);
 void parallel_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
-                  Survivors& survivors);
+                  const Opening& opening, Survivors& survivors);
 
 }  // namespace detpost::cuda

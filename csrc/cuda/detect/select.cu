@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kInFlight = 12;  // loads for each thread; 8 threads then cover COCO's classes at once
+constexpr int kRowsInFlight = 4;
 
 // A block takes a tile of one level's rows, and `slices` threads share the classes of a row.
 struct Tiling {
@@ -64,14 +65,68 @@ __device__ inline Key* reserve(const Head& head, const Candidates& candidates, u
   return candidates.keys + candidates.start(head, segment) + at;
 }
 
-// The same with one atomic for the block, where most rows pass.
-__device__ inline Key* reserve_for_block(const Head& head, const Candidates& candidates,
-                                         uint32_t segment, uint32_t count) {
+// Reserves `count` places in a list of `*size`, with one atomic for the block. Returns the first.
+__device__ inline uint32_t reserve_for_block(uint32_t* size, uint32_t count) {
   __shared__ uint32_t first;
   const Prefix<uint32_t> prefix = block_prefix(count);
-  if (threadIdx.x == 0) first = atomicAdd(&candidates.counts[segment], prefix.total);
+  if (threadIdx.x == 0) first = prefix.total ? atomicAdd(size, prefix.total) : 0;
   __syncthreads();
-  return candidates.keys + candidates.start(head, segment) + first + prefix.before;
+  return first + prefix.before;
+}
+
+// The level of a tile, which becomes the tile's number within that level.
+__device__ inline int level_of_tile(const Tiling& tiling, uint32_t& tile) {
+  int level = 0;
+  while (tile >= tiling.first_tile[level + 1]) ++level;
+  tile -= tiling.first_tile[level];
+  return level;
+}
+
+// The `at`-th row of a level. With `in_planes`, all the cells of one anchor come before the next's.
+__device__ inline Place place_in_memory(const Level& level, int64_t image, uint32_t at,
+                                        bool in_planes) {
+  if (!in_planes || level.anchors_per_cell == 1) return place_of(level, image, at);
+  return {image, at % uint32_t(level.cells), at / uint32_t(level.cells)};
+}
+
+__device__ inline uint32_t row_in_image(const Level& level, const Place& place) {
+  return level.first_row + uint32_t(place.cell) * level.anchors_per_cell + place.anchor;
+}
+
+// For one score in each row and nothing else, as an RPN has: a thread then takes several rows.
+__global__ void __launch_bounds__(kThreads)
+    select_rows(const __grid_constant__ Head head, const __grid_constant__ Tiling tiling,
+                const float threshold, const Candidates candidates) {
+  const uint32_t tiles = tiling.first_tile[head.level_count], image = blockIdx.x / tiles;
+  uint32_t tile = blockIdx.x % tiles;
+  const int level_index = level_of_tile(tiling, tile);
+  const Level& level = head.levels[level_index];
+  const uint32_t rows = uint32_t(level.rows()), first = tile * kRowsInFlight * kThreads;
+  const bool in_planes = magnitude(level.scores.cell) < magnitude(level.scores.anchor);
+  float scores[kRowsInFlight];
+  uint32_t positions[kRowsInFlight], passing = 0;
+#pragma unroll
+  for (int i = 0; i < kRowsInFlight; ++i) {
+    const uint32_t at = lesser(first + i * kThreads + threadIdx.x, rows - 1);
+    const Place place = place_in_memory(level, image, at, in_planes);
+    scores[i] = level.scores.number(place.in(level.scores));
+    positions[i] = row_in_image(level, place);
+  }
+#pragma unroll
+  for (int i = 0; i < kRowsInFlight; ++i) {
+    scores[i] = class_score(head, scores[i], {});
+    passing |= uint32_t(first + i * kThreads + threadIdx.x < rows && scores[i] >= threshold) << i;
+  }
+  // The places of a warp are dealt out row by row, so that its stores are adjacent.
+  const uint32_t segment = candidates.segment_of(image, level_index);
+  const uint32_t own = reserve_for_block(&candidates.counts[segment], __popc(passing));
+  Key* out = candidates.keys + candidates.start(head, segment) + __shfl_sync(kAllLanes, own, 0);
+#pragma unroll
+  for (int i = 0; i < kRowsInFlight; ++i) {
+    const uint32_t lanes = __ballot_sync(kAllLanes, passing >> i & 1);
+    if (passing >> i & 1) out[__popc(lanes & lanes_before())] = make_key(scores[i], positions[i]);
+    out += __popc(lanes);
+  }
 }
 
 // The key of the row's highest raw value among the classes from `first` up to `last`, with its
@@ -104,11 +159,12 @@ __global__ void __launch_bounds__(kThreads)
     select_scores(const __grid_constant__ Head head, const __grid_constant__ Tiling tiling,
                   const float threshold, const Candidates candidates) {
   __shared__ Key slice_keys[2 * kThreads];
-  __shared__ float peaks[kThreads], totals[kThreads];
+  __shared__ float shared_by_row[kThreads];
+  extern __shared__ float softmax_terms[];
 
-  const uint32_t tiles = tiling.first_tile[head.level_count], tile = blockIdx.x % tiles;
-  int level_index = 0;
-  while (tile >= tiling.first_tile[level_index + 1]) ++level_index;
+  const uint32_t tiles = tiling.first_tile[head.level_count];
+  uint32_t tile = blockIdx.x % tiles;
+  const int level_index = level_of_tile(tiling, tile);
   const Level& level = head.levels[level_index];
   const View& view = level.scores;
 
@@ -119,41 +175,38 @@ __global__ void __launch_bounds__(kThreads)
   const int fast = threadIdx.x & ((1 << fast_bits) - 1), slow = threadIdx.x >> fast_bits;
   const int slice = by_class ? fast : slow, local = by_class ? slow : fast;
   const uint32_t rows = uint32_t(level.rows());
-  const uint32_t index = (tile - tiling.first_tile[level_index]) * tile_rows + local;
+  const uint32_t index = tile * tile_rows + local;
   const bool present = index < rows;
-  const uint32_t at = lesser(index, rows - 1);
-  Place place = place_of(level, blockIdx.x / tiles, at);
-  if (!by_class && level.anchors_per_cell > 1) {
-    place.cell = at % uint32_t(level.cells), place.anchor = at / uint32_t(level.cells);
-  }
+  Place place = place_in_memory(level, blockIdx.x / tiles, lesser(index, rows - 1), !by_class);
   if (head.row_starts) place.image = count_below(head.row_starts + 1, head.images, place.cell + 1);
-  const uint32_t segment =
-      uint32_t(place.image) * candidates.per_image + (candidates.per_image > 1 ? level_index : 0);
-  const uint32_t position =
-      (level.first_row + uint32_t(place.cell) * level.anchors_per_cell + place.anchor) *
-      head.classes;
+  const uint32_t segment = candidates.segment_of(uint32_t(place.image), level_index);
+  const uint32_t position = row_in_image(level, place) * head.classes;
   const int64_t row = place.in(view);
   Key* row_keys = slice_keys + local * (slices + 1);  // padded against bank conflicts
 
   RowTerms terms;
   terms.weight = row_weight<kGeneral>(head, level, place);
   if (head.activation == Activation::kSoftmax) {
-    terms.peak =
-        score_of(best_of_row<kGeneral>(view, row, 0, head.classes, slice, slices, row_keys));
-    if (slice == 0) {
-      float total = 0;
-      for (uint32_t category = 0; category < head.classes; category += kInFlight) {
-        float raw[kInFlight];
-        read_classes<kGeneral>(view, row, category, 1, head.classes, raw);
-#pragma unroll
-        for (int i = 0; i < kInFlight; ++i) {
-          if (category + i < head.classes) total += softmax_term(raw[i], terms.peak);
-        }
-      }
-      peaks[local] = terms.peak, totals[local] = total;
-    }
+    const Key best = best_of_row<kGeneral>(view, row, 0, head.classes, slice, slices, row_keys);
+    if (slice == 0) shared_by_row[local] = score_of(best);
     __syncthreads();
-    terms.peak = peaks[local], terms.total = totals[local];
+    terms.peak = shared_by_row[local];
+    // All slices work out terms, and the first adds them in the order of the classes.
+    float *row_terms = softmax_terms + local * (kInFlight * slices + 1), total = 0;
+    for (uint32_t first = 0; first < head.classes; first += kInFlight * slices) {
+      float raw[kInFlight];
+      read_classes<kGeneral>(view, row, first + slice, slices, head.classes, raw);
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i)
+        row_terms[slice + i * slices] = softmax_term(raw[i], terms.peak);
+      __syncthreads();
+      const int count = slice ? 0 : lesser<uint32_t>(kInFlight * slices, head.classes - first);
+#pragma unroll 8
+      for (int i = 0; i < count; ++i) total += row_terms[i];
+      if (slice == 0) shared_by_row[local] = total;
+      __syncthreads();
+    }
+    terms.total = shared_by_row[local];
   }
 
   if (head.candidates_per_row() == 1) {
@@ -162,9 +215,10 @@ __global__ void __launch_bounds__(kThreads)
     const float score = class_score(head, score_of(best), terms);
     const bool passes = present && slice == 0 && best != kNoKey && score >= threshold &&
                         (!kGeneral || !head.peaks_only || is_peak(level, place, position_of(best)));
-    const bool dense = threshold == -kInfinity && !head.row_starts;
-    Key* out = dense ? reserve_for_block(head, candidates, segment, passes)
-                     : reserve(head, candidates, segment, passes);
+    const bool most_pass = threshold == -kInfinity && !head.row_starts;
+    Key* out = most_pass ? candidates.keys + candidates.start(head, segment) +
+                               reserve_for_block(&candidates.counts[segment], passes)
+                         : reserve(head, candidates, segment, passes);
     if (passes) *out = make_key(score, position + position_of(best));
     return;
   }
@@ -217,9 +271,16 @@ __global__ void __launch_bounds__(kJoinThreads)
   const uint32_t rank = uint32_t(expected + 3 * sqrtf(expected) + 3);
   const Key cut = find_ceiling(sample, kSample, 0, rank, rank + rank / 4, memory);
   const Shortlists& lists = candidates.shortlists;
-  copy_between<kJoinThreads>(keys + first, lesser<uint32_t>(share, count - first), 0, cut,
-                             lists.keys + int64_t(segment) * lists.room, &lists.counts[segment],
-                             lists.room);
+  // The keys are read twice, which saves an atomic for each that passes.
+  const uint32_t length = lesser<uint32_t>(share, count - first);
+  uint32_t passing = 0;
+  for_each_key<kJoinThreads>(keys + first, length, [&](Key key) { passing += key <= cut; });
+  uint32_t at = reserve_for_block(&lists.counts[segment], passing);
+  if (!passing || at + passing > lists.room) return;
+  Key* out = lists.keys + int64_t(segment) * lists.room;
+  for_each_key<kJoinThreads>(keys + first, length, [&](Key key) {
+    if (key <= cut) out[at++] = key;
+  });
 }
 
 __global__ void __launch_bounds__(kJoinThreads)
@@ -228,9 +289,8 @@ __global__ void __launch_bounds__(kJoinThreads)
   __shared__ RankMemory<kJoinThreads> memory;
   if (top_n == 0) return;
   const uint32_t image = levels.image_of(blockIdx.x);
-  auto [keys, count] = levels.shortlists.of(blockIdx.x);
-  if (count < top_n)
-    keys = levels.keys + levels.start(head, blockIdx.x), count = levels.counts[blockIdx.x];
+  const KeyList shortlist = levels.shortlists.of(blockIdx.x);
+  const auto [keys, count] = shortlist.count < top_n ? levels.of(head, blockIdx.x) : shortlist;
   Key ceiling = kNoKey - 1;
   if (count > top_n) ceiling = find_ceiling(keys, count, 0, top_n, top_n, memory);
   copy_between<kJoinThreads>(keys, count, 0, ceiling, joined.keys + joined.start(head, image),
@@ -242,25 +302,39 @@ __global__ void __launch_bounds__(kJoinThreads)
 void select(const PlanSpec& plan, Context& context, const Candidates& candidates) {
   const Head& head = plan.head;
   Tiling tiling = {1, {}, raw_floor(head, plan.rule.score_threshold)};
-  while (tiling.slices < 8 && uint32_t(tiling.slices * kInFlight) < head.classes)
+  // Few rows of many classes fill the GPU only if more threads share each.
+  const int64_t rows = head.rows * (head.row_starts ? 1 : head.images);
+  while (uint32_t(tiling.slices * kInFlight) < head.classes &&
+         (tiling.slices < 8 || (tiling.slices < 64 && rows * tiling.slices < 1 << 16))) {
     tiling.slices *= 2;
-  bool general = head.peaks_only;
-  for (int level = 0; level < head.level_count; ++level) {
-    general |= greater(head.levels[level].scores.dtype, head.levels[level].objectness.dtype) >
-               Dtype::kFloat64;
-    const int64_t tiles = divide_up(head.levels[level].rows(), kThreads / tiling.slices);
-    tiling.first_tile[level + 1] = tiling.first_tile[level] + uint32_t(tiles);
+  }
+  const bool softmax = head.activation == Activation::kSoftmax;
+  bool general = head.peaks_only, by_rows = head.classes == 1 && head.first_class < head.last_class;
+  for (int i = 0; i < head.level_count; ++i) {
+    const Level& level = head.levels[i];
+    general |= greater(level.scores.dtype, level.objectness.dtype) > Dtype::kFloat64;
+    by_rows &= level.scores && !level.objectness && !general && !softmax && !head.row_starts;
+  }
+  const int tile_rows = by_rows ? kThreads * kRowsInFlight : kThreads / tiling.slices;
+  for (int i = 0; i < head.level_count; ++i) {
+    tiling.first_tile[i + 1] =
+        tiling.first_tile[i] + uint32_t(divide_up(head.levels[i].rows(), tile_rows));
   }
   const int64_t blocks = tiling.first_tile[head.level_count] * (head.row_starts ? 1 : head.images);
   if (blocks > INT32_MAX) throw DeviceMemoryError("the batch is too large for the GPU");
   if (blocks == 0) return;
-  launch(context, {dim3(blocks), kThreads}, general ? select_scores<true> : select_scores<false>,
+  Grid grid = {dim3(blocks), kThreads};
+  grid.shared_bytes = softmax ? kThreads * (kInFlight + 1) * sizeof(float) : 0;
+  launch(context, grid,
+         by_rows   ? select_rows
+         : general ? select_scores<true>
+                   : select_scores<false>,
          head, tiling, plan.rule.score_threshold, candidates);
 }
 
 void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,
                Candidates& candidates) {
-  constexpr int64_t kLongDespiteThreshold = 1 << 17, kBlocks = 256;
+  constexpr int64_t kLongDespiteThreshold = 1 << 17, kBlocks = 1024;
   const int64_t longest = candidates.longest, segments = candidates.segments(plan.head);
   const bool thresholded = plan.rule.score_threshold > -kInfinity;
   if (longest < (thresholded ? kLongDespiteThreshold : 2 * kShortestListed) || wanted > longest / 4)
@@ -274,19 +348,15 @@ void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t*
          uint32_t(wanted), candidates);
 }
 
-Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels) {
+Candidates join_levels(const PlanSpec& plan, Context& context, const Candidates& levels,
+                       uint32_t* counts) {
   const Head& head = plan.head;
   int64_t longest = 0;
   for (int level = 0; level < head.level_count; ++level) {
     longest += lesser(head.levels[level].rows() * head.candidates_per_row(), plan.rule.top_n);
   }
-  const Candidates joined = {context.take<Key>(longest * head.images),
-                             context.take<uint32_t>(head.images),
-                             1,
-                             longest,
-                             longest,
-                             longest * head.images};
-  clear(context, joined.counts, head.images * sizeof(uint32_t));
+  const Candidates joined = {
+      context.take<Key>(longest * head.images), counts, 1, longest, longest, longest * head.images};
   launch(context, {dim3(levels.segments(head)), kJoinThreads}, keep_best_of_levels, head,
          plan.rule.top_n, levels, joined);
   return joined;

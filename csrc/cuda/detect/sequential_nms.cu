@@ -2,7 +2,7 @@
 // against the kept boxes, resolves them among themselves, and stops at the cap.
 #include "cuda/detect/rank.cuh"
 #include "cuda/detect/resolve.cuh"
-#include "cuda/detect/segments.cuh"
+#include "cuda/detect/window.cuh"
 
 namespace detpost::cuda {
 namespace {
@@ -29,33 +29,47 @@ __device__ Key next_chunk(const Key* keys, uint32_t count, uint32_t remaining, K
 template <class G>
 __global__ void __launch_bounds__(kChunk<G>)
     suppress_segments(const __grid_constant__ PlanSpec plan, const Candidates candidates,
-                      const Survivors survivors, Candidate<G>* all_kept, int64_t stride) {
+                      const Windows windows, const Survivors survivors, Candidate<G>* all_kept,
+                      int64_t stride) {
   using Real = typename G::Real;
   constexpr int kThreads = kChunk<G>;
   __shared__ union {
     RankMemory<kThreads> rank;
     ChunkMemory<G> chunk;
+    WindowMemory<kThreads> window;
   } memory;
   __shared__ Key last_key;
 
   const Head& head = plan.head;
   const Rule& rule = plan.rule;
-  const uint32_t segment = blockIdx.x, count = candidates.counts[segment];
-  const Key* keys = candidates.keys + candidates.start(head, segment);
-  const KeyList shortlist = candidates.shortlists.of(segment);
+  const uint32_t segment = blockIdx.x, in_window = windows.size ? windows.counts[segment] : 0;
+  const KeyList all = candidates.of(head, segment), shortlist = candidates.shortlists.of(segment);
   const int64_t start = stride ? segment * stride : candidates.start(head, segment);
   Candidate<G>* kept_boxes = all_kept + start;
-  const uint32_t limit = uint32_t(lesser<int64_t>(count, rule.top_n));
+  const uint32_t limit = uint32_t(lesser<int64_t>(all.count, rule.top_n));
 
   uint32_t examined = 0, kept = 0;
-  Key floor = 0;
+  Key floor = in_window ? windows.keys[windows.place(segment, in_window - 1)] + 1 : 0;
+  while (examined < in_window && kept < rule.cap) {
+    const int64_t from = windows.place(segment, lesser(examined + threadIdx.x, in_window - 1));
+    const Key key = windows.keys[from];
+    const bool survives = resolve_window(windows, segment, examined, in_window, memory.window);
+    const Prefix<uint32_t> place = block_prefix(uint32_t(survives));
+    if (survives && kept + place.before < rule.cap) {
+      survivors.keys[start + kept + place.before] = key;
+      if (in_window < limit)
+        kept_boxes[kept + place.before] = static_cast<Candidate<G>*>(windows.candidates)[from];
+    }
+    kept = uint32_t(lesser<int64_t>(kept + place.total, rule.cap));
+    examined = lesser(examined + kThreads, in_window);
+  }
   Real threshold = Real(head.spec.rounded(rule.iou_threshold));
   while (examined < limit && kept < rule.cap) {
     // Ask for as many as should reach the cap, at the rate at which boxes were kept so far.
     const float per_kept = examined ? 2.0f * examined / (kept + 1) : 4;
     const float most = limit - examined <= kThreads ? kThreads : kThreads * 0.875f;
     const float likely = lesser(per_kept * float(rule.cap - kept) + kWarp, most);
-    const KeyList list = examined < shortlist.count ? shortlist : KeyList{keys, count};
+    const KeyList list = examined < shortlist.count ? shortlist : all;
     const uint32_t least = lesser(uint32_t(likely), lesser(limit, list.count) - examined);
     uint32_t taken;
     const Key key =
@@ -116,8 +130,8 @@ __global__ void __launch_bounds__(kChunk<G>)
 
 }  // namespace
 
-void sequential_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
-                    Survivors& survivors) {
+Opening sequential_nms(const PlanSpec& plan, Context& context, const Candidates& candidates,
+                       Survivors& survivors) {
   const Head& head = plan.head;
   const int64_t segments = candidates.segments(head);
   const int64_t lists =
@@ -127,10 +141,13 @@ void sequential_nms(const PlanSpec& plan, Context& context, const Candidates& ca
   if (double(stride) * segments > lists) stride = 0;
   const int64_t room = stride ? stride * segments : lists;
   survivors.keys = context.take<Key>(room);
-  with_geometry(head.spec, [&](auto geometry) {
+  const Windows windows = open_windows(plan, context, candidates);
+  return with_geometry(head.spec, [&](auto geometry) {
     using G = decltype(geometry);
-    launch(context, {dim3(segments), kChunk<G>}, suppress_segments<G>, plan, candidates, survivors,
-           context.take<Candidate<G>>(plan.rule.suppress ? room : 0), stride);
+    auto* boxes = context.take<Candidate<G>>(plan.rule.suppress ? room : 0);
+    launch(context, {dim3(segments), kChunk<G>}, suppress_segments<G>, plan, candidates, windows,
+           survivors, boxes, stride);
+    return Opening{survivors, boxes, plan.rule.cap};
   });
 }
 

@@ -6,7 +6,7 @@
 namespace detpost::cuda {
 namespace {
 
-constexpr int kThreads = 1024, kInFlight = 16;
+constexpr int kThreads = 1024, kInFlight = 16, kShortestPart = 8;
 constexpr int kSharedCells = 11 << 10;
 constexpr int64_t kMostTileCells = 1 << 25;  // of all blocks
 constexpr int64_t kLikelyEdges = 512;        // of a mask
@@ -57,12 +57,19 @@ __global__ void __launch_bounds__(kThreads)
       cells[cell] = cell_value(params, tile, row, cell);
     __syncthreads();
 
-    const int32_t share = int32_t(divide_up(tile.x.end - tile.x.begin, kThreads));
-    const int32_t first = tile.x.begin + threadIdx.x * share;
-    const int32_t last = lesser(first + share, tile.x.end);
+    // A thread takes some columns of a wide mask, or a part of one column.
+    const int32_t columns = tile.x.end - tile.x.begin, lines = tile.y.end - tile.y.begin;
+    const int32_t share = int32_t(divide_up(columns, kThreads));
+    const int32_t parts = greater(1, lesser(kThreads / greater(columns, 1), lines / kShortestPart));
+    const int32_t first = tile.x.begin + threadIdx.x / parts * share, part = threadIdx.x % parts;
+    const auto for_own_edges = [&](auto edge) {
+      const int32_t from = tile.y.begin + int32_t(int64_t(lines) * part / parts);
+      const int32_t to = tile.y.begin + int32_t(int64_t(lines) * (part + 1) / parts);
+      for (int32_t x = first; x < lesser(first + share, tile.x.end); ++x)
+        for_each_edge(tile, cells, x, from, to, edge);
+    };
     unsigned long long count = 0;
-    for (int32_t x = first; x < last; ++x)
-      for_each_edge(tile, cells, x, [&](uint32_t) { ++count; });
+    for_own_edges([&](uint32_t) { ++count; });
     const Prefix<unsigned long long> prefix = block_prefix(count);
     if (threadIdx.x == 0) {
       start = atomicAdd(&header->edges, prefix.total + 1);
@@ -72,8 +79,7 @@ __global__ void __launch_bounds__(kThreads)
     __syncthreads();
     if (start + prefix.total < room) {
       uint32_t* out = edges + start + prefix.before;
-      for (int32_t x = first; x < last && count; ++x)
-        for_each_edge(tile, cells, x, [&](uint32_t pixel) { *out++ = pixel; });
+      if (count) for_own_edges([&](uint32_t pixel) { *out++ = pixel; });
       if (threadIdx.x == 0)
         edges[start + prefix.total] = uint32_t(tile.x.side) * uint32_t(tile.y.side);
     }
