@@ -3,13 +3,12 @@
 Each yields the outcomes in the order of the inputs, and works only a bounded way ahead.
 """
 
-import os
-import signal
 import sys
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from itertools import pairwise
 from typing import Any
 
@@ -77,58 +76,27 @@ def _in_processes(worker: Worker, sources: Sequence[Source], workers: int) -> It
     if choice.device != "cpu" or sys.platform != "linux" or threading.active_count() > 1:
         yield from _in_threads(worker, sources[done:], workers, False)
         return
-    import multiprocessing
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from detpost.batch.processes import ForkedPool
 
-    choice.undecided, others = False, set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (worker,))
+    def process(chunk: Sequence[Source]) -> list[Any]:
+        with warnings.catch_warnings(record=True) as warned:
+            outcomes = worker.process(chunk)
+        return [*(each.message for each in warned), *outcomes]
+
+    choice.undecided = False
     try:
-        with warnings.catch_warnings():  # The thread that waits for signals holds no lock.
-            warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
-            pool.submit(int)  # The first task makes it fork.
-        parts = chunks(sources[done:], workers)
-        for item in in_order(lambda chunk: pool.submit(_process, chunk), parts, workers):
-            if isinstance(item, Warning):
-                warnings.warn(item, stacklevel=1)
-            else:
-                done += len(item.sources)
-                yield item
-    except BrokenProcessPool:
+        with closing(ForkedPool(process, workers)) as pool:
+            for item in in_order(pool.submit, chunks(sources[done:], workers), workers):
+                if isinstance(item, Warning):
+                    warnings.warn(item, stacklevel=1)
+                else:
+                    done += len(item.sources)
+                    yield item
+    except ChildProcessError:
         raise DetpostError(
             f"a worker died on one of the inputs from {sources[done].label} on. If memory ran "
             "out, try fewer --threads."
         ) from None
-    finally:
-        for child in set(multiprocessing.active_children()) - others:
-            child.kill()
-        pool.shutdown(cancel_futures=True)
-
-
-_forked: Worker
-
-
-def _begin(worker: Worker) -> None:
-    """A child leaves signals to its parent, and ends when that does."""
-    import multiprocessing
-
-    global _forked
-    _forked = worker
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    def outlive_nobody(parent: Any) -> None:
-        parent.join()
-        os._exit(0)
-
-    parent = multiprocessing.parent_process()
-    threading.Thread(target=outlive_nobody, args=(parent,), daemon=True).start()
-
-
-def _process(chunk: Sequence[Source]) -> list[Any]:
-    with warnings.catch_warnings(record=True) as warned:
-        outcomes = _forked.process(chunk)
-    return [*(each.message for each in warned), *outcomes]
 
 
 def in_order(

@@ -158,6 +158,7 @@ def test_only_our_own_errors_come_out(kind, tmp_path, seeds):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", DetpostWarning)
+        warnings.filterwarnings("ignore", category=UserWarning, module="PIL")  # of damaged EXIF
         use(path)
         for rng in map(random.Random, seeds(60)):
             cut = whole[: rng.randrange(len(whole))]

@@ -78,6 +78,7 @@ DETPOST_INLINE MaskTile tile_of(const MaskParams& params, int64_t row) {
   const int64_t label = params.classes ? params.labels[row] : 0;
   tile.valid = source >= 0 && source < greater<int64_t>(params.sources, 1) && label >= 0 &&
                label < greater<int64_t>(params.classes, 1);
+  if (!tile.valid) return tile;
   tile.map = image * params.maps.image + source * params.maps.cell + label * params.maps.anchor;
   double pixels = 1;
   const auto lay_out = [&](MaskAxis& out, int axis, int32_t cells) {

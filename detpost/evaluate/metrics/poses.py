@@ -108,8 +108,10 @@ class PoseScore(Score):
         classes = np.searchsorted(labels, detections.labels)
         self.detections = np.bincount(classes, minlength=len(labels))
         pairs = PosePairs.of(detections, objects)
-        offsets = detections.poses[pairs.rows, 4:] - objects.poses[pairs.objects, 4:]
-        taken = pairs.match(np.linalg.norm(offsets, axis=1), np.array([np.inf]))[:, 0]
+        with np.errstate(over="ignore"):
+            offsets = detections.poses[pairs.rows, 4:] - objects.poses[pairs.objects, 4:]
+            lengths = np.linalg.norm(offsets, axis=1)
+        taken = pairs.match(lengths, np.array([np.inf]))[:, 0]
         rows, targets = pairs.rows[taken[taken >= 0]], np.flatnonzero(taken >= 0)
         self.estimates = np.full(len(objects), -1)
         """For each true object, the row of its estimate, or -1."""
