@@ -18,11 +18,15 @@ def table(rows: Sequence[Sequence[str]], align: str) -> str:
 
 
 def _one_line(cell: str) -> str:
+    if cell.isprintable():
+        return cell
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in cell)
 
 
 def _width(text: str) -> int:
     """Columns of a terminal: East Asian letters take two, and a separate accent none."""
+    if text.isascii():
+        return len(text)
     from unicodedata import combining, east_asian_width
 
     return sum(1 + (east_asian_width(letter) in "WF") for letter in text if not combining(letter))

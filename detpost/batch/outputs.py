@@ -1,21 +1,25 @@
 """Where a run's results go: into one writer, or into a folder with a file for each input."""
 
+from __future__ import annotations
+
 import os
 import stat
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import IO, Any, Protocol
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.files import atomic_output, writing
 from detpost.batch.inputs import Source
-from detpost.batch.job import Outcome, RunConfig, config_digest
 from detpost.batch.resume import Entry, Manifest, fingerprint, fingerprint_of, note_run
 from detpost.detections import Detections
 from detpost.formats import Format, output_format
 from detpost.formats.catalog import DOTA_FILE
 from detpost.formats.inputs import STANDARD_INPUT
+
+if TYPE_CHECKING:
+    from detpost.batch.job import Outcome, RunConfig
 
 
 class Writer(Protocol):
@@ -111,11 +115,13 @@ class FolderOutput:
         with writing(folder):
             os.makedirs(folder, exist_ok=True)
         self._folder, self.format = folder, output_format(None, run_config.output_format)
+        from detpost.batch.job import config_digest
+
         self._manifest, self._config = Manifest(folder, shard), config_digest(run_config)
         self.ids = DistinctIds()
         """For the run to check its results with. It knows the images of the skipped inputs."""
 
-    def __enter__(self) -> "FolderOutput":
+    def __enter__(self) -> FolderOutput:
         return self
 
     def __exit__(self, *error: Any) -> None:

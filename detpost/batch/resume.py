@@ -10,7 +10,6 @@ import stat
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from hashlib import blake2b
 from io import BytesIO
 from itertools import zip_longest
 from pathlib import Path
@@ -26,6 +25,8 @@ _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
 
 
 def digest(*parts: bytes | str) -> str:
+    from hashlib import blake2b
+
     summary = blake2b(digest_size=16)
     for part in parts:
         data = part if isinstance(part, bytes) else os.fsencode(part)

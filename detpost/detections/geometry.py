@@ -130,6 +130,8 @@ def sides(boxes: Array) -> Array:
 def areas(boxes: Array) -> Array:
     """(M,). Width times height even where one is negative, as COCO's metrics have it."""
     with np.errstate(over="ignore", invalid="ignore"):
+        if boxes.shape[1] == 4:  # A column at a time is several times faster than two.
+            return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
         if boxes.shape[1] != 8:
             lengths = sides(boxes)
             return lengths[:, 0] * lengths[:, 1]

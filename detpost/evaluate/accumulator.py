@@ -12,11 +12,8 @@ from detpost.detections import Detections, concatenate
 from detpost.detections.classes import used_labels
 from detpost.evaluate.align import OWN_LABEL, align
 from detpost.evaluate.criteria import Criteria
-from detpost.evaluate.metrics import bop
-from detpost.evaluate.metrics.kitti import KittiScore
 from detpost.evaluate.metrics.matching import Comparison, MatchRecords
 from detpost.evaluate.metrics.overlaps import with_mask_frames, with_true_masks
-from detpost.evaluate.metrics.poses import PoseScore
 from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
@@ -98,6 +95,8 @@ class Accumulator:
     def compute(self) -> Score:
         """The score of all batches so far."""
         if self.metric == "bop":
+            from detpost.evaluate.metrics import bop
+
             if self._models is not None:
                 warn("the bop metric uses the data set's own models, and not those of --models.")
             only, pattern = self.criteria.listed_images_only, self.criteria.id_pattern
@@ -106,6 +105,8 @@ class Accumulator:
         batches = [part.sample for part in self._matched] + self._waiting
         detections, truth = self._aligned(batches, False)
         if self.metric == "kitti":
+            from detpost.evaluate.metrics.kitti import KittiScore
+
             return KittiScore(detections, truth)
         if (protocol := self._protocol) is None:
             return self._pose_score(detections, truth)
@@ -170,6 +171,9 @@ class Accumulator:
         return MatchRecords.concatenate([*parts, records.take(is_new[records.images])])
 
     def _pose_score(self, detections: Detections, truth: Truth) -> Score:
+        from detpost.evaluate.metrics import bop
+        from detpost.evaluate.metrics.poses import PoseScore
+
         bop.warn_of_other_objects(truth)
         if not (detections.has_rotation and truth.objects.has_rotation):
             warn("no rotation was estimated, so only the translation is scored.")

@@ -1,6 +1,8 @@
 """Scores and differences as text for a person."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +11,10 @@ from detpost.detections import Detections
 from detpost.evaluate.analysis.bootstrap import PairedDifference
 from detpost.evaluate.analysis.confusion import Confusion
 from detpost.evaluate.analysis.errors import KINDS, ErrorAnalysis
-from detpost.evaluate.difference.compare import Difference
 from detpost.evaluate.metrics.scoring import UNDEFINED, Score
+
+if TYPE_CHECKING:
+    from detpost.evaluate.difference.compare import Difference
 
 _EXAMPLES, _CLASSES_IN_A_ROW, _MISTAKES = 5, 12, 25
 

@@ -29,13 +29,15 @@ MASKS = [
 
 def try_json(rng):
     layout = rng.choice(["list", "lines", "annotations"])
-    count = 4000 if rng.random() < 0.0005 else rng.randint(1, 3)  # Enough to be read in pieces.
+    count = 4000 if rng.random() < 0.004 else rng.randint(1, 3)  # Enough to be read in pieces.
     records = [record.encode() for record in rng.choices(RECORDS, k=count)]
     start, end = {"list": (b"[", b"]"), "lines": (b"", b"\n")}.get(
         layout, (b'{"images": [{"id": 1}], "annotations": [', b'], "info": {}}')
     )
     at = rng.randrange(count)
-    records[at] = damaged(records[at], rng) if count > 3 else records[at]
+    records[at] = damaged(records[at], rng) if count > 3 and at % 2 else records[at]
+    if count > 3 and rng.random() < 0.5:
+        start, end = (damaged(part, rng) if part else part for part in (start, end))
     data = start + (b"\n" if layout == "lines" else b", ").join(records) + end
     data = data if count > 3 else damaged(data, rng)
     native.read_json(data, layout, 8, 20)  # Also with bytes that are no UTF-8.

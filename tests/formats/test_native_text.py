@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from detpost import InputError
-from detpost.formats.text import rows
+from detpost.backend import text as native
+from detpost.formats.text import rows, shapes
 from detpost.formats.text.json_table import parse_document, read_objects
 from detpost.formats.text.table import read_table
 
@@ -69,6 +70,34 @@ def test_a_long_file_is_cut_only_between_records(threads, decoy):
     texts += map(json.dumps, made_records(1, 500))
     assert_holds(read_objects(f"[{', '.join(texts)}]".encode(), "list"), texts)
     assert_holds(read_objects("\n".join(texts).encode(), "lines"), texts)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [{}, {"a": "annotations", "b": [{}]}, {"info": {"annotations": [{"a": 1}] * 20_000}}],
+    ids=["plain", "as a value", "deeper"],
+)
+@pytest.mark.parametrize("decoy", ["}]", [{"a": 1}], 1])
+def test_a_long_data_set_is_cut_only_around_its_list(threads, before, decoy):
+    records = [{"a": n, "b": [n / 7] * 9, "c": decoy if n == 9000 else 0} for n in range(12_000)]
+    after = {"categories": [{"a": 1}, {"a": 2}], "z": 1}
+    document = parse_document(json.dumps(before | {"annotations": records} | after).encode())
+    assert_holds(document.pop("annotations"), list(map(json.dumps, records)))
+    assert document == before | after
+    document = parse_document(json.dumps({"annotations": [], "images": records}).encode())
+    assert (len(document["annotations"].spans), document["images"]) == (0, records)
+
+
+def test_many_masks_are_read_in_rounds(threads):
+    rng = np.random.default_rng(0)
+    cuts = np.sort(rng.integers(0, 10**6, (3000, 500)))
+    runs = np.diff(cuts, prepend=0, append=10**6)
+    texts = native.write_masks(runs.ravel(), np.arange(3001) * 501, np.full((3000, 2), 1000))
+    masks = shapes.read_masks(shapes.segmentations(texts, is_json=False), None, str)
+    np.testing.assert_array_equal(masks.runs.data, runs.ravel())
+    texts[2000] = texts[2900] = "{}"
+    with pytest.raises(InputError, match="2000: segmentation needs size and counts"):
+        shapes.read_masks(shapes.segmentations(texts, is_json=False), None, str)
 
 
 @pytest.mark.parametrize(

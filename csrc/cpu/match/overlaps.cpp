@@ -107,10 +107,11 @@ class KeypointOverlap : public Overlap {
  public:
   explicit KeypointOverlap(const Skeletons& skeletons) : all_(skeletons) {}
 
-  double between(int64_t detection, int64_t object, bool, double) const override {
+  double between(int64_t detection, int64_t object, bool, double least) const override {
     const float* points = all_.detections + detection * all_.points * 3;
     const double* true_points = all_.objects + object * all_.points * 3;
     const double area = all_.areas[object] + 0x1p-52;
+    if (is_surely_below(least, points, true_points, area)) return 0;
     double sum = 0;
     const auto add = [&](int64_t k, double dx, double dy) {
       const double spread = 2 * all_.sigmas[k], squared = dx * dx + dy * dy;
@@ -138,6 +139,18 @@ class KeypointOverlap : public Overlap {
   }
 
  private:
+  // Most pairs are of different people, and need no exponential.
+  bool is_surely_below(double least, const float* points, const double* truth, double area) const {
+    int64_t labelled = 0, near = 0;
+    for (int64_t k = 0; k < all_.points; ++k, points += 3, truth += 3) {
+      const double dx = points[0] - truth[0], dy = points[1] - truth[1];
+      labelled += truth[2] > 0;
+      near += (truth[2] > 0) & (dx * dx + dy * dy < 16 * all_.sigmas[k] * all_.sigmas[k] * area);
+    }
+    constexpr double kMostIfFar = 0.14;  // over exp(-2)
+    return near + kMostIfFar * (labelled - near) < least * labelled;
+  }
+
   Skeletons all_;
 };
 

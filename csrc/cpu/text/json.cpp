@@ -1,6 +1,7 @@
 // JSON records to columns, with simdjson.
 #include <simdjson.h>
 
+#include <optional>
 #include <unordered_map>
 
 #include "cpu/text/table.h"
@@ -284,6 +285,40 @@ Table read_pieces(std::string_view text, const std::vector<std::string_view>& pi
   return table;
 }
 
+// Reads a data set's list in pieces, and the rest with an empty list in its place. Where the list
+// lies is a guess again: from the first such key to the first } before a ]. Both parts then parse
+// only if it was right.
+std::optional<Table> read_list_apart(std::string_view text, std::string_view key, Limits limits,
+                                     int threads) {
+  const size_t named = text.find('"' + std::string(key) + '"');
+  const size_t open = text.find('[', named);
+  size_t close = open;
+  do {
+    close = text.find('}', close);
+    if (close != npos) close = text.find_first_not_of(" \n\t\r", close + 1);
+  } while (close != npos && text[close] != ']');
+  if (close == npos || close - open < kPieceBytes) return {};
+
+  const std::string rest = std::string(text.substr(0, open + 1)).append(text.substr(close));
+  Table around = read_pieces(rest, {trimmed(rest)}, Layout::kDataSet, key, limits, 1);
+  const std::string_view between =
+      text.substr(named + key.size() + 2, open - named - key.size() - 2);
+  if (!around.problem.empty() || trimmed(between) != ":") return {};
+  bool is_member = false;
+  for (size_t i = 0; i < around.members.size(); ++i) {
+    Span& span = around.members[i];
+    is_member |= i % 2 == 0 && size_t(span.start) == named;
+    if (size_t(span.start) > open) span.start += close - open - 1, span.end += close - open - 1;
+  }
+  if (!is_member) return {};
+  const std::string_view run = trimmed(text.substr(open + 1, close - open - 1));
+  Table table =
+      read_pieces(text, pieces_of(run, Layout::kList), Layout::kList, key, limits, threads);
+  if (!table.problem.empty()) return {};
+  table.members = std::move(around.members);
+  return table;
+}
+
 }  // namespace
 
 Table read_json(std::string_view text, Layout layout, std::string_view key, Limits limits,
@@ -297,7 +332,9 @@ Table read_json(std::string_view text, Layout layout, std::string_view key, Limi
     }
     run = trimmed(run.substr(1, run.size() - 2));
   }
-  if (layout != Layout::kDataSet) {
+  if (layout == Layout::kDataSet) {
+    if (auto table = read_list_apart(text, key, limits, threads)) return std::move(*table);
+  } else {
     const std::vector<std::string_view> pieces = pieces_of(run, layout);
     Table table = read_pieces(text, pieces, layout, key, limits, threads);
     if (table.problem.empty() || pieces.size() == 1) return table;

@@ -14,6 +14,7 @@ namespace json = simdjson::ondemand;
 constexpr int64_t kMostPixels = UINT32_MAX;  // One run may cover the frame.
 constexpr double kLargestCoordinate = 1e8;
 constexpr double kNanosecondsPerMask = 1500;
+constexpr size_t kCharactersAtOnce = 1 << 20;  // for each thread
 
 // COCO's string has five bits of a number in each character, lowest first. From the fourth run on,
 // the number is the difference to the run before last.
@@ -275,47 +276,68 @@ class MaskReader {
   std::vector<Span> spans_;
 };
 
+// One thread's rows of a round.
+struct alignas(64) Share {
+  MaskReader reader;
+  int64_t row = 0;
+  std::string problem = {};
+  size_t start = 0;  // of its runs among those of the round
+
+  void read(std::string_view text, const Span* spans, int64_t first, int64_t end, Frame* frames,
+            MaskSummary* summaries) {
+    reader.runs.clear();
+    try {
+      for (row = first; row < end; ++row) {
+        const Span span = spans[row];
+        summaries[row] = reader.read(text.substr(span.start, span.end - span.start), frames[row]);
+      }
+    } catch (const Problem& error) {
+      problem = error.text;
+    } catch (const simdjson::simdjson_error& error) {
+      if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+      problem = "is neither polygons nor run lengths";
+    }
+  }
+};
+
 }  // namespace
 
 Masks read_masks(std::string_view text, const Span* spans, int64_t rows, Frame* frames,
                  MaskSummary* summaries, size_t most_runs, int threads) {
+  // A string has at most a run for each character. Room that stays unused takes no memory.
+  size_t characters = 0;
+  for (int64_t row = 0; row < rows; ++row) characters += spans[row].end - spans[row].start;
+  Masks masks;
+  masks.runs.room(characters);
+
+  // In each round the threads fill buffers of their own, which are then joined. With several rounds
+  // those stay small, and are used again.
   const int count = threads_for(threads, rows, kNanosecondsPerMask * rows);
-  std::vector<Masks> shares(count);
-  parallel_for(count, count, [&](int64_t share, int) {
-    MaskReader reader(most_runs);
-    Masks& masks = shares[share];
-    const int64_t end = rows * (share + 1) / count;
-    // A string has at most a run for each character. The first share later takes in the others.
-    size_t characters = 0;
-    for (int64_t row = rows * share / count; row < (share ? end : rows); ++row) {
-      characters += spans[row].end - spans[row].start;
-    }
-    reader.runs.room(characters);
-    try {
-      for (masks.row = rows * share / count; masks.row < end; ++masks.row) {
-        const Span span = spans[masks.row];
-        const std::string_view mask = text.substr(span.start, span.end - span.start);
-        summaries[masks.row] = reader.read(mask, frames[masks.row]);
+  const int64_t rounds = 1 + characters / (count * kCharactersAtOnce);
+  std::vector<Share> shares;
+  shares.reserve(count);
+  for (int i = 0; i < count; ++i) shares.push_back({MaskReader(most_runs)});
+  for (int64_t round = 0; round < rounds; ++round) {
+    const auto row_of = [&](int64_t i) { return rows * (round * count + i) / (rounds * count); };
+    parallel_for(count, count, [&](int64_t i, int) {
+      shares[i].read(text, spans, row_of(i), row_of(i + 1), frames, summaries);
+    });
+    size_t added = 0;
+    for (Share& share : shares) {
+      if (!share.problem.empty()) {
+        masks.row = share.row, masks.problem = share.problem;
+        return masks;
       }
-    } catch (const Problem& error) {
-      masks.problem = error.text;
-    } catch (const simdjson::simdjson_error& error) {
-      if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
-      masks.problem = "is neither polygons nor run lengths";
+      share.start = std::exchange(added, added + share.reader.runs.size());
     }
-    masks.runs = std::move(reader.runs);
-  });
-  size_t more = 0;
-  for (Masks& share : shares) {
-    if (!share.problem.empty()) return std::move(share);
-    more += share.runs.size();
+    uint32_t* const out = masks.runs.room(added);
+    parallel_for(count, count, [&](int64_t i, int) {
+      const Buffer<uint32_t>& runs = shares[i].reader.runs;
+      std::copy_n(runs.data(), runs.size(), out + shares[i].start);
+    });
+    masks.runs.grow(added);
   }
-  shares[0].runs.room(more - shares[0].runs.size());
-  for (int share = 1; share < count; ++share) {
-    append(shares[0].runs, shares[share].runs);
-    shares[share] = {};
-  }
-  return std::move(shares[0]);
+  return masks;
 }
 
 Buffer<char> write_masks(const uint32_t* runs, const int64_t* offsets, const Frame* frames,

@@ -94,17 +94,21 @@ class _Tie:
 def attach(detections: Detections, source: Source, texts: Sequence[str] | Excerpts) -> Detections:
     """Give each row its text, and rank the rows."""
     file = _File(source, texts, detections.replace(image_ids=detections.image_ids.copy()))
-    shifts = np.arange(len(detections)) - detections.source_index
-    shifts, index = np.unique(shifts, return_inverse=True) if shifts.any() else (shifts[:1], shifts)
-    ties = np.array([_Tie(file, shift) for shift in shifts.tolist()], object)
-    ranked = detections.replace(row_extras=detections.row_extras | {RECORD: ties[index]}).ranked()
-    if ranked.scores is not detections.scores:
-        return ranked
-    # The caller may change the arrays in place, so they must not be those that the file keeps.
-    # Run lengths are too many to copy, and cannot be changed one by one anyway.
-    if (masks := ranked.masks) is not None:
-        masks.data.flags.writeable = False
-    return ranked.replace(masks=None).reordered(np.arange(len(ranked))).replace(masks=masks)
+    places = {RECORD: np.arange(len(detections))}
+    ranked = detections.replace(row_extras=detections.row_extras | places).ranked()
+    if ranked.scores is detections.scores:
+        # The caller may change the arrays in place, so they must not be those that the file keeps.
+        # Run lengths are too many to copy, and cannot be changed one by one anyway.
+        if (masks := ranked.masks) is not None:
+            masks.data.flags.writeable = False
+        ranked = ranked.replace(masks=None).reordered(np.arange(len(ranked))).replace(masks=masks)
+    shifts = ranked.row_extras[RECORD] - ranked.source_index
+    if shifts.any():
+        shifts, index = np.unique(shifts, return_inverse=True)
+        ties = np.array([_Tie(file, shift) for shift in shifts.tolist()], object)[index]
+    else:  # Counting references, once for each row, would take as long as the ranking.
+        ties = np.broadcast_to(np.array(_Tie(file, 0), object), len(ranked))
+    return ranked.replace(row_extras=ranked.row_extras | {RECORD: ties})
 
 
 def settle(detections: Detections, format: str) -> Detections:
