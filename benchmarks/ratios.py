@@ -20,6 +20,8 @@ from detpost import backend
 
 # Each function yields rows: the job, its seconds, the yardstick, and the yardstick's seconds.
 
+_JSON_LOAD = sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))"
+
 
 def read_and_checksum(paths):
     threads, largest = backend.get_threads(), max(path.stat().st_size for path in paths)
@@ -92,8 +94,8 @@ def start_up(settings, scratch):
 def json_to_json(settings, scratch):
     job = evaluation.JOBS["eval-boxes"]
     _, results = evaluation.make_files(job, settings.scaled(job.images), settings.folder)
-    output, loading = scratch / "kept.json", "import json, sys; json.load(open(sys.argv[1]))"
-    commands = [*DETPOST, "nms", results, "-qo", output], [sys.executable, "-c", loading, results]
+    output = scratch / "kept.json"
+    commands = [*DETPOST, "nms", results, "-qo", output], [*_JSON_LOAD, results]
     turns = [[cost(*c).seconds for c in commands] for _ in range(settings.repeats)]
     found = detpost.read(results)
     groups = found.image_index * (job.classes + 1) + found.labels
@@ -101,6 +103,17 @@ def json_to_json(settings, scratch):
     np.testing.assert_array_equal(detpost.read(output).boxes, found.boxes[kept])
     ours, standard = map(median, zip(*turns, strict=True))
     yield f"detpost nms on {len(found):,} COCO records", ours, "json.load of them", standard
+
+
+def sweep_of_results(settings, scratch):
+    job = evaluation.JOBS["eval-boxes"]
+    truth, results = evaluation.make_files(job, settings.scaled(2000), settings.folder)
+    detpost.read(results).save(saved := scratch / "results.npz")
+    grid = "--grid", "nms.iou_threshold=0.3:0.75:0.05"
+    commands = [*DETPOST, "sweep", saved, "--gt", truth, *grid, "-q"], [*_JSON_LOAD, results]
+    turns = [[cost(*c).seconds for c in commands] for _ in range(settings.repeats)]
+    ours, standard = map(median, zip(*turns, strict=True))
+    yield "detpost sweep of 10 NMS settings on an .npz", ours, "json.load of its records", standard
 
 
 def _auto(name, run_on, settings):
@@ -134,6 +147,7 @@ ROWS = {
     "one-pass": one_pass,
     "start-up": start_up,
     "nms-json": json_to_json,
+    "sweep-npz": sweep_of_results,
     "auto-files": auto_on_files,
     "auto-boxes": auto_on_boxes,
     "bop": bop.recalls,

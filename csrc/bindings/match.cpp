@@ -65,13 +65,14 @@ void bind_matching(nb::module_& module) {
   nb::class_<cpu::MatchScene>(module, "Scene")
       .def("__init__", [](cpu::MatchScene* self, In<int64_t> offsets, In<int32_t> classes,
                           In<uint8_t> flags, In<int64_t> true_offsets, In<int32_t> true_classes,
-                          In<uint8_t> true_flags, int64_t class_count,
-                          const cpu::Overlap& overlap) {
+                          In<uint8_t> true_flags, int64_t class_count, const cpu::Overlap& overlap,
+                          int64_t most_pairs) {
         new (self) cpu::MatchScene{{offsets.data(), classes.data(), flags.data()},
                                    {true_offsets.data(), true_classes.data(), true_flags.data()},
                                    int64_t(offsets.size()) - 1,
                                    class_count,
-                                   &overlap};
+                                   &overlap,
+                                   most_pairs};
       });
 
   module.def(

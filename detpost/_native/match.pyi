@@ -42,6 +42,7 @@ class Scene:
         true_flags: _Array,
         class_count: int,
         overlap: Overlap,
+        most_pairs: int,
         /,
     ) -> None: ...
 

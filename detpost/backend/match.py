@@ -3,7 +3,8 @@
 A lane is one size range s at one overlap threshold t: bit `s * len(thresholds) + t` of a word.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from detpost.backend.call import begin
 from detpost.backend.devices import get_threads
 from detpost.backend.extension import native
+from detpost.base import limits
 from detpost.base.arrays import Array
+from detpost.base.errors import InputError
 
 REUSABLE, CROWD = 16, 32
 """Flags of a true object, as in csrc/common/match/match.h."""
@@ -141,7 +144,12 @@ class Scene:
                 _dense(np.where(own < 0, spare, own) if own.min(initial=0) < 0 else own, np.int32),
                 _dense(np.zeros(len(side.images)) if side.flags is None else side.flags, np.uint8),
             ]
-        arguments: list[Any] = [*self._arrays, classes + 2, overlap.native]
+        arguments: list[Any] = [
+            *self._arrays,
+            classes + 2,
+            overlap.native,
+            min(limits.PAIRS.value, 2**62),
+        ]
         self._native = native.match.Scene(*arguments)
 
     def match(self, rules: Rules, device: str = "cpu") -> Matches:
@@ -157,7 +165,8 @@ class Scene:
             call.run(native.match.match_on_gpu, *arguments, *self._overlap.arguments)
             call.finish()
         else:
-            native.match.match(*arguments, get_threads())
+            with _limited():
+                native.match.match(*arguments, get_threads())
         return matches
 
     def _suits_gpu(self) -> bool:
@@ -168,7 +177,20 @@ class Scene:
     def pairs(self, least: float) -> Array:
         """Records of `detection`, `object` and an `overlap` of at least `least`, within classes."""
         rules = _native_rules(Rules([least]))
-        return np.frombuffer(native.match.overlapping_pairs(self._native, rules), _PAIR)
+        with _limited():
+            return np.frombuffer(native.match.overlapping_pairs(self._native, rules), _PAIR)
+
+
+@contextmanager
+def _limited() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise InputError(
+            "the true objects of an image lie in a pile, so its detections meet them in more than "
+            f"{limits.PAIRS.value:,} pairs. Are the objects of all images listed under one id? If "
+            f"that is intended, raise the environment variable {limits.PAIRS.variable}."
+        ) from None
 
 
 def _native_rules(rules: Rules) -> Any:

@@ -57,8 +57,13 @@ YAML_NODES = Limit(
     "DETPOST_MAX_YAML_NODES", "1000000", "Values in a config, with its aliases expanded"
 )
 CONFIG_BYTES = Limit("DETPOST_MAX_CONFIG_BYTES", "1M", "Bytes of one config")
+PAIRS = Limit(
+    "DETPOST_MAX_PAIRS",
+    "16M",
+    "Pairs of a detection and a nearby true object in one image, past 1,000 for each detection",
+)
 
-LIMITS = (ARRAY_BYTES, INFLATION, ARRAY_COUNT, TEXT_BYTES, NESTING, YAML_NODES, CONFIG_BYTES)
+LIMITS = (ARRAY_BYTES, INFLATION, ARRAY_COUNT, TEXT_BYTES, NESTING, YAML_NODES, CONFIG_BYTES, PAIRS)
 
 
 def check_inflation(size: int, stored_size: int) -> None:

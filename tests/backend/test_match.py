@@ -51,6 +51,20 @@ def test_each_detection_takes_the_best_free_object():
         values[:, taken] *= taken < 0
 
 
+def test_a_pile_of_true_objects_is_limited(monkeypatch):
+    def scene(boxes):
+        rows = Rows(*np.zeros((2, len(boxes)), int))
+        return Scene(rows, rows, box_overlap(boxes, boxes))
+
+    pile, apart = (scattered(np.random.default_rng(0), 1200, spread) for spread in (1, 1000))
+    assert scene(pile).match(Rules([0.5])).true_positive.all()
+    monkeypatch.setenv("DETPOST_MAX_PAIRS", "1K")
+    assert scene(apart).match(Rules([0.5])).true_positive.all()
+    for work in (lambda: scene(pile).match(Rules([0.5])), lambda: scene(pile).pairs(0.9)):
+        with pytest.raises(detpost.InputError, match=r"in a pile.*1,024 pairs.*DETPOST_MAX_PAIRS"):
+            work()
+
+
 def shaped(boxes, columns, rng):
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     turns, ones = rng.integers(0, 3, len(boxes)) / 8, np.ones(len(boxes))

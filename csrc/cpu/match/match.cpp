@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/context.h"
 #include "cpu/overlap/bounds_index.h"
 #include "cpu/threads.h"
 
@@ -17,6 +18,8 @@ class CandidateSearch {
   void enter(int64_t image) {
     for (size_t i = 0; i < previous_.size(); ++i) last_of_class_[class_of(i)] = -1;
     first_ = scene_.objects.offsets[image];
+    const int64_t* rows = scene_.detections.offsets + image;
+    pairs_left_ = scene_.most_pairs + kFreePairs * (rows[1] - rows[0]);
     const int32_t count = int32_t(scene_.objects.offsets[image + 1] - first_);
     indexed_ = count > kMostWithoutIndex && scene_.overlap->has_extents();
     if (indexed_) {
@@ -54,16 +57,18 @@ class CandidateSearch {
         });
       }
     }
+    if (pairs_left_ < 0) throw InputError("too many pairs");
     return candidates_;
   }
 
  private:
-  static constexpr int kMostWithoutIndex = 32;
+  static constexpr int kMostWithoutIndex = 32, kFreePairs = 1000;
 
   int32_t class_of(int64_t i) const { return scene_.objects.classes[first_ + i]; }
   bool is_crowd(int64_t i) const { return scene_.objects.flags[first_ + i] & kCrowd; }
 
   void consider(int64_t detection, int32_t i) {
+    --pairs_left_;
     const double overlap =
         scene_.overlap->between(detection, first_ + i, is_crowd(i), rules_.thresholds[0]);
     if (const Lanes reached = rules_.reached_by(overlap)) {
@@ -73,7 +78,7 @@ class CandidateSearch {
 
   const MatchScene& scene_;
   const MatchRules& rules_;
-  int64_t first_ = 0;
+  int64_t first_ = 0, pairs_left_ = 0;
   std::vector<int32_t> last_of_class_, previous_;  // a linked list of each class's objects
   bool indexed_ = false;
   BoundsIndex index_{}, crowd_index_{};  // a crowd may be far larger than its detections

@@ -13,6 +13,7 @@ struct MatchScene {
   MatchRows detections, objects;
   int64_t image_count, class_count;
   const Overlap* overlap;
+  int64_t most_pairs;  // compared in an image, past 1,000 for each detection; or an InputError
 };
 
 struct OverlappingPair {

@@ -120,6 +120,8 @@ def margins(resampled: Array, reference: int, image_count: int, confidence: floa
     worst = np.nan_to_num(deviations / np.maximum(spread, 1e-12)).max(axis=1)
     # A class's figure is undefined in the data sets that lack the class.
     worst = worst[~np.isnan(resampled[reference])]
-    factor, freedom = np.quantile(worst, confidence) if len(worst) else np.nan, image_count - 1
+    # A quantile. NumPy's own imports its masked arrays, which takes longer than all of this.
+    shares, freedom = np.linspace(0, 1, len(worst)), image_count - 1
+    factor = np.interp(confidence, shares, np.sort(worst)) if len(worst) else np.nan
     # Few images understate their own spread: Bessel's correction, and Student's to first order.
     return spread * factor * np.sqrt(image_count / freedom) * (1 + (factor**2 + 1) / (4 * freedom))
