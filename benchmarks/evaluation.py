@@ -107,7 +107,7 @@ def make_files(job, images, folder):
     rng, entries, annotations = np.random.default_rng(0), [], []
     with paths[1].open("w") as results:
         for image in range(1, images + 1):
-            objects, found, scores = scene(job, rng)
+            objects, detections, scores = scene(job, rng)
             entries.append(
                 {"id": image, "height": HEIGHT, "width": WIDTH, "file_name": f"{image}.jpg"}
             )
@@ -115,7 +115,7 @@ def make_files(job, images, folder):
                 absent = set(rng.integers(1, job.classes, 9).tolist()) - set(objects[1].tolist())
                 entries[-1] |= {"neg_category_ids": [*absent], "not_exhaustive_category_ids": []}
             annotations += records(job, image, *objects)
-            text = json.dumps(records(job, image, *found, scores))[1:-1]
+            text = json.dumps(records(job, image, *detections, scores))[1:-1]
             results.write(("[" if image == 1 else ", ") + text + "]" * (image == images))
     categories = [
         {"id": n, "name": f"class {n}", "frequency": "fcr"[3 * (n - 1) // job.classes]}
@@ -172,7 +172,9 @@ def time_loop(settings):
             arrays = {"boxes": corners, "labels": labels, **scores}
             return {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
 
-        outputs = [entry(*found, scores=scores.astype(np.float32)) for _, found, scores in scenes]
+        outputs = [
+            entry(*detections, scores=scores.astype(np.float32)) for _, detections, scores in scenes
+        ]
         targets = [entry(*objects) for objects, _, _ in scenes]
         for name, make in metrics.items():
             metric, start = make(), time.perf_counter()

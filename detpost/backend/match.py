@@ -226,10 +226,10 @@ class Curves(NamedTuple):
         beyond; with None, the area under that curve. It is 0 for a class without objects.
         """
         shape = (len(positives), len(self.lanes))
-        precision, found = np.empty(shape), np.empty(shape, np.int64)
+        precision, hits = np.empty(shape), np.empty(shape, np.int64)
         given = _dense(positives, np.int64), _dense(() if levels is None else levels, np.float64)
-        native.match.average_precision(self._native(), *given, precision, found, get_threads())
-        return precision, found
+        native.match.average_precision(self._native(), *given, precision, hits, get_threads())
+        return precision, hits
 
     def resampled(
         self, images: Array, objects: Rows, weights: Array, steps: int, recall: bool

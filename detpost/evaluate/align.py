@@ -107,15 +107,17 @@ def _true_labels(detections: Detections, truth: Truth) -> tuple[Array, bool]:
     used, own = used_labels(detections.labels), classes_of(detections)
     names = {label: own.get(label, "") for label in used.tolist()}
     find, is_real = truth.class_matcher.find, detections.numbered and truth.numbered
-    found = {n: find(name, n if is_real else None) for n, name in names.items()}
+    true_labels = {n: find(name, n if is_real else None) for n, name in names.items()}
     if not truth.classes and not detections.numbered:  # Names such as "3" are numbers after all.
-        found = {n: int(name) if _NUMBER.fullmatch(name) else None for n, name in names.items()}
-    strangers = [names[label] or label for label, true in found.items() if true is None]
+        true_labels = {
+            n: int(name) if _NUMBER.fullmatch(name) else None for n, name in names.items()
+        }
+    strangers = [names[label] or label for label, true in true_labels.items() if true is None]
     if not strangers:
-        new = [true for true in found.values() if true is not None]
+        new = [true for true in true_labels.values() if true is not None]
         return relabelled(detections.labels, used, new), False
 
-    contradicted = any(true not in (None, label) for label, true in found.items())
+    contradicted = any(true not in (None, label) for label, true in true_labels.items())
     if any(names.values()) and truth.classes and (contradicted or not is_real):
         raise InputError(
             f"the results have classes that the ground truth lacks: {listing(strangers)}. Its "
@@ -135,7 +137,9 @@ def _true_labels(detections: Detections, truth: Truth) -> tuple[Array, bool]:
             "ignore classes with --class-agnostic."
         )
     _check_numbers(used.tolist(), truth)
-    if truth.classes and (named := [n for n, true in found.items() if true is None and names[n]]):
+    if truth.classes and (
+        named := [n for n, true in true_labels.items() if true is None and names[n]]
+    ):
         warn(
             f"classes are matched by number, though label {named[0]} is {names[named[0]]!r} in the "
             f"results and {truth.classes[named[0]]!r} in the ground truth. If they are different "

@@ -122,10 +122,10 @@ def diff(
         for name, values in matcher.distances(*partners).items()
         if boxed or name != "box"
     }
-    found = Difference(a, b, partners, deviations, lone_images, [], limits.max_unmatched)
-    if not found.agree:
-        found.causes = matcher.causes()
-    return found
+    difference = Difference(a, b, partners, deviations, lone_images, [], limits.max_unmatched)
+    if not difference.agree:
+        difference.causes = matcher.causes()
+    return difference
 
 
 def on_common_images(

@@ -111,13 +111,13 @@ class BopScore(Score):
         return np.bincount(self._class, self.hits[name].mean(axis=1)) / self.positives
 
     def resampled(self, name: str, weights: Array) -> Array:
-        found = np.bincount(self._images, self.hits[name].mean(axis=1))
-        return ratio(found @ weights, np.bincount(self._images) @ weights)
+        hits = np.bincount(self._images, self.hits[name].mean(axis=1))
+        return ratio(hits @ weights, np.bincount(self._images) @ weights)
 
     def resampled_with_classes(self, name: str, weights: Array) -> tuple[Array, Array]:
         own = self._class == np.arange(len(self.classes))[:, None]
-        found, each = own * self.hits[name].mean(axis=1), weights[self._images]
-        return self.resampled(name, weights), ratio(found @ each, own @ each)
+        hits, each = own * self.hits[name].mean(axis=1), weights[self._images]
+        return self.resampled(name, weights), ratio(hits @ each, own @ each)
 
 
 def score(

@@ -84,7 +84,7 @@ def pose_matrices(poses: Array) -> Array:
 
 
 class PoseScore(Score):
-    """`found` is ranked, and has the images and labels of `truth`.
+    """`detections` is ranked, and has the images and labels of `truth`.
 
     Where an image has n objects of a class, its n best estimates of that class count, and each in
     turn takes the nearest free object. Errors that need a rotation are reported only if both

@@ -126,6 +126,6 @@ def comparison_of(score: Score, purpose: str) -> Comparison:
 def precision_at(levels: Array, outcomes: Array, positives: int) -> Array:
     """The best precision at each level of recall or beyond; 0 where it is never reached."""
     places = np.flatnonzero(outcomes[outcomes != IGNORED] == TRUE_POSITIVE) + 1
-    found = np.arange(1, len(places) + 1)
-    precision = np.maximum.accumulate((found / places)[::-1])[::-1]
-    return np.append(precision, 0)[np.searchsorted(found / positives, levels)]
+    hits = np.arange(1, len(places) + 1)
+    precision = np.maximum.accumulate((hits / places)[::-1])[::-1]
+    return np.append(precision, 0)[np.searchsorted(hits / positives, levels)]

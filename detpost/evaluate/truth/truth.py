@@ -70,9 +70,9 @@ class Truth:
                 )
             return replace(self, classes=classes)
         own, matcher = classes_of(objects) | self.classes, ClassMatcher(classes)
-        found = {label: matcher.find(own[label]) for label in self.occupied}
-        new = [label for label in found.values() if label is not None]
-        if lacking := [own[label] for label, real in found.items() if real is None]:
+        listed = {label: matcher.find(own[label]) for label in self.occupied}
+        new = [label for label in listed.values() if label is not None]
+        if lacking := [own[label] for label, real in listed.items() if real is None]:
             raise InputError(
                 f"the ground truth has classes that --classes lacks: {listing(lacking)}."
             )
