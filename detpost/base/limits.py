@@ -62,8 +62,19 @@ PAIRS = Limit(
     "16M",
     "Pairs of a detection and a nearby true object in one image, past 1,000 for each detection",
 )
+SYMMETRIES = Limit("DETPOST_MAX_SYMMETRIES", "100000", "Symmetric poses of one BOP object")
 
-LIMITS = (ARRAY_BYTES, INFLATION, ARRAY_COUNT, TEXT_BYTES, NESTING, YAML_NODES, CONFIG_BYTES, PAIRS)
+LIMITS = (
+    ARRAY_BYTES,
+    INFLATION,
+    ARRAY_COUNT,
+    TEXT_BYTES,
+    NESTING,
+    YAML_NODES,
+    CONFIG_BYTES,
+    PAIRS,
+    SYMMETRIES,
+)
 
 
 def check_inflation(size: int, stored_size: int) -> None:

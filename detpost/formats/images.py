@@ -64,7 +64,8 @@ def coco_images(data: Any) -> Images:
 def coco_categories(data: Any) -> dict[int, str]:
     """The name of each category id of a parsed COCO data set."""
     try:
-        return {int(np.int64(each["id"])): str(each["name"]) for each in data["categories"]}
+        names = {int(np.int64(each["id"])): each["name"] for each in data["categories"]}
+        return {label: str(label if name is None else name) for label, name in names.items()}
     except (KeyError, TypeError, ValueError, OverflowError):
         raise InputError(
             "it must have categories, each with a whole-number id and a name."

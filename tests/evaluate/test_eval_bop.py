@@ -14,7 +14,7 @@ from PIL import Image
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from detpost import backend
+from detpost import InputError, backend
 from detpost.backend import pose_errors
 from detpost.evaluate import evaluate, read_truth
 from detpost.evaluate.truth.bop import symmetries
@@ -76,6 +76,12 @@ def test_a_rough_adds_is_on_the_right_side_of_its_limit():
     rough = pose_errors.nearest_distances(points, estimated, true, limits)
     np.testing.assert_array_equal(rough < limits, exact < limits)
     assert (rough != exact).any()
+
+
+def test_too_many_symmetries_are_refused_before_they_are_made():
+    entry = {"symmetries_continuous": [{}] * 20, "symmetries_discrete": [np.eye(4)] * 19}
+    with pytest.raises(InputError, match=r"126,000 symmetric poses.*DETPOST_MAX_SYMMETRIES"):
+        symmetries(entry)
 
 
 def test_a_continuous_symmetry_turns_about_its_offset_after_the_discrete_one():

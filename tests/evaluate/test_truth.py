@@ -10,6 +10,7 @@ from PIL import Image
 
 from detpost import DetpostWarning, InputError
 from detpost.evaluate import evaluate, read_classes, read_truth
+from detpost.formats import read_detections
 
 
 def write(folder, files, encoding="utf-8", newline="\n"):
@@ -115,3 +116,10 @@ def broken(**fields):
 def test_a_bad_file_is_named_with_its_fault(name, text, message, tmp_path):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read_truth(write(tmp_path, {name: text}) / name)
+
+
+def test_categories_without_a_name_are_no_namesakes(tmp_path):
+    document = {**COCO, "categories": [{"id": label, "name": None} for label in (0, 1)]}
+    (path := tmp_path / "instances.json").write_text(json.dumps(document))
+    assert read_truth(path).classes == {0: "0", 1: "1"}
+    assert read_detections(path).class_names.tolist() == ["0", "1"]

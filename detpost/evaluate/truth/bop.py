@@ -244,8 +244,10 @@ class DataSet:
 def symmetries(entry: dict[str, Any]) -> Array:
     """(S, 3, 4): the identity and each discrete one, each followed by every continuous step."""
     listed = [_finite(matrix).reshape(4, 4) for matrix in entry.get("symmetries_discrete", ())]
-    steps = []
-    for symmetry in entry.get("symmetries_continuous", ()):
+    steps, axes = [], entry.get("symmetries_continuous", ())
+    count = (1 + len(listed)) * max(_STEPS * len(axes), 1)
+    limits.SYMMETRIES.check(count, "an object has {} symmetric poses")
+    for symmetry in axes:
         axis, offset = (_finite(symmetry[key]).reshape(3) for key in ("axis", "offset"))
         halves = np.arange(_STEPS)[:, None] * math.pi / _STEPS
         unit = axis / _positive(math.hypot(*axis))
@@ -282,6 +284,8 @@ def _json(path: Path, wanted: str) -> Iterator[Any]:
         document = parse_json(read_text(path))
         try:
             yield document
+        except InputError:
+            raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             lacking = f" {error} is missing." if isinstance(error, KeyError) else ""
             raise InputError(f"it must have {wanted}.{lacking}") from None

@@ -70,9 +70,8 @@ def read(document: Any) -> Truth:
     categories = _records(document, "categories")
     numbers = [category.get("id") for category in categories]
     labels = _values(numbers, len(numbers), "categories[{}].id", _whole).tolist()
-    classes = {
-        n: str(category.get("name", n)) for n, category in zip(labels, categories, strict=True)
-    }
+    names = [category.get("name") for category in categories]
+    classes = {n: str(n if name is None else name) for n, name in zip(labels, names, strict=True)}
     if classes:
         # As in pycocotools, only the listed categories are scored.
         listed = np.isin(objects.labels, labels)

@@ -42,7 +42,7 @@ def _add_file(shapes: Shapes, data: bytes, stem: str) -> None:
 
 
 def _add_shape(shapes: Shapes, image: int, shape: dict[str, Any], place: str) -> None:
-    kind = str(shape.get("shape_type") or "polygon").lower()
+    kind = str(shape.get("shape_type") or "polygon").strip().lower()
     if kind != "polygon" and kind not in _POINT_COUNTS:
         shapes.left_out[kind] += 1
         return
