@@ -9,9 +9,11 @@ namespace detpost {
 
 constexpr double kPi = 3.14159265358979323846;
 
-// Within 2 ulp. Free of branches, so that loops over it are vectorised.
-DETPOST_INLINE float exponential(float x) {
-  x = clamp(x, -104.0f, 89.0f);  // past these the result is 0 or infinite; NaN passes through
+// Past these, `exponential` is 0 or infinite.
+constexpr float kLowestExponent = -104, kHighestExponent = 89;
+
+// For an x between those, or NaN.
+DETPOST_INLINE float exponential_in_range(float x) {
   constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
   const float shifted = x * 1.44269504f + kRounder;
   const float twos = shifted - kRounder;
@@ -27,6 +29,11 @@ DETPOST_INLINE float exponential(float x) {
   const uint32_t half = biased >> 1;
   return (1.0f + (r + r * r * tail)) * bit_cast<float>(half << 23) *
          bit_cast<float>((biased - half) << 23);
+}
+
+// Within 2 ulp. Free of branches, so that loops over it are vectorised.
+DETPOST_INLINE float exponential(float x) {
+  return exponential_in_range(clamp(x, kLowestExponent, kHighestExponent));
 }
 
 // Within 2 ulp. The quotient is taken in float64, which saves two roundings.

@@ -14,14 +14,19 @@ namespace {
 // One thread's scratch memory, and the rows of the images that it took.
 template <class G>
 struct alignas(128) Worker {
-  Buffer<float> scratch;
+  SelectScratch scratch;
   Ranking ranking, level_ranking;
   SequentialNms<G> nms;
+  BinMeans means;
+  const PlanSpec* decoding;  // for the image at hand
   Buffer<Key> kept;
   HeldRows held;
 
   // Leaves the image's kept keys in `kept`, in rank order, and returns how many count.
-  int64_t detect(const Head& head, const Rule& rule, int64_t image) {
+  int64_t detect(const PlanSpec& plan, int64_t image) {
+    decoding = &means.restart(plan, image);
+    const Head& head = decoding->head;
+    const Rule& rule = plan.rule;
     kept.clear();
     const auto select_level = [&](int level, Buffer<Key>& keys) {
       select(head, head.levels[level], image, rule, scratch, keys);
@@ -30,7 +35,7 @@ struct alignas(128) Worker {
       for (int level = 0; level < head.level_count; ++level) {
         const size_t middle = kept.size();
         select_level(level, ranking.restart());
-        nms.run(head, rule, image, rule.top_n, ranking, kept);
+        nms.run(head, rule, image, rule.top_n, ranking, means, kept);
         std::inplace_merge(kept.data(), kept.data() + middle, kept.data() + kept.size());
       }
     } else {
@@ -42,13 +47,14 @@ struct alignas(128) Worker {
         std::copy_n(best.data(), best.size(), keys.room(best.size()));
         keys.grow(best.size());
       }
-      nms.run(head, rule, image, rule.top_n_per_level ? kNoLimit : rule.top_n, ranking, kept);
+      nms.run(head, rule, image, rule.top_n_per_level ? kNoLimit : rule.top_n, ranking, means, kept);
     }
     return std::min(int64_t(kept.size()), rule.cap);
   }
 
   // Takes out the keys that the steps drop. Returns how many count then, or kRefused.
-  int64_t sift(const PlanSpec& plan, int64_t image, int64_t count) {
+  int64_t sift(int64_t image, int64_t count) {
+    const PlanSpec& plan = *decoding;
     const Transform transform = plan.steps.transform_of(image);
     if (!transform.valid && !plan.padded) return kRefused;
     if (!plan.steps.drops) return count;
@@ -61,7 +67,8 @@ struct alignas(128) Worker {
     return std::min(left, plan.steps.cap);
   }
 
-  void write(const PlanSpec& plan, int64_t image, int64_t count, const Output& out) const {
+  void write(int64_t image, int64_t count, const Output& out) const {
+    const PlanSpec& plan = *decoding;
     const Transform transform = plan.steps.transform_of(image);
     for (int64_t i = 0; i < count; ++i) write_row<G>(plan, transform, out, i, image, kept[i]);
   }
@@ -101,9 +108,9 @@ int64_t run(const PlanSpec& plan, Context& context, const MakeOutput& make_outpu
   std::vector<ImageResult> results(head.images);
   parallel_for(head.images, threads, [&](int64_t image, int thread) {
     Worker<G>& worker = workers[thread];
-    const int64_t count = worker.sift(plan, image, worker.detect(head, plan.rule, image));
+    const int64_t count = worker.sift(image, worker.detect(plan, image));
     results[image] = {thread, worker.held.size(), count, 0};
-    if (batch && count > 0) worker.write(plan, image, count, worker.held.add(count, box_bytes));
+    if (batch && count > 0) worker.write(image, count, worker.held.add(count, box_bytes));
   });
 
   int64_t total = 0;
@@ -119,7 +126,7 @@ int64_t run(const PlanSpec& plan, Context& context, const MakeOutput& make_outpu
     const ImageResult& result = results[image];
     const Worker<G>& worker = workers[result.worker];
     if (!batch) {
-      worker.write(plan, image, result.count, out);
+      worker.write(image, result.count, out);
     } else if (result.count) {
       worker.held.copy(result.start, result.count, image, out, result.first_output_row);
     }

@@ -1,6 +1,7 @@
 #include "cpu/detect/select.h"
 
 #include "common/detect/score.h"
+#include "cpu/detect/plane_sweep.h"
 #include "cpu/simd.h"
 
 DETPOST_TARGET_BEGIN
@@ -8,8 +9,8 @@ namespace {
 
 constexpr int64_t kTileRows = 2048;  // their best values and classes stay in the L1 cache
 
-// The highest value that is not NaN, or minus infinity.
-inline float highest(const float* values, int64_t count) {
+// The highest value that is not NaN, or minus infinity. So it may be if it is under `floor`.
+inline float highest(const float* values, int64_t count, float floor = -kInfinity) {
   float best = -kInfinity;
   if (count < kLanes) {
     for (int64_t i = 0; i < count; ++i) best = greater(best, values[i]);
@@ -19,7 +20,7 @@ inline float highest(const float* values, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     bests = higher(load<Floats>(values + std::min(i, count - kLanes)), bests);
   }
-  return highest_lane(bests);
+  return lane_bits(bests >= floor) ? highest_lane(bests) : -kInfinity;
 }
 
 // Calls `visit(i)` for each value of at least `floor`, in order, until it returns true.
@@ -204,7 +205,7 @@ class Selector {
       for (uint32_t anchor = 0; anchor < level_.anchors_per_cell; ++anchor) {
         const Place place = {image_, cell, anchor};
         const float* raw = read_row(place);
-        const float best = highest(raw + head_.first_class, foreground);
+        const float best = highest(raw + head_.first_class, foreground, floor_);
         if (best >= floor_) consider(place, best, -1, raw);
       }
     }
@@ -390,17 +391,18 @@ float likely_cut(const Head& head, const Level& level, int64_t image, int64_t fi
 }  // namespace
 
 void select(const Head& head, const Level& level, int64_t image, const Rule& rule,
-            Buffer<float>& scratch, Buffer<Key>& keys) {
+            SelectScratch& scratch, Buffer<Key>& keys) {
   const int64_t first = head.row_starts ? head.row_starts[image] : 0;
   const int64_t last = head.row_starts ? head.row_starts[image + 1] : level.cells;
   const size_t before = keys.size();
   const float cut = likely_cut(head, level, image, first, last, rule.top_n);
   if (cut > rule.score_threshold) {
-    Selector(head, level, image, cut, scratch, keys).run(first, last);
+    Selector(head, level, image, cut, scratch.floats, keys).run(first, last);
     if (int64_t(keys.size() - before) >= rule.top_n) return;
     keys.clear(), keys.grow(before);
   }
-  Selector(head, level, image, rule.score_threshold, scratch, keys).run(first, last);
+  if (!PlaneSweep(head, level, image, rule.score_threshold, scratch).run(first, last, keys))
+    Selector(head, level, image, rule.score_threshold, scratch.floats, keys).run(first, last);
   if (!head.peaks_only) return;
   size_t peaks = before;
   for (size_t i = before; i < keys.size(); ++i) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/detect/rule.h"
+#include "cpu/detect/bin_means.h"
 #include "cpu/detect/grid_nms.h"
 #include "cpu/detect/rank.h"
 #include "cpu/overlap/bounds_index.h"
@@ -14,12 +15,13 @@ class SequentialNms {
  public:
   // Appends the keys of the kept candidates among the first `top_n` of `ranking`.
   void run(const Head& head, const Rule& rule, int64_t image, int64_t top_n, Ranking& ranking,
-           Buffer<Key>& kept) {
+           BinMeans& means, Buffer<Key>& kept) {
     const int64_t most = std::min(int64_t(ranking.remaining()), top_n);
     if constexpr (!std::is_same_v<G, Quad>) {
-      if (GridNms<G>::suits(head, rule, most) &&
-          grid_nms_.suppress(head, rule, image, ranking.keep_best(size_t(most)), kept)) {
-        return;
+      if (GridNms<G>::suits(head, rule, most)) {
+        const Buffer<Key>& keys = ranking.keep_best(size_t(most));
+        means.prepare(keys.data(), keys.size());
+        if (grid_nms_.suppress(head, rule, image, keys, kept)) return;
       }
     }
     index_.restart(rule.safe_iou(head.spec), std::min(most / 3, rule.cap));
@@ -32,7 +34,9 @@ class SequentialNms {
       const Ranking::Run run = ranking.next(size_t(wanted));
       const int64_t count = std::min(int64_t(run.count), top_n);
       for (int64_t i = 0; i < count && room_ > 0; i += kBatch) {
-        examine(head, rule, image, run.keys + i, int(std::min<int64_t>(kBatch, count - i)), kept);
+        const int size = int(std::min<int64_t>(kBatch, count - i));
+        means.prepare(run.keys + i, size);
+        examine(head, rule, image, run.keys + i, size, kept);
       }
       top_n -= count;
       wanted = std::min(top_n, 4 * count);
