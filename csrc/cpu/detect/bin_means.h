@@ -27,8 +27,12 @@ class BinMeans {
     plan_.head.dense.bins = 1;
     for (int i = 0; i < head.level_count; ++i) {
       Level& level = plan_.head.levels[i];
-      level.coordinates = {table_ + 4 * int64_t(level.first_row), Dtype::kFloat32, 0,
-                           4 * int64_t(level.anchors_per_cell),   4,               1};
+      level.coordinates = {table_ + 4 * int64_t(level.first_row),
+                           Dtype::kFloat32,
+                           0,
+                           4 * int64_t(level.anchors_per_cell),
+                           4,
+                           1};
     }
     return plan_;
   }

@@ -47,7 +47,8 @@ struct alignas(128) Worker {
         std::copy_n(best.data(), best.size(), keys.room(best.size()));
         keys.grow(best.size());
       }
-      nms.run(head, rule, image, rule.top_n_per_level ? kNoLimit : rule.top_n, ranking, means, kept);
+      nms.run(head, rule, image, rule.top_n_per_level ? kNoLimit : rule.top_n, ranking, means,
+              kept);
     }
     return std::min(int64_t(kept.size()), rule.cap);
   }

@@ -15,15 +15,21 @@ class PlaneSweep {
  public:
   PlaneSweep(const Head& head, const Level& level, int64_t image, float threshold,
              SelectScratch& scratch)
-      : head_(head), level_(level), view_(level.scores), image_(image), threshold_(threshold),
-        floor_(raw_floor(head, threshold)), scratch_(scratch) {}
+      : head_(head),
+        level_(level),
+        view_(level.scores),
+        image_(image),
+        threshold_(threshold),
+        floor_(raw_floor(head, threshold)),
+        scratch_(scratch) {}
 
   // False, with nothing appended, for other scores or if too many are hits.
   bool run(int64_t first_cell, int64_t last_cell, Buffer<Key>& keys) {
     if (head_.classes == 1 || magnitude(view_.column) < magnitude(view_.cell) ||
         !(floor_ > -kInfinity) || last_cell - first_cell < kStretch)
       return false;
-    const bool bytes = (view_.dtype == Dtype::kUint8 || view_.dtype == Dtype::kInt8) && view_.cell == 1;
+    const bool bytes =
+        (view_.dtype == Dtype::kUint8 || view_.dtype == Dtype::kInt8) && view_.cell == 1;
     if (!(bytes ? sweep(ByteTest(view_, floor_), first_cell, last_cell)
                 : sweep(FloatTest{view_, floor_}, first_cell, last_cell)))
       return false;
@@ -35,7 +41,8 @@ class PlaneSweep {
   static constexpr int kStretch = 64;  // values that are tested together
   // Reading four places at once takes RetinaNet's 64 MB of scores from 3.1 ms to 2.1 on a Zen core.
   static constexpr int kStreams = 4;
-  static constexpr int64_t kPiece = 1024;  // of a plane; if it is widened, that stays in the L1 cache
+  static constexpr int64_t kPiece =
+      1024;  // of a plane; if it is widened, that stays in the L1 cache
   static constexpr int kValuesPerHit = 64;  // with more hits, sorting them costs what this saves
 
   struct FloatTest {
@@ -66,11 +73,14 @@ class PlaneSweep {
     const View& view;
     uint8_t flip, floor = 0;  // the first byte to reach the raw floor, or else the last
 
-    ByteTest(const View& view, float lowest) : view(view), flip(view.dtype == Dtype::kInt8 ? 0x80 : 0) {
+    ByteTest(const View& view, float lowest)
+        : view(view), flip(view.dtype == Dtype::kInt8 ? 0x80 : 0) {
       for (int step = 128; step; step /= 2)
         floor += view.dequantised(floor + step - 1 - flip) < lowest ? step : 0;
     }
-    const uint8_t* read(int64_t offset, int64_t, float*) const { return view.as<uint8_t>() + offset; }
+    const uint8_t* read(int64_t offset, int64_t, float*) const {
+      return view.as<uint8_t>() + offset;
+    }
     float raw(uint8_t byte) const { return view.dequantised((byte ^ flip) - flip); }
 
     DETPOST_INLINE uint64_t hits(const uint8_t* bytes) const {
@@ -95,8 +105,10 @@ class PlaneSweep {
   bool sweep(const Test test, int64_t first_cell, int64_t last_cell) {
     const uint32_t anchors = level_.anchors_per_cell, per_cell = anchors * head_.classes;
     const int64_t foreground = head_.last_class - head_.first_class, planes = anchors * foreground;
-    const int64_t apart = divide_up(planes, kStreams), most = (last_cell - first_cell) * planes / kValuesPerHit;
-    const bool in_place = view_.cell == 1 && (view_.dtype == Dtype::kFloat32 || std::is_same_v<Test, ByteTest>);
+    const int64_t apart = divide_up(planes, kStreams),
+                  most = (last_cell - first_cell) * planes / kValuesPerHit;
+    const bool in_place =
+        view_.cell == 1 && (view_.dtype == Dtype::kFloat32 || std::is_same_v<Test, ByteTest>);
     const int64_t piece = in_place ? 8 * kPiece : kPiece;
     float* buffers = scratch_.floats.room(kStreams * kPiece);
     Buffer<Key>& hits = scratch_.hits.restart();
@@ -111,8 +123,8 @@ class PlaneSweep {
           const uint32_t category = head_.first_class + uint32_t(own % foreground);
           values[streams] = test.read(place.in(view_) + category * view_.column, count,
                                       buffers + streams * kPiece);
-          positions[streams] =
-              (level_.first_row + place.anchor) * head_.classes + uint32_t(cell) * per_cell + category;
+          positions[streams] = (level_.first_row + place.anchor) * head_.classes +
+                               uint32_t(cell) * per_cell + category;
         }
         Key *const start = hits.room(streams * count), *out = start;
         const auto note = [&](int stream, int64_t i) {
@@ -122,7 +134,8 @@ class PlaneSweep {
         for (int64_t done = 0; done < count && count >= kStretch; done += kStretch) {
           const int64_t at = std::min(done, count - kStretch);  // The last overlaps the one before.
           for (int stream = 0; stream < streams; ++stream) {
-            for (uint64_t bits = test.hits(values[stream] + at) >> (done - at); bits; bits &= bits - 1)
+            for (uint64_t bits = test.hits(values[stream] + at) >> (done - at); bits;
+                 bits &= bits - 1)
               note(stream, done + __builtin_ctzll(bits));
           }
         }
