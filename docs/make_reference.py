@@ -2,13 +2,14 @@
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 
 from detpost.base.options import REQUIRED
-from detpost.cli import COMMANDS, main
+from detpost.cli import COMMANDS, STAGE_COMMANDS, main
 from detpost.cli.stage_command import as_yaml
 from detpost.ops.stage import Gather, Head, Stage, Step
 from detpost.pipeline.config import shipped_configs
@@ -40,6 +41,10 @@ def flag_row(option: click.Option, context: click.Context) -> tuple[str, str]:
     return f"`{names}{value}`", record[1] if record else ""
 
 
+def long_name(row: tuple[str, str]) -> str:
+    return re.search(r"--[\w-]+", row[0])[0]
+
+
 def commands_page() -> str:
     commands = {name: main.get_command(click.Context(main), name) for name in COMMANDS}
     contexts = {name: click.Context(command) for name, command in commands.items()}
@@ -48,20 +53,36 @@ def commands_page() -> str:
         for name, command in commands.items()
     }
     index = [(f"[`{name}`](#{name})", summary(command.help)) for name, command in commands.items()]
-    parts = [table(["Command", "What it does"], index)]
+    parts = [
+        table(["Command", "What it does"], index),
+        "A flag is explained under the first command that has it. A stage's option `min_size` is "
+        "the flag `--min-size`, and a switch such as `clip` is `--clip` or `--no-clip`.",
+    ]
+    explained: dict[tuple[str, str], str] = {}
     for name, command in commands.items():
         usage = " ".join(command.collect_usage_pieces(contexts[name]))
-        parts += [f"## {name}", f"```console\ndetpost {name} {usage}\n```"]
+        parts += [f"## {name}", f"`detpost {name} {usage}`"]
         for paragraph in inspect.cleandoc(command.help).split("\n\n"):
             if paragraph.startswith("\b"):
                 title, _, body = paragraph.removeprefix("\b\n").partition("\n")
-                paragraph = f"{title}\n\n```console\n{inspect.cleandoc(chr(10) + body)}\n```"
+                title = "" if title.startswith("Example") else f"{title}\n\n"
+                paragraph = f"{title}```console\n{inspect.cleandoc(chr(10) + body)}\n```"
             parts.append(paragraph)
         own = flags[name]
-        shared = [row for row in flags["run"] if "--config" not in row[0]]
-        if name != "run" and set(shared) <= set(own):
-            own = [row for row in own if row not in shared]
-            parts.append("It also takes every flag of [`run`](#run).")
+        if name in STAGE_COMMANDS:
+            stage = re.search(r"its (\w+) stage", command.help)[1]
+            link = f"[`{stage}`](stages.md#{stage})"
+            parts.append(f"It has the flags of [`run`](#run), and one for each option of {link}.")
+            options = {
+                "--config",
+                *("--" + o.replace("_", "-") for o in stage_class(stage).options),
+            }
+            own = [row for row in own if row not in flags["run"] and long_name(row) not in options]
+        for earlier in dict.fromkeys(explained[row] for row in own if row in explained):
+            names = ", ".join(f"`{long_name(row)}`" for row in own if explained.get(row) == earlier)
+            parts.append(f"As in [`{earlier}`](#{earlier}): {names}.")
+        own = [row for row in own if row not in explained]
+        explained |= dict.fromkeys(own, name)
         parts.append(table(["Flag", "Meaning"], own) if own else "")
     return page("Commands", *parts)
 
@@ -71,7 +92,23 @@ def works_on(stage: type[Stage]) -> str:
     return " or ".join(words for kind, words in kinds.items() if issubclass(stage, kind))
 
 
-def stage_section(stage: type[Stage]) -> list[str]:
+def option_rows(stage: type[Stage]) -> dict[tuple[str, str, str], str]:
+    """Each option's names, what it accepts and its meaning, with its default."""
+    rows = {}
+    for name, option in stage.options.items():
+        names = [name, *(alias for alias, main in stage.aliases.items() if main == name)]
+        default = "required" if option.default is REQUIRED else f"`{as_yaml(option.default)}`"
+        rows[" or ".join(f"`{n}`" for n in names), option.accepts, option.help] = default
+    return rows
+
+
+def common_options(stages: Iterable[type[Stage]]) -> list[tuple[str, str, str]]:
+    """Those that several stages declare alike, with one meaning for each name."""
+    counts = Counter(row for stage in stages for row in option_rows(stage))
+    return sorted({row[0]: row for row, n in reversed(counts.most_common()) if n >= 3}.values())
+
+
+def stage_section(stage: type[Stage], common: Sequence[tuple[str, str, str]]) -> list[str]:
     arrays = [
         (
             f"`{name}`" + (f", or `{name}_0`, `{name}_1`, ..." if name in stage.pyramid else ""),
@@ -80,28 +117,22 @@ def stage_section(stage: type[Stage]) -> list[str]:
         )
         for name, meaning in stage.inputs.items()
     ]
-    options = [
-        (
-            " or ".join(
-                f"`{n}`" for n in [name, *(a for a, m in stage.aliases.items() if m == name)]
-            ),
-            "required" if option.default is REQUIRED else f"`{as_yaml(option.default)}`",
-            option.accepts,
-            option.help,
-        )
-        for name, option in stage.options.items()
-    ]
+    rows = option_rows(stage)
+    options = [(row[0], default, *row[1:]) for row, default in rows.items() if row not in common]
+    defaults = ", ".join(f"{row[0]} ({default})" for row, default in rows.items() if row in common)
     return [
         f"## {stage.name}",
         inspect.cleandoc(stage.__doc__ or ""),
         table(["Array", "Required", "Shape and meaning"], arrays) if arrays else "",
-        table(["Option", "Default", "Accepts", "Meaning"], options),
+        table(["Option", "Default", "Accepts", "Meaning"], options) if options else "",
+        f"[Common options](#common-options), with their defaults: {defaults}." if defaults else "",
     ]
 
 
 def stages_page() -> str:
     stages = [stage_class(name) for name in STAGES]
     index = [(f"[`{s.name}`](#{s.name})", works_on(s), summary(s.__doc__)) for s in stages]
+    common = common_options(stages)
     configs = [
         (f"`{name}`", re.match("# (.*)", path.read_text("utf-8"))[1])
         for name, path in shipped_configs().items()
@@ -110,7 +141,9 @@ def stages_page() -> str:
         "Stages",
         "A [config](config.md) lists stages and their options. B is the number of images.",
         table(["Stage", "Takes", "What it does"], index),
-        *(part for stage in stages for part in stage_section(stage)),
+        "## Common options",
+        table(["Option", "Accepts", "Meaning"], common),
+        *(part for stage in stages for part in stage_section(stage, common)),
         "## Shipped configs",
         "`--config NAME` runs one, and `detpost init NAME` prints it with its comments.",
         table(["Name", "What it is for"], configs),

@@ -28,16 +28,16 @@ toothbrush
 def document() -> dict:
     arrays = dict(np.load(HERE / "detr.npz"))
     overrides = {"detr.score_threshold": CONFIDENT, "rescale.clip": True}
-    found = Pipeline.from_yaml("detr_coco", overrides)(arrays)
-    boxes = found.boxes.astype(float)
+    detections = Pipeline.from_yaml("detr_coco", overrides)(arrays)
+    boxes = detections.boxes.astype(float)
     boxes[:, 2:] -= boxes[:, :2]
     rows = zip(
-        found.image_ids[found.image_index].tolist(),
-        found.labels.tolist(),
+        detections.image_ids[detections.image_index].tolist(),
+        detections.labels.tolist(),
         boxes.round(1).tolist(),
         strict=True,
     )
-    sizes = zip(found.image_ids.tolist(), arrays["image_hw"].tolist(), strict=True)
+    sizes = zip(detections.image_ids.tolist(), arrays["image_hw"].tolist(), strict=True)
     names = (" ".join(name.split()) for name in NAMES.split(","))
     return {
         "info": {

@@ -21,7 +21,7 @@ def current_stream(device: int) -> int:
 
 
 def device_of(place: Any, asked: str | None) -> int:
-    """The number of the GPU that arrays lie on, which the caller's wish must fit."""
+    """The number of the GPU that arrays lie on, which any `device` must agree with."""
     if asked is not None and str(asked) not in ("auto", "cuda", f"cuda:{place.id}"):
         raise ConfigError(
             f"CuPy arrays are processed where they are, on cuda:{place.id}, but device is "

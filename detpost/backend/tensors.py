@@ -51,7 +51,7 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
 
 
 def device_of(place: torch.device, asked: str | None) -> int:
-    """The number of the device that tensors lie on, which the caller's wish must fit."""
+    """The number of the device that tensors lie on, which any `device` must agree with."""
     if asked is not None and str(asked) not in ("auto", place.type, str(place)):
         raise ConfigError(
             f"tensors are processed where they are, on {place}, but device is '{asked}'. "

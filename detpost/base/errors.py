@@ -28,7 +28,7 @@ class DeviceMemoryError(DeviceError):
 
 
 class DetpostWarning(UserWarning):
-    """The call succeeds, but its input looks like a mix-up."""
+    """The call succeeds, but its input is probably not what was meant."""
 
     source: str | None = None
     """The input that it is about. Kept beside the message, so that repeats can be recognised."""

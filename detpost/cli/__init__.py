@@ -13,12 +13,10 @@ import click
 from detpost import __version__
 from detpost.cli.errors import reported_errors
 
+STAGE_COMMANDS = ("proposals", "ssd", "nms", "poses")
 COMMANDS = (
     "run",
-    "proposals",
-    "ssd",
-    "nms",
-    "poses",
+    *STAGE_COMMANDS,
     "eval",
     "sweep",
     "diff",
@@ -57,7 +55,11 @@ class _LazyGroup(click.Group):
         if is_starting := "detpost.base.arrays" not in sys.modules:
             gc.disable()
             _import_numpy()
-        command: click.Command = import_module(f"detpost.cli.{cmd_name}").command
+        command: click.Command = (
+            import_module("detpost.cli.stage_command").stage_command(cmd_name)
+            if cmd_name in STAGE_COMMANDS
+            else import_module(f"detpost.cli.{cmd_name}").command
+        )
         if is_starting:  # Modules live to the end, so the collector need never go through them.
             gc.freeze()
             gc.enable()
@@ -106,7 +108,7 @@ def main() -> None:
 
     \b
     Example:
-      detpost run --config yolox_coco sample_data/yolox.npz -o found.npz
+      detpost run --config yolox_coco sample_data/yolox.npz -o detections.npz
 
     \b
     Shell completion (for zsh or fish, write that in place of bash):

@@ -49,7 +49,7 @@ def command(**flags: Any) -> None:
 
     \b
     Example:
-      detpost convert found.npz -o results.json
+      detpost convert detections.npz -o results.json
       detpost convert parts/ -o merged.npz
       detpost convert results.json --images instances.json -o labels/ --format yolo
       detpost convert Annotations/ --images JPEGImages/ -o instances.json

@@ -91,15 +91,15 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
 
     \b
     Example:
-      detpost draw found.npz --gt sample_data/truth.json --score-threshold 0.3 -o pictures/
+      detpost draw detections.npz --gt sample_data/truth.json --score-threshold 0.3 -o pictures/
     """
-    found = load_results(results, flags["input_format"], flags["strict"])
+    detections = load_results(results, flags["input_format"], flags["strict"])
     if flags["id_pattern"]:
-        found.image_ids = pick_ids(found.image_ids, flags["id_pattern"])
+        detections.image_ids = pick_ids(detections.image_ids, flags["id_pattern"])
     common = read_common(flags["with_files"])
     if common and not flags["votes"]:
-        found = backgrounds.with_cameras(found, common)
-    found = select(found, flags["chosen"], flags["limit"], flags["score_threshold"])
+        detections = backgrounds.with_cameras(detections, common)
+    detections = select(detections, flags["chosen"], flags["limit"], flags["score_threshold"])
 
     source = flags["images"] and Path(flags["images"])
     is_photograph = source and source.suffix.lower() in IMAGE_EXTENSIONS
@@ -108,7 +108,9 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
         read_images(source) if is_table or (source and source.is_dir() and flags["gt"]) else None
     )
     if listed and is_table and listed.sizes is not None:
-        found.image_extras["image_hw"] = listed.sizes[match_images(found.image_ids, listed)]
+        detections.image_extras["image_hw"] = listed.sizes[
+            match_images(detections.image_ids, listed)
+        ]
     truth = flags["gt"] and shared.load_truth(flags, listed)
     classes = flags["classes"] and read_classes(flags["classes"])
     scenes = Scenes.at(flags["cameras"], flags["split"]) if flags["cameras"] else None
@@ -117,7 +119,7 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
     models = flags["models"] or (scenes.model_folder() if scenes else None)
     names = classes or (truth and truth.classes) or None
     drawing = Drawing(
-        found,
+        detections,
         truth,
         classes=classes,
         models=read_models(models, unit=flags["model_unit"], classes=names) if models else None,
@@ -145,5 +147,5 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
     with share_bar(flags["quiet"]) as advance:
         gallery.save(votes, advance)
     if not flags["quiet"]:
-        images = counted(found.image_count, "image")
-        say(f"{counted(len(found), 'detection')} on {images}, drawn to {output}.")
+        images = counted(detections.image_count, "image")
+        say(f"{counted(len(detections), 'detection')} on {images}, drawn to {output}.")

@@ -92,7 +92,7 @@ def command(results: tuple[str, ...], **flags: Any) -> None:
 
     \b
     Example:
-      detpost eval found.npz --gt sample_data/truth.json --plot curves.png
+      detpost eval detections.npz --gt sample_data/truth.json --plot curves.png
       detpost eval --config yolox_coco sample_data/yolox.npz --gt sample_data/truth.json --errors
     """
     flags["confusion"] = flags["confusion"] or bool(flags["confusion_plot"])

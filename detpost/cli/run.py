@@ -19,6 +19,6 @@ def command(**flags: Any) -> None:
 
     \b
     Example:
-      detpost run --config yolox_coco sample_data/yolox.npz -o found.npz
+      detpost run --config yolox_coco sample_data/yolox.npz -o detections.npz
     """
     run_command(flags)

@@ -1,15 +1,49 @@
-"""A command that runs one stage, with a flag for each of its options."""
+"""The commands that run one stage, with a flag for each of its options."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import click
 
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, Number, Option
-from detpost.cli.options import config_options, inputs_argument, together
-from detpost.cli.running import run_options
+from detpost.cli.options import PATH, config_options, inputs_argument, together
+from detpost.cli.running import run_command, run_options
 from detpost.pipeline.registry import stage_class
 
+# For each command: its stage, its summary, its input and an example.
+_COMMANDS = {
+    "proposals": (
+        "proposals",
+        "Turn a region proposal network's outputs into proposals.",
+        "An INPUT holds scores, deltas, anchors and image_shape, for one level or a pyramid.",
+        "detpost proposals sample_data/rpn.npz --post-nms-top-n 300 -o proposals.npz",
+    ),
+    "ssd": (
+        "ssd",
+        "Turn an SSD's outputs into detections.",
+        "An INPUT holds scores, deltas and anchors.",
+        "detpost ssd sample_data/ssd.npz --score-threshold 0.5 -o detections.npz",
+    ),
+    "nms": (
+        "nms",
+        "Suppress overlapping boxes.",
+        "An INPUT holds boxes and scores, or is a result in any format.",
+        "detpost nms results.json --iou-threshold 0.6 -o filtered.json",
+    ),
+    "poses": (
+        "hough",
+        "Find object centres and poses by PoseCNN's Hough voting.",
+        "An INPUT holds label_map, vertex_map, extents and intrinsics.",
+        "detpost poses sample_data/poses.npz --vote-threshold 100 -o poses.npz",
+    ),
+}
+_EXPLAIN = click.option(
+    "--explain",
+    type=PATH,
+    metavar="FILE",
+    help="Also write, as .csv or .jsonl, whether each row was kept or which rule dropped it.",
+)
 _TRUTHS = {"true": "--", "false": "--no-"}
 
 
@@ -29,15 +63,23 @@ class _StageCommand(click.Command):
         return super().parse_args(ctx, plain)
 
 
-def stage_command(name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Decorates a function that takes the flags as keywords, for `run_command`."""
+@cache
+def stage_command(command: str) -> click.Command:
+    """Only this command's stage is imported."""
+    name, summary, inputs, example = _COMMANDS[command]
     stage = stage_class(name)
     flags = [
         _flag(key, [alias for alias, main in stage.aliases.items() if main == key], declared)
         for key, declared in stage.options.items()
     ]
-    decorate = together(inputs_argument, config_options(), *flags, run_options)
-    return lambda function: click.command(cls=_StageCommand)(decorate(function))
+    own = [_EXPLAIN] if command == "nms" else []
+    decorate = together(inputs_argument, config_options(), *flags, run_options, *own)
+    described = (
+        f"{summary}\n\n{inputs} With --config, that pipeline runs, and the flags set its {name} "
+        f"stage.\n\n\b\nExample:\n  {example}"
+    )
+    run = decorate(lambda **given: run_command(given, name))
+    return click.command(command, _StageCommand, help=described)(run)
 
 
 def _flag(name: str, aliases: list[str], declared: Option) -> Callable[[Any], Any]:

@@ -2,7 +2,7 @@
 
 - A reader of classes that have only names calls `number_names`, and sets `numbered=False`.
 - A reader of labels with names beside them calls `name_table`.
-- `ClassMatcher` finds names among the classes of a data set, and `in_classes` moves a result there.
+- `ClassMatcher` finds names among the classes of a data set, and moves a result there.
 - `ClassRegister` gives a name one label throughout many results; see `in_common_classes`.
 """
 
@@ -160,15 +160,6 @@ class ClassMatcher:
             class_names=names,
             numbered=not added,
         )
-
-
-def in_classes(
-    detections: Table, classes: Mapping[int, str], occupied: Collection[int] = ()
-) -> Table:
-    """The result with the names of `classes`. Made-up labels become the real ones, by name."""
-    if detections.numbered:
-        return detections.replace(class_names=name_table(classes.items()))
-    return ClassMatcher(classes, occupied).apply(detections)
 
 
 class ClassRegister:

@@ -84,7 +84,7 @@ class Head(Stage):
         return None
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
-        """Likely mix-ups in these NumPy arrays, each a sentence naming the option to set.
+        """Warnings about these NumPy arrays, each a sentence naming the option to set.
 
         This reads every value, so the command line asks for it and the Python calls do not.
         """

@@ -194,7 +194,7 @@ class Pipeline:
         return Bound(bound, head, spare)
 
     def annotate(self, found: Detections, bound: Bound) -> list[str]:
-        """Add ids and extras to the head's result. Returns likely mix-ups."""
+        """Add ids and extras to the head's result. Returns warnings."""
         describe(found, bound.arrays)
         if bound.head is None:
             apply_roles(found, self.extras)
@@ -300,7 +300,7 @@ class Pipeline:
         if not isinstance(self.stages[0], Step | Gather):
             raise self.stages[0].input_error(
                 "this input is a finished result, and the stage reads a network's raw arrays. "
-                "To thin a result further, use nms or filter."
+                "To suppress or drop more rows, use nms or filter."
             )
 
 

@@ -31,7 +31,7 @@ _SIDE_FROM_ABOVE = 900
 
 
 class _Shapes(NamedTuple):
-    found: Detections
+    detections: Detections
     statuses: Array
 
 
@@ -73,7 +73,7 @@ class Drawing:
             self._names |= truth.classes
             detections.image_extras = truth.objects.image_extras | detections.image_extras
         self._detections = _Shapes(detections, statuses)
-        self.found, self.ids = detections, detections.image_ids.tolist()
+        self.detections, self.ids = detections, detections.image_ids.tolist()
         self._surfaces = None if models is None else {n: Surface(p) for n, p in models.items()}
 
     def picture(
@@ -90,17 +90,17 @@ class Drawing:
             layers.append(
                 _Shapes(objects.take(fates != TRUE_POSITIVE), fates[fates != TRUE_POSITIVE])
             )
-        found = layers[0].found
-        if found.boxes is None and camera is None:
+        detections = layers[0].detections
+        if detections.boxes is None and camera is None:
             raise InputError("these poses have no boxes: give cameras by --cameras or --with.")
-        canvas = self._canvas([layer.found for layer in layers], photograph, camera, votes)
+        canvas = self._canvas([layer.detections for layer in layers], photograph, camera, votes)
         legend: list[tuple[str, Colour]] = []
         if votes is not None:
             canvas.heat(votes / max(votes.max(), 1))
             legend.append((f"votes: 0 to {votes.max():g}", (252, 255, 164)))
 
         # The best are drawn last, to lie on top, and tagged first, to get the free places.
-        shapes = [(layer, row) for layer in layers for row in range(len(layer.found))]
+        shapes = [(layer, row) for layer in layers for row in range(len(layer.detections))]
         outlines = [self._outline(canvas, layer, row, camera) for layer, row in reversed(shapes)][
             ::-1
         ]
@@ -109,7 +109,7 @@ class Drawing:
             for status, (name, colour) in STATUSES.items():
                 if (count := np.count_nonzero(statuses == status)) or status != IGNORED:
                     legend.append((f"{name}: {count}", colour))
-        if camera is not None and found.poses is not None and not found.has_rotation:
+        if camera is not None and detections.poses is not None and not detections.has_rotation:
             legend.append(("no rotation estimated", STATUSES[IGNORED][1]))
         if self._from_above:
             canvas.dot(np.zeros(2), STATUSES[IGNORED][1])
@@ -117,8 +117,8 @@ class Drawing:
         canvas.legend(legend)
         for (layer, row), points in zip(shapes, outlines, strict=True):
             if self._tags and len(points):
-                label = int(layer.found.labels[row])
-                score = layer.found.scores[row]
+                label = int(layer.detections.labels[row])
+                score = layer.detections.scores[row]
                 text = self._names.get(label) or str(label)
                 if layer is layers[0]:
                     text += ":" * text[-1].isdigit()
@@ -128,26 +128,28 @@ class Drawing:
 
     def _outline(self, canvas: Canvas, shapes: _Shapes, row: int, camera: Camera | None) -> Array:
         """Draw one detection. Returns the points that its tag goes beside."""
-        found, colour = shapes.found, _colour(shapes, row)
-        solid = camera is not None and found.poses is not None
+        detections, colour = shapes.detections, _colour(shapes, row)
+        solid = camera is not None and detections.poses is not None
         points = np.zeros((0, 2))
-        if found.masks is not None and found.image_shape is not None:
-            height, width = found.image_shape[0].astype(int).tolist()
-            canvas.tint(to_bitmaps(found.masks[row : row + 1], height, width)[0], colour)
-        if found.boxes is not None:
-            points = corners(found.boxes[row : row + 1])[0]
+        if detections.masks is not None and detections.image_shape is not None:
+            height, width = detections.image_shape[0].astype(int).tolist()
+            canvas.tint(to_bitmaps(detections.masks[row : row + 1], height, width)[0], colour)
+        if detections.boxes is not None:
+            points = corners(detections.boxes[row : row + 1])[0]
             canvas.line(points, colour, 1 if solid else 2, closed=True)
         if self._from_above:
-            canvas.line(solids.heading(found.boxes[row]), colour, 1)
+            canvas.line(solids.heading(detections.boxes[row]), colour, 1)
         if camera is not None and solid:
-            label = int(found.labels[row])
-            lines, origin = pose_lines(found.poses[row], label, camera, self._surfaces)
+            label = int(detections.labels[row])
+            lines, origin = pose_lines(detections.poses[row], label, camera, self._surfaces)
             for line in lines:
                 canvas.line(line, colour)
             canvas.dot(origin, colour)
             points = points if len(points) else lines.reshape(-1, 2)
-        if found.keypoints is not None:
-            for point in found.keypoints[row][found.keypoints[row, :, 2] >= _LEAST_KEYPOINT_SCORE]:
+        if detections.keypoints is not None:
+            for point in detections.keypoints[row][
+                detections.keypoints[row, :, 2] >= _LEAST_KEYPOINT_SCORE
+            ]:
                 canvas.dot(point[:2], colour, 2.5)
         return points
 
@@ -158,7 +160,7 @@ class Drawing:
         camera: Camera | None,
         votes: Array,
     ) -> Canvas:
-        found = layers[0]
+        detections = layers[0]
         if self._from_above:
             frame = _around(
                 [np.array([[-10.0, -10, 10, 1]]), *(enclosing(x.boxes) for x in layers)]
@@ -166,16 +168,16 @@ class Drawing:
             extent = frame[2:] - frame[:2]
             return Canvas(frame, size=extent * (_SIDE_FROM_ABOVE / extent.max()))
         shapes = [layer.image_shape[0] for layer in layers if layer.image_shape is not None]
-        if found.space == "unit":
+        if detections.space == "unit":
             if photograph is None:
-                height, width = found.image_extras.get("image_hw", [(640, 640)])[0]
+                height, width = detections.image_extras.get("image_hw", [(640, 640)])[0]
                 return Canvas(np.array([0, 0, 1.0, 1.0]), size=(width, height))
             return Canvas(np.array([0, 0, 1.0, 1.0]), photograph)
-        if found.space != "network" and "image_hw" in found.image_extras:
-            shapes.append(found.image_extras["image_hw"][0])
+        if detections.space != "network" and "image_hw" in detections.image_extras:
+            shapes.append(detections.image_extras["image_hw"][0])
         if photograph is not None:
             shapes.append(photograph.size[::-1])
-            _check_fit(found, shapes[0], photograph)
+            _check_fit(detections, shapes[0], photograph)
         if votes is not None:
             shapes.append(votes.shape)
         if camera is not None:
@@ -186,9 +188,9 @@ class Drawing:
 
 
 def _of_image(shapes: _Shapes, image: int) -> _Shapes:
-    start, stop = np.searchsorted(shapes.found.image_index, [image, image + 1])
+    start, stop = np.searchsorted(shapes.detections.image_index, [image, image + 1])
     statuses = None if shapes.statuses is None else shapes.statuses[start:stop]
-    return _Shapes(shapes.found.images(image, image + 1), statuses)
+    return _Shapes(shapes.detections.images(image, image + 1), statuses)
 
 
 def _check_fit(detections: Detections, shape: Array, photograph: Image.Image) -> None:
@@ -223,6 +225,6 @@ def _colour(shapes: _Shapes, row: int) -> Colour:
     if shapes.statuses is not None:
         return STATUSES[shapes.statuses[row]][1]
     # Steps of the golden ratio keep the hues of nearby labels apart.
-    hue = (0.46 + int(shapes.found.labels[row]) * 0.618034) % 1
+    hue = (0.46 + int(shapes.detections.labels[row]) * 0.618034) % 1
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.52, 1))
     return red, green, blue

@@ -77,7 +77,7 @@ class Gallery:
         self, votes: Votes, advance: Callable[[float], object]
     ) -> Iterator[tuple[int, Image.Image]]:
         drawing, count = self._drawing, len(self._drawing.ids)
-        left = dict(enumerate(drawing.found.image_extras.get("camera", [None] * count)))
+        left = dict(enumerate(drawing.detections.image_extras.get("camera", [None] * count)))
 
         def picture(image: int, camera: Camera | None, heat: Array) -> tuple[int, Image.Image]:
             photograph = open_photograph(self._files[image]) if image in self._files else None

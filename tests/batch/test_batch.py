@@ -200,9 +200,9 @@ def test_reading_stays_a_bounded_way_ahead():
     ],
 )
 def test_the_short_way_to_a_results_bytes(rows, changes):
-    found = detpost.suppress(**crowd(0), max_detections=5).replace(**changes).take(slice(rows))
-    found.save("saved.npz")
-    assert result_bytes(found) == Path("saved.npz").read_bytes()
+    detections = detpost.suppress(**crowd(0), max_detections=5).replace(**changes).take(slice(rows))
+    detections.save("saved.npz")
+    assert result_bytes(detections) == Path("saved.npz").read_bytes()
 
 
 @pytest.mark.parametrize("output", ["out.npz", "out/"])

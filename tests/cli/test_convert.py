@@ -19,10 +19,10 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def test_through_a_pipe_and_back():
-    found = made_result(per_image=(3, 1, 2))
-    found.save("a.npz")
+    detections = made_result(per_image=(3, 1, 2))
+    detections.save("a.npz")
     invoke("convert", "-", "-o", "b.npz", stdin=invoke("convert", "a.npz").stdout)
-    assert_same(detpost.load("b.npz"), found)
+    assert_same(detpost.load("b.npz"), detections)
 
 
 @pytest.mark.parametrize("output", ["all.npz", "all.json", "all.jsonl", "all.csv"])

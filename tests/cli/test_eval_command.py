@@ -75,9 +75,9 @@ def test_poses_from_bop_csv(tmp_path):
 
 
 def test_diff_across_formats(tmp_path):
-    found = detections([(1, 1, 0.9, BOX), (2, 3, 0.8, [5, 20, 90, 40])])
-    found.save(tmp_path / "a.npz")
-    found.replace(boxes=found.boxes * 2).save(tmp_path / "twice.npz")
+    result = detections([(1, 1, 0.9, BOX), (2, 3, 0.8, [5, 20, 90, 40])])
+    result.save(tmp_path / "a.npz")
+    result.replace(boxes=result.boxes * 2).save(tmp_path / "twice.npz")
     invoke("convert", tmp_path / "a.npz", "-o", tmp_path / "b.json")
     assert "agree" in invoke("diff", tmp_path / "a.npz", tmp_path / "b.json").stdout
     assert (
@@ -118,11 +118,11 @@ def test_a_flag_that_would_do_nothing_is_refused(half_found, flag):
 
 def test_many_inputs_are_matched_batch_by_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(accumulator, "ROWS_AT_ONCE", 30)
-    document, found = crowded_scene(1, 30)
+    document, detections = crowded_scene(1, 30)
     (tmp_path / "gt.json").write_text(json.dumps(document))
     (tmp_path / "in").mkdir()
     for image in range(30):
-        found.images(image, image + 1).save(tmp_path / "in" / f"{image}.npz")
+        detections.images(image, image + 1).save(tmp_path / "in" / f"{image}.npz")
     inputs, truth = ["-c", "nms", tmp_path / "in"], ["--gt", tmp_path / "gt.json", "--json"]
     invoke("run", *inputs, "-o", tmp_path / "a.npz")
     expected = invoke("eval", tmp_path / "a.npz", *truth).stdout

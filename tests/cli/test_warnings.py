@@ -103,9 +103,9 @@ def test_eval_leaves_out_boxes_that_are_not_finite():
 def test_convert_carries_the_other_arrays_of_a_plain_file():
     np.savez("a.npz", boxes=BOXES, scores=SCORES, track=np.arange(50), image_hw=[200, 300])
     invoke("convert", "a.npz", "-o", "b.npz")
-    found = detpost.load("b.npz")
-    np.testing.assert_array_equal(BOXES[found.row_extras["track"]], found.boxes)
-    assert found.image_extras["image_hw"].tolist() == [[200, 300]]
+    detections = detpost.load("b.npz")
+    np.testing.assert_array_equal(BOXES[detections.row_extras["track"]], detections.boxes)
+    assert detections.image_extras["image_hw"].tolist() == [[200, 300]]
 
 
 def test_images_lists_the_empty_images_of_a_table_of_truth():

@@ -20,25 +20,28 @@ VERSION_1 = Path(__file__).parents[1] / "version_1"
 @pytest.mark.parametrize(
     "found", [rich_result(), made_poses(boxes=None), made_result(columns=5), concatenate([])]
 )
-def test_a_result_reads_back_here_and_in_plain_numpy(tmp_path, found):
-    found.save(tmp_path / "a.npz")
-    assert_same(detpost.load(tmp_path / "a.npz"), found)
+def test_a_result_reads_back_here_and_in_plain_numpy(tmp_path, detections):
+    detections.save(tmp_path / "a.npz")
+    assert_same(detpost.load(tmp_path / "a.npz"), detections)
     with np.load(tmp_path / "a.npz", allow_pickle=False) as plain:
-        assert sorted(plain) == sorted(found.to_arrays())
-        for name, array in found.to_arrays().items():
+        assert sorted(plain) == sorted(detections.to_arrays())
+        for name, array in detections.to_arrays().items():
             np.testing.assert_array_equal(plain[name], array, strict=True)
 
 
 def test_version_1_files_still_open_and_are_still_written(tmp_path):
-    found = detpost.load(VERSION_1 / "result.npz")
-    assert found.boxes.tolist() == [[0, 0, 10, 10], [1, 1, 11, 11], [50, 50, 60, 60]]
-    assert found.scores.tolist() == [0.875, 0.75, 0.5]
-    assert (found.image_ids.tolist(), found.image_index.tolist()) == (["007", "空", "b"], [0, 0, 2])
-    assert (found.label_names(), found.space) == (["dog", "dog", "cat"], "image")
-    assert found.row_extras["track_id"].tolist() == [4, 5, 6]
-    assert found.image_extras["ratio"].tolist() == [0.5, 1, 2]
-    assert found.has_rotation and found.poses[2].tolist() == [1, 0, 0, 0, 0.25, 0.5, 2]
-    found.save(tmp_path / "again.npz")
+    detections = detpost.load(VERSION_1 / "result.npz")
+    assert detections.boxes.tolist() == [[0, 0, 10, 10], [1, 1, 11, 11], [50, 50, 60, 60]]
+    assert detections.scores.tolist() == [0.875, 0.75, 0.5]
+    assert (detections.image_ids.tolist(), detections.image_index.tolist()) == (
+        ["007", "空", "b"],
+        [0, 0, 2],
+    )
+    assert (detections.label_names(), detections.space) == (["dog", "dog", "cat"], "image")
+    assert detections.row_extras["track_id"].tolist() == [4, 5, 6]
+    assert detections.image_extras["ratio"].tolist() == [0.5, 1, 2]
+    assert detections.has_rotation and detections.poses[2].tolist() == [1, 0, 0, 0, 0.25, 0.5, 2]
+    detections.save(tmp_path / "again.npz")
     assert (tmp_path / "again.npz").read_bytes() == (VERSION_1 / "result.npz").read_bytes()
 
 
@@ -50,13 +53,13 @@ def test_a_later_version_asks_for_an_upgrade(tmp_path):
 
 
 def test_bytes_do_not_depend_on_layout_width_or_order_of_extras(tmp_path):
-    found = rich_result()
-    found.save(tmp_path / "a.npz")
-    found.replace(
-        boxes=np.asfortranarray(found.boxes).astype(">f4"),
-        image_ids=found.image_ids.astype(np.int32),
-        row_extras=dict(reversed(found.row_extras.items()))
-        | {"note": found.row_extras["note"].astype("U99")},
+    detections = rich_result()
+    detections.save(tmp_path / "a.npz")
+    detections.replace(
+        boxes=np.asfortranarray(detections.boxes).astype(">f4"),
+        image_ids=detections.image_ids.astype(np.int32),
+        row_extras=dict(reversed(detections.row_extras.items()))
+        | {"note": detections.row_extras["note"].astype("U99")},
     ).save(tmp_path / "b.npz")
     assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
     assert {info.date_time[0] for info in zipfile.ZipFile(tmp_path / "a.npz").filelist} == {1980}
@@ -66,11 +69,11 @@ def test_bytes_do_not_depend_on_layout_width_or_order_of_extras(tmp_path):
 @pytest.mark.parametrize("in_memory", [0, 2**24])
 def test_parts_give_the_bytes_of_the_whole(tmp_path, monkeypatch, name, in_memory):
     monkeypatch.setattr(outputs, "_IN_MEMORY", in_memory)
-    found = rich_result(image_ids=np.array(["a", "longer", "é"]))
-    write_detections(found, tmp_path / "whole" / name)
+    detections = rich_result(image_ids=np.array(["a", "longer", "é"]))
+    write_detections(detections, tmp_path / "whole" / name)
     with open_writer(tmp_path / name) as writer:
         for image in range(3):
-            writer.add(found.images(image, image + 1))
+            writer.add(detections.images(image, image + 1))
     assert (tmp_path / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
     assert {path.name for path in tmp_path.iterdir()} == {"whole", name}
 
@@ -96,12 +99,14 @@ def test_zip64_files_open_here_and_in_plain_numpy(tmp_path, monkeypatch):
 
 def test_tensors_are_saved_and_joined():
     torch = pytest.importorskip("torch")
-    found = made_result()
+    detections = made_result()
     names = ("boxes", "scores", "labels", "image_index", "source_index")
-    tensors = found.replace(**{name: torch.from_numpy(getattr(found, name)) for name in names})
+    tensors = detections.replace(
+        **{name: torch.from_numpy(getattr(detections, name)) for name in names}
+    )
     joined = concatenate([tensors.images(0, 1), tensors.images(1, 3)])
     assert isinstance(joined.boxes, torch.Tensor)
-    assert_same(joined, found)
+    assert_same(joined, detections)
 
 
 def test_objects_other_than_text_are_not_saved(tmp_path):
@@ -111,12 +116,12 @@ def test_objects_other_than_text_are_not_saved(tmp_path):
 
 
 def test_bare_arrays_get_defaults_and_are_ranked():
-    found = Detections.from_arrays(
+    detections = Detections.from_arrays(
         {"boxes": np.arange(12).reshape(3, 4), "scores": [0.1, 0.2, 0.3], "image_index": [1, 0, 1]}
     )
-    assert found.source_index.tolist() == [1, 2, 0]
-    assert (found.image_ids.tolist(), found.labels.tolist()) == ([0, 1], [0, 0, 0])
-    assert (found.boxes.dtype, found.space) == (np.float32, "unknown")
+    assert detections.source_index.tolist() == [1, 2, 0]
+    assert (detections.image_ids.tolist(), detections.labels.tolist()) == ([0, 1], [0, 0, 0])
+    assert (detections.boxes.dtype, detections.space) == (np.float32, "unknown")
 
 
 @pytest.mark.parametrize(

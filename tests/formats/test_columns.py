@@ -24,10 +24,10 @@ def read(tmp_path):
     return read
 
 
-def assert_trees(found):
-    assert found.image_ids.tolist() == ["p.jpg", "q.jpg"]
-    assert found.boxes.tolist() == [[1, 2, 30, 40], [5, 6, 70, 80]]
-    assert (found.label_names(), found.scores.tolist()) == (["oak", "elm"], [0.5, 0.25])
+def assert_trees(detections):
+    assert detections.image_ids.tolist() == ["p.jpg", "q.jpg"]
+    assert detections.boxes.tolist() == [[1, 2, 30, 40], [5, 6, 70, 80]]
+    assert (detections.label_names(), detections.scores.tolist()) == (["oak", "elm"], [0.5, 0.25])
 
 
 @pytest.mark.parametrize(
@@ -111,8 +111,11 @@ def test_a_row_is_never_taken_for_a_title(read, text, columns, message):
 
 def test_retinanets_table_with_images_that_have_no_objects(read):
     with pytest.warns(DetpostWarning, match="no header"):
-        found = read("a.png,,,,,\nb.png,1,2,30,40,cow\nc.png,,,,,\n")
-    assert (found.image_ids.tolist(), found.label_names()) == (["b.png", "a.png", "c.png"], ["cow"])
+        detections = read("a.png,,,,,\nb.png,1,2,30,40,cow\nc.png,,,,,\n")
+    assert (detections.image_ids.tolist(), detections.label_names()) == (
+        ["b.png", "a.png", "c.png"],
+        ["cow"],
+    )
 
 
 def test_a_row_may_begin_with_a_hash(read):
@@ -138,8 +141,8 @@ def test_an_unknown_column_that_could_be_a_missing_one(read, header, advice):
 
 
 def test_familiar_and_declared_extras_need_no_warning(read):
-    found = read("id,x1,y1,x2,y2,track_id,area,row.note\n1,1,2,3,4,7,0.5,a\n2,1,2,3,4,8,0.5,b")
-    assert found.row_extras["note"].tolist() == ["a", "b"]
+    detections = read("id,x1,y1,x2,y2,track_id,area,row.note\n1,1,2,3,4,7,0.5,a\n2,1,2,3,4,8,0.5,b")
+    assert detections.row_extras["note"].tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -155,24 +158,24 @@ def test_familiar_and_declared_extras_need_no_warning(read):
     ],
 )
 def test_an_image_is_all_that_its_row_says(read, tmp_path, titles, first, second, ids):
-    found = read(f"{titles},x1,y1,x2,y2\n{first},1,2,3,4\n{second},1,2,3,4")
-    assert found.image_ids.tolist() == ids
+    detections = read(f"{titles},x1,y1,x2,y2\n{first},1,2,3,4\n{second},1,2,3,4")
+    assert detections.image_ids.tolist() == ids
     for name in ("b.json", "b.jsonl", "b.csv"):
-        write_detections(found.replace(scores=found.scores / 2), tmp_path / name)
+        write_detections(detections.replace(scores=detections.scores / 2), tmp_path / name)
         assert read_detections(tmp_path / name).image_ids.tolist() == ids
 
 
 def test_changed_bop_records_keep_their_scene_apart(read, tmp_path):
     record = {"scene_id": 48, "image_id": 1, "category_id": 5, "bbox": [1, 2, 3, 4], "score": 1}
-    found = read([record])
-    write_detections(found.replace(scores=found.scores / 2), tmp_path / "b.json")
+    detections = read([record])
+    write_detections(detections.replace(scores=detections.scores / 2), tmp_path / "b.json")
     assert json.loads((tmp_path / "b.json").read_text()) == [record | {"score": 0.5}]
 
 
 def test_a_class_has_its_number_and_its_name_under_any_titles(read):
-    found = read("label,class_id,x1,y1,x2,y2\ndog,16,1,2,3,4\nDog,16,1,2,3,4\ncat,3,1,2,3,4")
-    assert (found.labels.tolist(), found.numbered) == ([16, 16, 3], True)
-    assert found.label_names() == ["dog", "dog", "cat"]
+    detections = read("label,class_id,x1,y1,x2,y2\ndog,16,1,2,3,4\nDog,16,1,2,3,4\ncat,3,1,2,3,4")
+    assert (detections.labels.tolist(), detections.numbered) == ([16, 16, 3], True)
+    assert detections.label_names() == ["dog", "dog", "cat"]
     with pytest.warns(DetpostWarning, match="label 1 is called 'cat' and 'dog'"):
         read("label,class_name,x1,y1,x2,y2\n1,dog,1,2,3,4\n1,cat,1,2,3,4")
     assert not read("label,x1,y1,x2,y2\ndog,1,2,3,4").numbered
@@ -204,20 +207,20 @@ def test_mappings_must_agree(read):
 
 
 def test_a_data_set_gives_its_file_names_and_categories(read):
-    found = read(
+    detections = read(
         {
             "images": [{"id": "2", "file_name": "1.jpg"}, {"id": "1", "file_name": "2.jpg"}],
             "categories": [{"id": 2, "name": "van"}],
             "annotations": [{"image_id": "1", "category_id": 2, "bbox": [9, 9, 3, 4]}],
         }
     )
-    assert found.image_extras["file_name"][found.image_index].tolist() == ["2.jpg"]
-    assert found.label_names() == ["van"]
+    assert detections.image_extras["file_name"][detections.image_index].tolist() == ["2.jpg"]
+    assert detections.label_names() == ["van"]
 
 
 @pytest.mark.parametrize("name", ["b.jsonl", "b.csv"])
 def test_made_up_labels_are_still_known_as_such_after_another_format(read, tmp_path, name):
-    found = read(ROWS, ORDER)
-    write_detections(found.replace(scores=found.scores / 2), tmp_path / name)
+    detections = read(ROWS, ORDER)
+    write_detections(detections.replace(scores=detections.scores / 2), tmp_path / name)
     with pytest.warns(DetpostWarning, match="Numbers were made up"):
         write_detections(read_detections(tmp_path / name), tmp_path / "c.json")

@@ -92,21 +92,21 @@ def try_file(path, rng):
     """Whether the file was accepted."""
     others = {"images.json": read_images, "images.csv": read_images, "a.npy": read_arrays}
     try:
-        found = others.get(path.name, read_detections)(path)
+        detections = others.get(path.name, read_detections)(path)
     except InputError as error:
         assert "\n" not in str(error)
         return False
     if path.name not in others:
         if rng.random() < 0.5:
-            found.scores = found.scores / 2  # So that records are written anew.
+            detections.scores = detections.scores / 2  # So that records are written anew.
         format = rng.choice(WRITTEN)
         data = None
         with suppress(DetpostError):
-            data = written(found, format)
+            data = written(detections, format)
         # Not BOP: it rightly refuses to read the rotation of a zero quaternion.
         if data is not None and format != "bop":
             path.with_name("again").write_bytes(data)
-            assert len(read_detections(path.with_name("again"), format)) == len(found)
+            assert len(read_detections(path.with_name("again"), format)) == len(detections)
     return True
 
 

@@ -42,13 +42,13 @@ def polygon(ring):
 )
 def test_gdal_finds_the_corners_the_winding_and_the_system(tmp_path, box, system):
     gdal = pytest.importorskip("pyogrio.raw")
-    found = on_a_map(np.array([box], np.float64), system)
-    detpost.write(found, tmp_path / "a.geojson")
+    detections = on_a_map(np.array([box], np.float64), system)
+    detpost.write(detections, tmp_path / "a.geojson")
     about, _, (geometry,), values = gdal.read(tmp_path / "a.geojson")
     assert (about["crs"], about["geometry_type"]) == (system, "Polygon")
-    assert values[list(about["fields"]).index("score")] == pytest.approx(found.scores)
+    assert values[list(about["fields"]).index("score")] == pytest.approx(detections.scores)
     ring = np.reshape(struct.unpack("<13x10d", geometry), (5, 2))  # After WKB's header.
-    corners = sorted(to_quads(found.boxes).reshape(4, 2).tolist())
+    corners = sorted(to_quads(detections.boxes).reshape(4, 2).tolist())
     assert sorted(ring[:4].tolist()) == corners and ring[0].tolist() == ring[4].tolist()
     x, y = (ring - ring[0]).T
     assert (x[:-1] * y[1:] - x[1:] * y[:-1]).sum() > 0
@@ -65,10 +65,10 @@ def test_other_polygons_are_enclosed_and_filtered_unchanged(tmp_path):
     shapes = polygon(triangle), polygon(dart), parts, polygon(SQUARE)
     path = collection(tmp_path / "a.json", *shapes, properties={"class": "roof", "box": "a"})
     with pytest.warns(DetpostWarning, match="enclosing box .3 of 4 features"):
-        found = detpost.read(path)
-    assert found.boxes.tolist() == [[0, 0, 6, 5], [0, 0, 4, 4], [0, 0, 9, 9], [0, 0, 4, 2]]
-    assert found.label_names() == ["roof"] * 4
-    detpost.write(found.take([0, 2]), tmp_path / "b.geojson")
+        detections = detpost.read(path)
+    assert detections.boxes.tolist() == [[0, 0, 6, 5], [0, 0, 4, 4], [0, 0, 9, 9], [0, 0, 4, 2]]
+    assert detections.label_names() == ["roof"] * 4
+    detpost.write(detections.take([0, 2]), tmp_path / "b.geojson")
     features = json.loads(path.read_text())["features"]
     assert json.loads((tmp_path / "b.geojson").read_text())["features"] == features[::2]
 

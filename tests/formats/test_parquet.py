@@ -32,11 +32,11 @@ SHAPED = made_result(
         made_result(class_names=np.array(["a", "b", "c", "unused"]), numbered=False),
     ],
 )
-def test_a_result_reads_back_whole(tmp_path, found):
-    detpost.write(found, tmp_path / "a.parquet")
+def test_a_result_reads_back_whole(tmp_path, detections):
+    detpost.write(detections, tmp_path / "a.parquet")
     back = detpost.read(tmp_path / "a.parquet")
-    assert_same(back, found)
-    before, after = found.to_arrays(), back.to_arrays()
+    assert_same(back, detections)
+    before, after = detections.to_arrays(), back.to_arrays()
     assert before.keys() == after.keys()
     for name, array in before.items():
         np.testing.assert_array_equal(after[name], array, name)
@@ -64,8 +64,8 @@ def test_edited_rows_overrule_the_metadata(tmp_path):
     table = table.set_column(0, "image_id", [[9]]).set_column(2, "class_name", [["z"]])
     metadata = pq.read_metadata(tmp_path / "a.parquet").metadata[b"detpost"]
     pq.write_table(table.replace_schema_metadata({"detpost": metadata}), tmp_path / "b.parquet")
-    found = detpost.read(tmp_path / "b.parquet")
-    assert (found.image_ids.tolist(), found.label_names()) == ([9], ["z"])
+    detections = detpost.read(tmp_path / "b.parquet")
+    assert (detections.image_ids.tolist(), detections.label_names()) == ([9], ["z"])
 
 
 def test_another_programs_table(tmp_path):
@@ -78,13 +78,13 @@ def test_another_programs_table(tmp_path):
         "track_id": [7, None],
     }
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
-    found = detpost.read(tmp_path / "a.parquet", columns="image=tile")
-    assert (found.image_ids.tolist(), found.label_names()) == (["p", "q"], ["oak", "elm"])
-    assert (found.boxes.tolist(), found.scores.tolist()) == (
+    detections = detpost.read(tmp_path / "a.parquet", columns="image=tile")
+    assert (detections.image_ids.tolist(), detections.label_names()) == (["p", "q"], ["oak", "elm"])
+    assert (detections.boxes.tolist(), detections.scores.tolist()) == (
         [[1, 2, 4, 6], [5, 6, 6, 7]],
         [0.5, 0.25],
     )
-    assert found.row_extras["day"].tolist() == ["2024-01-02", ""]
+    assert detections.row_extras["day"].tolist() == ["2024-01-02", ""]
     pq.write_table(pa.table(columns | {"conf": [0.5, None]}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match="row 2: score is missing"):
         detpost.read(tmp_path / "a.parquet")

@@ -127,8 +127,8 @@ def test_ids_are_numbers_only_if_nothing_is_lost(tmp_path, name, text, ids):
 
 
 def test_brackets_in_strings_are_not_nesting(tmp_path):
-    found = read(tmp_path, "a.json", f'[{{{ROW}, "a": "\\\\", "counts": "\\"{"[" * 99}"}}]')
-    assert found.row_extras["counts"].tolist() == ['"' + "[" * 99]
+    detections = read(tmp_path, "a.json", f'[{{{ROW}, "a": "\\\\", "counts": "\\"{"[" * 99}"}}]')
+    assert detections.row_extras["counts"].tolist() == ['"' + "[" * 99]
 
 
 def test_yolo_text_in_pixels_is_pointed_out(tmp_path):
@@ -144,6 +144,6 @@ def test_the_size_of_text_is_limited(tmp_path, monkeypatch):
 
 def test_a_table_made_from_pascal_voc(tmp_path):
     text = "filename,width,height,name,pose,xmin,ymin,xmax,ymax\na.jpg,64,48,dog,Left,1,2,3,4"
-    found = read(tmp_path, "a.csv", text)
-    assert (found.boxes.tolist(), found.label_names()) == ([[1, 2, 3, 4]], ["dog"])
-    assert found.poses is None and found.row_extras["pose"].tolist() == ["Left"]
+    detections = read(tmp_path, "a.csv", text)
+    assert (detections.boxes.tolist(), detections.label_names()) == ([[1, 2, 3, 4]], ["dog"])
+    assert detections.poses is None and detections.row_extras["pose"].tolist() == ["Left"]

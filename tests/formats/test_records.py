@@ -30,24 +30,24 @@ def test_surviving_records_are_unchanged(tmp_path, name):
 @pytest.mark.parametrize("name", RECORD_FILES)
 @pytest.mark.parametrize("field", ["scores", "labels", "geometry"])
 def test_a_changed_row_is_written_as_it_is_now(tmp_path, name, field):
-    found = sample(tmp_path, name)
-    field = field if field != "geometry" else "poses" if found.boxes is None else "boxes"
-    array = getattr(found, field).copy()
+    detections = sample(tmp_path, name)
+    field = field if field != "geometry" else "poses" if detections.boxes is None else "boxes"
+    array = getattr(detections, field).copy()
     if field == "labels":
         array[:] = 5
-        found.class_names = None
+        detections.class_names = None
     else:
         array[(2, -1)[: array.ndim]] /= 2
-    changed = found.replace(**{field: array})
+    changed = detections.replace(**{field: array})
     output = tmp_path / "out" / ("Task1_5.txt" if (name, field) == ("b.txt", "labels") else name)
     write_detections(changed, output)
     np.testing.assert_allclose(getattr(read_detections(output), field), array, rtol=1e-7)
 
 
 def test_a_change_in_place_is_written(tmp_path):
-    found = sample(tmp_path, "a.json")
-    found.scores[1] = 0.0625
-    scores = [record["score"] for record in new_records(found, tmp_path / "b.json")]
+    detections = sample(tmp_path, "a.json")
+    detections.scores[1] = 0.0625
+    scores = [record["score"] for record in new_records(detections, tmp_path / "b.json")]
     assert scores == [0.123456789012, 0.0625, 0.5]
 
 
@@ -62,8 +62,8 @@ def test_records_with_a_source_index_of_their_own_are_unchanged(tmp_path):
 
 
 def test_a_changed_image_id_or_space_is_written(tmp_path):
-    found = sample(tmp_path, "a.json").replace(image_ids=np.array([30, 4]))
-    assert [r["image_id"] for r in new_records(found, tmp_path / "b.json")] == [30, 30, 4]
+    detections = sample(tmp_path, "a.json").replace(image_ids=np.array([30, 4]))
+    assert [r["image_id"] for r in new_records(detections, tmp_path / "b.json")] == [30, 30, 4]
     (tmp_path / "c.jsonl").write_text('{"image_id": 1, "box": [1, 2, 3, 4], "space": "network"}')
     write_detections(
         read_detections(tmp_path / "c.jsonl").replace(space="image"), tmp_path / "d.jsonl"
@@ -73,12 +73,12 @@ def test_a_changed_image_id_or_space_is_written(tmp_path):
 
 @pytest.mark.parametrize("through", [None, "b.npz", "b.jsonl", "b.csv"])
 def test_unknown_fields_outlive_a_change_and_another_format(tmp_path, through):
-    found = sample(tmp_path, "a.json")
-    found.scores = found.scores / 2
+    detections = sample(tmp_path, "a.json")
+    detections.scores = detections.scores / 2
     if through:
-        write_detections(found, tmp_path / through)
-        found = read_detections(tmp_path / through)
-    for record, text in zip(new_records(found, tmp_path / "c.json"), COCO, strict=True):
+        write_detections(detections, tmp_path / through)
+        detections = read_detections(tmp_path / through)
+    for record, text in zip(new_records(detections, tmp_path / "c.json"), COCO, strict=True):
         old = json.loads(text)
         assert record == old | {key: pytest.approx(record[key]) for key in ("bbox", "score")}
         assert record["score"] == pytest.approx(old["score"] / 2)
@@ -103,10 +103,10 @@ def test_tables_with_different_headers_are_merged_under_ours(tmp_path):
     with open_writer(tmp_path / "c.csv") as writer:
         writer.add(sample(tmp_path, "a.csv"))
         writer.add(read_detections(tmp_path / "b.csv"))
-    found = read_detections(tmp_path / "c.csv")
-    assert found.boxes[2:].tolist() == [[1.1, 2, 4.1, 6], [1, 2, 3, 4]]
-    assert found.label_names() == ["cat", "dog", "cat", "dog"]
-    assert found.row_extras["Note"].tolist() == ["a;b", "", "c", ""]
+    detections = read_detections(tmp_path / "c.csv")
+    assert detections.boxes[2:].tolist() == [[1.1, 2, 4.1, 6], [1, 2, 3, 4]]
+    assert detections.label_names() == ["cat", "dog", "cat", "dog"]
+    assert detections.row_extras["Note"].tolist() == ["a;b", "", "c", ""]
 
 
 def test_lines_of_different_layouts_are_merged_in_ours(tmp_path):
@@ -119,8 +119,8 @@ def test_lines_of_different_layouts_are_merged_in_ours(tmp_path):
             for text in order:
                 (tmp_path / "one.jsonl").write_text(text)
                 writer.add(read_detections(tmp_path / "one.jsonl"))
-        found = read_detections(tmp_path / "both.jsonl")
-        assert sorted(found.boxes.tolist()) == [[1, 2, 3, 4], [1, 2, 4, 6]]
+        detections = read_detections(tmp_path / "both.jsonl")
+        assert sorted(detections.boxes.tolist()) == [[1, 2, 3, 4], [1, 2, 4, 6]]
         assert texts[0] in (tmp_path / "both.jsonl").read_text()
 
 
@@ -129,10 +129,10 @@ def test_no_extra_takes_the_place_of_a_field(tmp_path, name):
     extras = {
         key: np.array(["true"] * 3) for key in ("score.json", " Score", "Score", "image id", "bbox")
     }
-    found = sample(tmp_path, "a.json").replace(row_extras=extras)
-    write_detections(found, tmp_path / name)
+    detections = sample(tmp_path, "a.json").replace(row_extras=extras)
+    write_detections(detections, tmp_path / name)
     back = read_detections(tmp_path / name)
-    assert (back.scores.tolist(), back.image_ids.tolist()) == (found.scores.tolist(), [3, 4])
+    assert (back.scores.tolist(), back.image_ids.tolist()) == (detections.scores.tolist(), [3, 4])
     assert len(back.row_extras) == len(extras) + 1  # And the records.
 
 
@@ -142,6 +142,6 @@ def test_no_extra_takes_the_place_of_a_field(tmp_path, name):
 )
 def test_decimal_commas_are_not_mixed_with_new_lines(tmp_path, name, line):
     (tmp_path / name).write_text(line * 2)
-    found = read_detections(tmp_path / name).replace(scores=np.float32([0.5, 0.25]))
-    write_detections(found, tmp_path / name)
+    detections = read_detections(tmp_path / name).replace(scores=np.float32([0.5, 0.25]))
+    write_detections(detections, tmp_path / name)
     assert read_detections(tmp_path / name).scores.tolist() == [0.5, 0.25]

@@ -53,20 +53,20 @@ def made_case(seed):
         dict(zip(labels.tolist(), names.tolist(), strict=True)),
     )
     rows = rng.integers(12, size=30)
-    found = result(rows, boxes[rows] + rng.normal(0, 3, (30, 5)), rng.random(30))
+    detections = result(rows, boxes[rows] + rng.normal(0, 3, (30, 5)), rng.random(30))
     if naming := rng.integers(3):
-        found.class_names = np.full(labels.max() + 1, "", names.dtype)
-        found.class_names[labels] = names
+        detections.class_names = np.full(labels.max() + 1, "", names.dtype)
+        detections.class_names[labels] = names
     if naming == 2:  # Only names, as from a table.
-        found.class_names, made_up = np.unique(found.label_names(), return_inverse=True)
-        found = found.replace(labels=made_up, numbered=False)
+        detections.class_names, made_up = np.unique(detections.label_names(), return_inverse=True)
+        detections = detections.replace(labels=made_up, numbered=False)
     extras = rng.choice(["track_id", "frame", "class", "confidence", "video", "poly", "x"], 2)
-    found.row_extras = {str(name): rng.integers(3, size=30) for name in extras}
+    detections.row_extras = {str(name): rng.integers(3, size=30) for name in extras}
     if rng.random() < 0.3:
-        found.keypoints = np.tile(
-            np.c_[found.boxes[:, :2], np.ones(30)][:, None], (1, 3, 1)
+        detections.keypoints = np.tile(
+            np.c_[detections.boxes[:, :2], np.ones(30)][:, None], (1, 3, 1)
         ).astype(np.float32)
-    return found, truth
+    return detections, truth
 
 
 def score(found, truth):

@@ -96,8 +96,10 @@ def test_a_broken_mask_has_its_record_and_cause(tmp_path, segmentation, message)
     annotations = [RECORD, RECORD | {"segmentation": segmentation}]
     path = saved(tmp_path / "a.json", {"images": IMAGES, "annotations": annotations})
     with pytest.warns(DetpostWarning, match=f"record 2: segmentation .*{message}"):
-        found = read_detections(path)
-    assert written(found.replace(scores=found.scores / 2), tmp_path / "b.json")[1]["segmentation"]
+        detections = read_detections(path)
+    assert written(detections.replace(scores=detections.scores / 2), tmp_path / "b.json")[1][
+        "segmentation"
+    ]
     truth = read_truth(path)
     with pytest.raises(InputError, match=rf"annotations\[1\]: segmentation .*{message}"):
         truth.with_masks()
@@ -112,20 +114,22 @@ def test_a_small_polygon_cannot_ask_for_much_memory():
 def test_both_outlive_every_format(tmp_path, name):
     points = [1.5, 2.25, 0.5, 3, 4, 0]
     records = [RECORD | {"segmentation": filled(TRIANGLE), "keypoints": points}, RECORD]
-    found = read_detections(saved(tmp_path / "a.json", records))
-    assert found.image_shape.tolist() == [[HEIGHT, WIDTH]] and found.masks.lengths[1] == 0
-    assert found.keypoints.tolist() == [[points[:3], points[3:]], [[0, 0, 0]] * 2]
-    write_detections(found.replace(scores=found.scores / 2), tmp_path / name)
+    detections = read_detections(saved(tmp_path / "a.json", records))
+    assert detections.image_shape.tolist() == [[HEIGHT, WIDTH]] and detections.masks.lengths[1] == 0
+    assert detections.keypoints.tolist() == [[points[:3], points[3:]], [[0, 0, 0]] * 2]
+    write_detections(detections.replace(scores=detections.scores / 2), tmp_path / name)
     back = written(read_detections(tmp_path / name), tmp_path / "c.json")
     assert back == [records[0] | {"score": 0.25}, RECORD | {"score": 0.25, "keypoints": [0] * 6}]
 
 
 def test_a_record_whose_mask_or_keypoints_changed_is_written_anew(tmp_path):
     record = RECORD | {"segmentation": filled(TRIANGLE), "keypoints": [1, 2, 1]}
-    found = read_detections(saved(tmp_path / "a.json", [record] * 3))
-    found.keypoints[0] += 1
-    found.masks = Ragged.from_rows([found.masks[0], [HEIGHT * WIDTH], found.masks[2]], np.uint32)
-    first, second, third = written(found, tmp_path / "b.json")
+    detections = read_detections(saved(tmp_path / "a.json", [record] * 3))
+    detections.keypoints[0] += 1
+    detections.masks = Ragged.from_rows(
+        [detections.masks[0], [HEIGHT * WIDTH], detections.masks[2]], np.uint32
+    )
+    first, second, third = written(detections, tmp_path / "b.json")
     assert (first["keypoints"], coco_mask.area(second["segmentation"])) == ([2, 3, 2], 0)
     assert json.dumps(record) in (tmp_path / "b.json").read_text() and third == record
 
@@ -133,39 +137,41 @@ def test_a_record_whose_mask_or_keypoints_changed_is_written_anew(tmp_path):
 def test_records_without_a_box_get_that_of_pycocotools(tmp_path):
     bare = {key: value for key, value in RECORD.items() if key != "bbox"}
     rle = filled(TRIANGLE)
-    found = read_detections(saved(tmp_path / "a.json", [bare | {"segmentation": rle}]))
+    detections = read_detections(saved(tmp_path / "a.json", [bare | {"segmentation": rle}]))
     x, y, width, height = coco_mask.toBbox(rle)
-    assert found.boxes.tolist() == [[x, y, x + width, y + height]]
-    assert found.row_extras["area"].tolist() == [coco_mask.area(rle)]
-    assert written(found, tmp_path / "b.json") == [bare | {"segmentation": rle}]
-    found = read_detections(saved(tmp_path / "a.json", [bare | {"keypoints": [9, 2, 1, 3, 8, 0]}]))
-    assert (found.boxes.tolist(), found.space) == ([[3, 2, 9, 8]], "image")
+    assert detections.boxes.tolist() == [[x, y, x + width, y + height]]
+    assert detections.row_extras["area"].tolist() == [coco_mask.area(rle)]
+    assert written(detections, tmp_path / "b.json") == [bare | {"segmentation": rle}]
+    detections = read_detections(
+        saved(tmp_path / "a.json", [bare | {"keypoints": [9, 2, 1, 3, 8, 0]}])
+    )
+    assert (detections.boxes.tolist(), detections.space) == ([[3, 2, 9, 8]], "image")
 
 
 def test_polygons_stay_polygons_until_their_mask_changes(tmp_path):
     annotations = [RECORD | {"segmentation": TRIANGLE, "keypoints": [1, 2, 2, 0, 0, 0]}] * 2
     path = saved(tmp_path / "a.json", {"images": IMAGES, "annotations": annotations})
-    found = read_detections(path)
+    detections = read_detections(path)
     truth = read_truth(path).with_masks().objects
-    assert truth.masks[1].tolist() == found.masks[1].tolist()
+    assert truth.masks[1].tolist() == detections.masks[1].tolist()
     assert truth.row_extras["num_keypoints"].tolist() == [1, 1]
-    found.masks = Ragged.from_rows([found.masks[0], [HEIGHT * WIDTH]], np.uint32)
-    first, second = written(found, tmp_path / "b.json", "coco-labels")["annotations"]
+    detections.masks = Ragged.from_rows([detections.masks[0], [HEIGHT * WIDTH]], np.uint32)
+    first, second = written(detections, tmp_path / "b.json", "coco-labels")["annotations"]
     assert (first["segmentation"], coco_mask.area(second["segmentation"])) == (TRIANGLE, 0)
     assert (first["keypoints"], first["num_keypoints"]) == ([1, 2, 2, 0, 0, 0], 1)
 
 
 def test_polygons_of_results_wait_for_the_size_of_their_image(tmp_path):
-    found = read_detections(saved(tmp_path / "a.json", [RECORD | {"segmentation": TRIANGLE}]))
-    assert found.masks is None
-    found = shapes.with_masks(found.replace(image_shape=np.array([[HEIGHT, WIDTH]])))
-    assert found.masks[0].tolist() == read_masks([filled(TRIANGLE)]).runs[0].tolist()
+    detections = read_detections(saved(tmp_path / "a.json", [RECORD | {"segmentation": TRIANGLE}]))
+    assert detections.masks is None
+    detections = shapes.with_masks(detections.replace(image_shape=np.array([[HEIGHT, WIDTH]])))
+    assert detections.masks[0].tolist() == read_masks([filled(TRIANGLE)]).runs[0].tolist()
 
 
 @pytest.mark.parametrize("name", ["b.jsonl", "b.csv"])
 def test_an_extra_called_keypoints_stays_an_extra(tmp_path, name):
-    found = read_detections(saved(tmp_path / "a.json", [RECORD]))
-    found.row_extras = {"keypoints": np.arange(6.0).reshape(1, 6)}
-    write_detections(found, tmp_path / name)
+    detections = read_detections(saved(tmp_path / "a.json", [RECORD]))
+    detections.row_extras = {"keypoints": np.arange(6.0).reshape(1, 6)}
+    write_detections(detections, tmp_path / name)
     back = read_detections(tmp_path / name)
     assert back.keypoints is None and back.row_extras["keypoints"].tolist() == [list(range(6))]

@@ -50,18 +50,18 @@ def test_angles_are_converted_as_those_of_arrays_are(name, unit):
     boxes = write(name, UNITS[unit])
     pipeline = detpost.Pipeline([{"nms": {"box_format": "rotated", "angle": unit}}])
     arrays = read_arrays(name, angle=unit)
-    found, expected = pipeline(arrays), pipeline({"boxes": boxes, "scores": SCORES})
-    assert 5 < len(found) < len(boxes)
-    np.testing.assert_array_equal(found.source_index, expected.source_index)
-    np.testing.assert_array_equal(found.boxes, expected.boxes)
+    detections, expected = pipeline(arrays), pipeline({"boxes": boxes, "scores": SCORES})
+    assert 5 < len(detections) < len(boxes)
+    np.testing.assert_array_equal(detections.source_index, expected.source_index)
+    np.testing.assert_array_equal(detections.boxes, expected.boxes)
 
 
 @pytest.mark.parametrize("name", ["own.csv", "own.jsonl", "own.npz"])
 def test_our_own_files_are_in_degrees(name):
     write("a.json", UNITS["cw_radians"])
-    found = read("a.json", "cw_radians")
-    write_detections(found, name)
-    np.testing.assert_array_equal(read(name, "cw_radians").boxes, found.boxes)
+    detections = read("a.json", "cw_radians")
+    write_detections(detections, name)
+    np.testing.assert_array_equal(read(name, "cw_radians").boxes, detections.boxes)
     assert "angle has no effect" in invoke("nms", name, "--angle", "cw_radians").stderr
     assert "drop --box-format" in invoke("iou", name, "--angle", "cw_radians", status=1).stderr
 
@@ -69,13 +69,13 @@ def test_our_own_files_are_in_degrees(name):
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_an_output_never_mixes_units(name):
     write(name, UNITS["cw_radians"])
-    found, out = read(name, "cw_radians"), Path(f"out_{name}")
-    write_detections(found, out)
+    detections, out = read(name, "cw_radians"), Path(f"out_{name}")
+    write_detections(detections, out)
     assert sorted(out.read_text().splitlines()) == sorted(Path(name).read_text().splitlines())
 
-    found.scores[-1] /= 2
-    write_detections(found, out)
-    np.testing.assert_array_equal(read(out, None).boxes, found.boxes)
+    detections.scores[-1] /= 2
+    write_detections(detections, out)
+    np.testing.assert_array_equal(read(out, None).boxes, detections.boxes)
 
 
 def test_degrees_given_as_radians_are_doubted():

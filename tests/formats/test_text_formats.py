@@ -86,37 +86,37 @@ def test_tables_and_lines_keep_everything(tmp_path, name, found):
 
 
 def test_no_cell_of_our_csv_is_a_formula(tmp_path):
-    found = made_result(AWKWARD_IDS, [1] * 9, class_names=np.array(["+a", "-b", "=c"]))
-    found.row_extras["=name"] = np.array(AWKWARD_IDS)
+    detections = made_result(AWKWARD_IDS, [1] * 9, class_names=np.array(["+a", "-b", "=c"]))
+    detections.row_extras["=name"] = np.array(AWKWARD_IDS)
     (tmp_path / "a.csv").write_text("image_id,x1,y1,x2,y2,row.note\n=1+1,-1,2,3,4,-2+cmd\n")
     filtered = written(read_detections(tmp_path / "a.csv"), "csv")
     assert filtered == "image_id,x1,y1,x2,y2,row.note\n'=1+1,-1,2,3,4,'-2+cmd\n"
-    for row in csv.reader(io.StringIO(written(found, "csv"))):
+    for row in csv.reader(io.StringIO(written(detections, "csv"))):
         assert not any(cell.startswith(("=", "+", "-", "@", "\t")) for cell in row)
 
 
 def test_non_finite_numbers_are_strict_json(tmp_path):
-    found = ONE_BOX.replace(boxes=np.array([[np.nan, -np.inf, np.inf, 1]]))
-    json.loads(written(found, "jsonl"), parse_constant=pytest.fail)
-    assert_same(rewritten(found, tmp_path / "a.jsonl"), found)
+    detections = ONE_BOX.replace(boxes=np.array([[np.nan, -np.inf, np.inf, 1]]))
+    json.loads(written(detections, "jsonl"), parse_constant=pytest.fail)
+    assert_same(rewritten(detections, tmp_path / "a.jsonl"), detections)
 
 
 @pytest.mark.parametrize("format", ["yolo", "dota"])
 def test_names_stay_inside_the_folder_and_read_back(tmp_path, format):
-    found = made_result(AWKWARD_IDS, [1] * 9, columns=8, image_shape=np.full((9, 2), 200))
-    found.class_names = np.array(["../x", "small vehicle", "船"])
-    back = rewritten(found, tmp_path / "deep" / "out", format)
+    detections = made_result(AWKWARD_IDS, [1] * 9, columns=8, image_shape=np.full((9, 2), 200))
+    detections.class_names = np.array(["../x", "small vehicle", "船"])
+    back = rewritten(detections, tmp_path / "deep" / "out", format)
     assert {path.parent for path in tmp_path.rglob("*.txt")} == {tmp_path / "deep" / "out"}
     order = [back.image_ids.tolist().index(name) for name in AWKWARD_IDS]
     scale = 200 if format == "yolo" else 1
-    np.testing.assert_allclose(back.boxes[order] * scale, found.boxes, rtol=1e-15)
+    np.testing.assert_allclose(back.boxes[order] * scale, detections.boxes, rtol=1e-15)
     if format == "dota":
-        assert back.reordered(np.array(order)).label_names() == found.label_names()
+        assert back.reordered(np.array(order)).label_names() == detections.label_names()
 
 
 def test_a_rotated_box_turns_clockwise():
-    found = ONE_BOX.replace(boxes=np.array([[10, 20, 4, 2, 90.0]]))
-    assert written(found, "dota") == "7 0.9 11.0 18.0 11.0 22.0 9.0 22.0 9.0 18.0\n"
+    detections = ONE_BOX.replace(boxes=np.array([[10, 20, 4, 2, 90.0]]))
+    assert written(detections, "dota") == "7 0.9 11.0 18.0 11.0 22.0 9.0 22.0 9.0 18.0\n"
 
 
 def test_a_yolo_folder_keeps_empty_images_and_reads_class_names(tmp_path):
@@ -139,20 +139,20 @@ def test_a_failed_folder_leaves_nothing(tmp_path):
 
 def test_bop_is_row_major_and_in_millimetres(tmp_path):
     quarter_turn = np.float32([[0.5**0.5, 0, 0, 0.5**0.5, 0.125, -0.25, 1]])
-    found = ONE_BOX.replace(image_ids=np.array(["000048/000001"]), poses=quarter_turn)
-    header, row = csv.reader(written(found, "bop", identity_rotations=True).splitlines())
+    detections = ONE_BOX.replace(image_ids=np.array(["000048/000001"]), poses=quarter_turn)
+    header, row = csv.reader(written(detections, "bop", identity_rotations=True).splitlines())
     assert header == ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"]
     assert row[:4] + row[5:] == ["48", "1", "1", "0.9", "125 -250 1000", "-1"]
     np.testing.assert_allclose(np.float64(row[4].split()), [0, -1, 0, 1, 0, 0, 0, 0, 1], atol=1e-9)
 
 
 def test_bop_rotations_read_back_half_turns_too(tmp_path):
-    found = made_poses()
-    found.poses[:3, :4] = np.eye(4)[1:]
-    back = rewritten(found, tmp_path / "a.csv", "bop")
+    detections = made_poses()
+    detections.poses[:3, :4] = np.eye(4)[1:]
+    back = rewritten(detections, tmp_path / "a.csv", "bop")
     assert back.boxes is None and back.has_rotation
-    assert back.image_ids.tolist() == found.image_ids.tolist()
-    np.testing.assert_allclose(back.poses, found.poses, atol=1e-7)
+    assert back.image_ids.tolist() == detections.image_ids.tolist()
+    np.testing.assert_allclose(back.poses, detections.poses, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -184,11 +184,11 @@ def test_a_format_that_cannot_be_written_is_wrong_usage(tmp_path, name, format):
 
 @pytest.mark.parametrize("format", ["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop"])
 def test_standard_input_is_recognised_by_its_content(monkeypatch, format):
-    found = made_poses() if format == "bop" else ONE_BOX
-    write_detections(found, file := io.BytesIO(), format)
+    detections = made_poses() if format == "bop" else ONE_BOX
+    write_detections(detections, file := io.BytesIO(), format)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.getvalue())))
     back = read_detections("-")
-    assert back.scores.tolist() == found.scores.tolist()
+    assert back.scores.tolist() == detections.scores.tolist()
     assert back.box_format == {"dota": "quad", "bop": "none"}.get(format, "xyxy")
 
 
@@ -201,9 +201,12 @@ def test_a_coco_data_set_lists_its_images(tmp_path):
     images = [{"id": i, "width": 64, "height": 48} for i in (3, 4)]
     annotations = [{"id": 0, "image_id": 4, "category_id": 2, "bbox": [1, 2, 3, 4]}]
     (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": annotations}))
-    found = read_detections(tmp_path / "a.json")
-    assert (found.image_ids.tolist(), found.image_index.tolist()) == ([3, 4], [1])
-    assert (found.boxes.tolist(), found.image_shape[1].tolist()) == ([[1, 2, 4, 6]], [48, 64])
+    detections = read_detections(tmp_path / "a.json")
+    assert (detections.image_ids.tolist(), detections.image_index.tolist()) == ([3, 4], [1])
+    assert (detections.boxes.tolist(), detections.image_shape[1].tolist()) == (
+        [[1, 2, 4, 6]],
+        [48, 64],
+    )
 
 
 @pytest.mark.parametrize("special", [[], [np.nan]])

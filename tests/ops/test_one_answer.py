@@ -78,10 +78,13 @@ def ulps(values, exact):
 
 def test_sigmoid_and_exp_are_within_two_ulp(device):
     x = F(np.linspace(-103, 88, 40_000))
-    found = detpost.suppress(
+    detections = detpost.suppress(
         np.ones((len(x), 4), F), x, activation="sigmoid", iou_threshold=None, device=device
     )
-    assert ulps(found.scores, 1 / (1 + np.exp(-x[found.source_index].astype(float)))).max() <= 2
+    assert (
+        ulps(detections.scores, 1 / (1 + np.exp(-x[detections.source_index].astype(float)))).max()
+        <= 2
+    )
 
     x, pred = x[x > -85], np.zeros(((x > -85).sum(), 6), F)
     pred[:, 3], pred[:, 4:] = x, 1

@@ -16,17 +16,17 @@ def test_field_names_need_no_mapping(sample_data):
     rpn = dict(np.load(sample_data / "rpn.npz"))
     expected = detpost.proposals(rpn["scores"], rpn["deltas"], rpn["anchors"], rpn["im_shape"])
     rpn["cls_prob"], rpn["bbox_deltas"] = rpn.pop("scores"), rpn.pop("deltas")
-    found = Pipeline(["proposals"])(rpn)
-    assert_array_equal(found.boxes, expected.boxes)
-    assert_array_equal(found.image_ids, rpn["image_ids"])
-    assert sorted(found.image_extras) == ["image_hw", "ratio"]
+    detections = Pipeline(["proposals"])(rpn)
+    assert_array_equal(detections.boxes, expected.boxes)
+    assert_array_equal(detections.image_ids, rpn["image_ids"])
+    assert sorted(detections.image_extras) == ["image_hw", "ratio"]
 
 
 def test_inputs_map_every_level_of_a_pyramid(sample_data):
     arrays = dict(np.load(sample_data / "rpn_fpn.npz"))
     renamed = {name.replace("scores", "objectness"): array for name, array in arrays.items()}
-    found = Pipeline(["proposals"], inputs={"scores": "objectness"})(renamed)
-    assert_array_equal(found.source_index, Pipeline(["proposals"])(arrays).source_index)
+    detections = Pipeline(["proposals"], inputs={"scores": "objectness"})(renamed)
+    assert_array_equal(detections.source_index, Pipeline(["proposals"])(arrays).source_index)
 
 
 def test_a_mapping_wins_over_an_array_of_the_stages_own_name():
@@ -69,10 +69,10 @@ def test_extras_follow_rows_and_images_through_later_stages():
         "strides": np.array([8, 16]),
         "unrelated": np.zeros(7),
     }
-    found = Pipeline(["nms", {"filter": {"score_threshold": 0.6}}])(arrays)
-    assert {k: v.tolist() for k, v in found.row_extras.items()} == {"track": [11, 12, 21]}
-    assert found.row_extras["track"].dtype.isnative
-    images = {name: array.tolist() for name, array in found.image_extras.items()}
+    detections = Pipeline(["nms", {"filter": {"score_threshold": 0.6}}])(arrays)
+    assert {k: v.tolist() for k, v in detections.row_extras.items()} == {"track": [11, 12, 21]}
+    assert detections.row_extras["track"].dtype.isnative
+    images = {name: array.tolist() for name, array in detections.image_extras.items()}
     assert images == {"camera": ["left", "right"], "epoch": [3, 3]}
 
 
@@ -125,9 +125,9 @@ def test_a_step_takes_plain_boxes():
 
 def test_a_gathering_stage_takes_a_list_of_inputs():
     inputs = [{"boxes": BOXES[row : row + 1], "scores": SCORES[:1]} for row in (0, 1)]
-    found = Pipeline(["nms", "fuse", {"relabel": {"offset": 4}}])(inputs)
-    assert found.boxes.tolist() == [[0.5, 0.5, 10.5, 10.5]]
-    assert found.labels.tolist() == [4]
+    detections = Pipeline(["nms", "fuse", {"relabel": {"offset": 4}}])(inputs)
+    assert detections.boxes.tolist() == [[0.5, 0.5, 10.5, 10.5]]
+    assert detections.labels.tolist() == [4]
 
 
 def test_with_options_leaves_the_original():
@@ -144,8 +144,8 @@ def test_tensors_give_the_same_bytes_as_tensors(sample_data, device, config, sam
     torch = torch_for(device)
     arrays, pipeline = dict(np.load(sample_data / f"{sample}.npz")), Pipeline.from_yaml(config)
     expected = pipeline(arrays, device="cpu").to_arrays()
-    found = pipeline({name: torch.as_tensor(a, device=device) for name, a in arrays.items()})
-    assert found.boxes.device.type == found.labels.device.type == device
-    assert {name: a.tobytes() for name, a in found.to_arrays().items()} == {
+    detections = pipeline({name: torch.as_tensor(a, device=device) for name, a in arrays.items()})
+    assert detections.boxes.device.type == detections.labels.device.type == device
+    assert {name: a.tobytes() for name, a in detections.to_arrays().items()} == {
         name: a.tobytes() for name, a in expected.items()
     }

@@ -38,16 +38,16 @@ def test_hits_misses_and_false_alarms(photographs, tmp_path):
 
 
 def test_rotated_boxes_turn_clockwise():
-    found = detections([(1, 0, 1, [200, 200, 200, 20, 45])], image_shape=np.array([[400, 400]]))
-    picture = Drawing(found, tags=False).picture(0)
+    result = detections([(1, 0, 1, [200, 200, 200, 20, 45])], image_shape=np.array([[400, 400]]))
+    picture = Drawing(result, tags=False).picture(0)
     blank = picture.getpixel((0, 0))
     assert picture.size == (400, 400)
     assert picture.getpixel((270, 270)) != blank == picture.getpixel((270, 130))
 
 
 def test_unit_boxes_cover_the_photograph():
-    found = detections([(1, 0, 1, [0.25, 0.1, 0.5, 0.9])], space="unit")
-    picture = Drawing(found).picture(0, Image.new("RGB", (400, 300), GREY))
+    result = detections([(1, 0, 1, [0.25, 0.1, 0.5, 0.9])], space="unit")
+    picture = Drawing(result).picture(0, Image.new("RGB", (400, 300), GREY))
     assert picture.getpixel((100, 150)) != GREY == picture.getpixel((150, 150))
 
 
@@ -109,8 +109,8 @@ def test_masks_are_tinted_and_sure_keypoints_dotted():
     bitmap[0, 100:150, 200:300] = True
     keypoints = np.float32([[[50, 300, 0.9], [90, 300, 0.1]]])
     more = {"image_shape": np.array([[400, 400]]), "masks": from_bitmaps(bitmap)}
-    found = detections([(1, 0, 1, [10, 10, 390, 390])], keypoints=keypoints, **more)
-    picture = Drawing(found, tags=False).picture(0)
+    result = detections([(1, 0, 1, [10, 10, 390, 390])], keypoints=keypoints, **more)
+    picture = Drawing(result, tags=False).picture(0)
     marked = [
         picture.getpixel(at) != picture.getpixel((0, 0))
         for at in [(250, 125), (125, 250), (50, 300), (90, 300)]

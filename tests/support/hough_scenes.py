@@ -52,11 +52,11 @@ def crowded(seed, height=37, width=50, images=2):
     return scene
 
 
-def centres(found):
-    return (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+def centres(detections):
+    return (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
 
 
-def as_bytes(found):
+def as_bytes(detections):
     names = ("boxes", "scores", "labels", "image_index", "source_index", "poses", "image_shape")
-    arrays = {**{name: getattr(found, name) for name in names}, **found.row_extras}
+    arrays = {**{name: getattr(detections, name) for name in names}, **detections.row_extras}
     return {name: to_numpy(array).tobytes() for name, array in arrays.items()}

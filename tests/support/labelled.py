@@ -25,8 +25,8 @@ def detections(rows, image_ids=None, space="image", **fields):
 
 def posed(rows, has_rotation=True, image_ids=None):
     """From rows of (image id, label, score, quaternion and translation)."""
-    found = detections(rows, image_ids)
-    return found.replace(boxes=None, poses=found.boxes.astype("f4"), has_rotation=has_rotation)
+    result = detections(rows, image_ids)
+    return result.replace(boxes=None, poses=result.boxes.astype("f4"), has_rotation=has_rotation)
 
 
 def xywh(box):

@@ -56,8 +56,10 @@ def made_poses(**changes):
     quaternions[:, 0] = np.abs(quaternions[:, 0])
     quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
     poses = np.hstack([quaternions, random.uniform(-1, 1, (5, 3))]).astype(np.float32)
-    found = made_result(("48/1", "48/36", "59/1034"), (2, 1, 2), poses=poses, has_rotation=True)
-    return found.replace(**changes)
+    detections = made_result(
+        ("48/1", "48/36", "59/1034"), (2, 1, 2), poses=poses, has_rotation=True
+    )
+    return detections.replace(**changes)
 
 
 def assert_same(found, expected):
@@ -71,8 +73,8 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(ours[name], array, name)
 
 
-def assert_same_bytes(found, expected):
-    ours, theirs = found.to_arrays(), expected.to_arrays()
+def assert_same_bytes(detections, expected):
+    ours, theirs = detections.to_arrays(), expected.to_arrays()
     assert sorted(ours) == sorted(theirs)
     for name, array in theirs.items():
         assert (ours[name].dtype, ours[name].shape) == (array.dtype, array.shape), name

@@ -173,15 +173,15 @@ def ssd(scores, deltas, anchors, variances=(0.1, 0.1, 0.2, 0.2), clip=True, **op
     )
 
 
-def assert_matches(found, expected, tolerance=1e-3):
+def assert_matches(detections, expected, tolerance=1e-3):
     """`expected` has an entry of `detect` for each image.
 
     Indices are exact. NumPy's exp rounds differently, so values may differ by a few ulp.
     """
     boxes, scores, labels, rows = (np.concatenate(parts) for parts in zip(*expected, strict=True))
     images = np.repeat(np.arange(len(expected)), [len(image[1]) for image in expected])
-    np.testing.assert_array_equal(found.source_index, rows)
-    np.testing.assert_array_equal(found.image_index, images)
-    np.testing.assert_array_equal(found.labels, labels)
-    np.testing.assert_allclose(found.scores, scores, rtol=2e-6)
-    np.testing.assert_allclose(found.boxes, boxes, atol=tolerance, rtol=0)
+    np.testing.assert_array_equal(detections.source_index, rows)
+    np.testing.assert_array_equal(detections.image_index, images)
+    np.testing.assert_array_equal(detections.labels, labels)
+    np.testing.assert_allclose(detections.scores, scores, rtol=2e-6)
+    np.testing.assert_allclose(detections.boxes, boxes, atol=tolerance, rtol=0)

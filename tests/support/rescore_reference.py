@@ -1,4 +1,4 @@
-"""The thinning methods as their definitions read, for one image, and scenes to try them on."""
+"""The suppression methods as their definitions read, for one image, and scenes to try them on."""
 
 import numpy as np
 

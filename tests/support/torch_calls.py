@@ -109,8 +109,14 @@ def _padded(call):
 
 def _flat(call):
     def rows(*arrays):
-        found = call(*arrays)
-        return found.boxes, found.scores, found.labels, found.image_index, found.source_index
+        detections = call(*arrays)
+        return (
+            detections.boxes,
+            detections.scores,
+            detections.labels,
+            detections.image_index,
+            detections.source_index,
+        )
 
     return rows
 

@@ -151,8 +151,10 @@ def test_the_number_of_images_may_depend_on_the_data(place, compiled, padded):
     boxes, scores, index = tensors_for("nms", place)
 
     def call(boxes):
-        found = detpost.suppress(boxes, scores, image_index=index, max_detections=9, padded=padded)
-        return found.boxes, found.source_index
+        detections = detpost.suppress(
+            boxes, scores, image_index=index, max_detections=9, padded=padded
+        )
+        return detections.boxes, detections.source_index
 
     torch.testing.assert_close(compiled(call)(boxes.double()), call(boxes.double()), rtol=0, atol=0)
 

@@ -95,12 +95,12 @@ class CandidateGrid {
       const uint32_t first = slots.first / kLanes, end = (slots.end + kLanes - 1) / kLanes;
       steps += 1 + end - first;
       for (uint32_t at = first; at < end; ++at) {
-        auto [doubtful, certain] = probe.meet(blocks[at]);
+        auto [uncertain, certain] = probe.meet(blocks[at]);
         if constexpr (!kIsHull) {
-          doubtful &= ~(resolved[at] | marks[at] | uint32_t(at == slot / kLanes) << slot % kLanes);
+          uncertain &= ~(resolved[at] | marks[at] | uint32_t(at == slot / kLanes) << slot % kLanes);
         }
-        while (doubtful) {
-          const int lane = pop_lowest(doubtful);
+        while (uncertain) {
+          const int lane = pop_lowest(uncertain);
           if constexpr (kIsSolid<G>) {
             if (most_shared(placed_[slot], placed_[at * kLanes + lane]) < share_) {
               ++steps;

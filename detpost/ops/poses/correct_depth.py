@@ -56,16 +56,16 @@ class CorrectDepth(Step):
             raise self.input_error(
                 "it needs poses with rotations: put it after pnp, or after hough with quaternions."
             )
-        found = detections.numpy()
-        poses, shifts = found.poses.copy(), np.full(len(found), np.nan, np.float32)
-        gaps_of = self._measurer(found, arrays)
+        on_host = detections.numpy()
+        poses, shifts = on_host.poses.copy(), np.full(len(on_host), np.nan, np.float32)
+        gaps_of = self._measurer(on_host, arrays)
         with np.errstate(all="ignore"):
             rotations = rotation_matrices(poses[:, :4].astype(np.float64))
-            for row in range(len(found)):
+            for row in range(len(on_host)):
                 start = poses[row, 4:].astype(np.float64)
                 if (moved := self._moved(start, gaps_of(row, rotations[row]))) is not None:
                     poses[row, 4:], shifts[row] = moved, moved[2] - start[2]
-            self._warn(found, shifts, poses[:, 6] / found.poses[:, 6])
+            self._warn(on_host, shifts, poses[:, 6] / on_host.poses[:, 6])
         extras = detections.row_extras | {"depth_shift": like(shifts, detections.scores)}
         return detections.replace(poses=like(poses, detections.poses), row_extras=extras)
 
@@ -78,30 +78,30 @@ class CorrectDepth(Step):
             translation = translation * (1 + np.median(measured) / translation[2])
         return translation if translation[2] > 0 and np.isfinite(translation).all() else None
 
-    def _measurer(self, found: Detections, arrays: Arrays) -> Callable[[int, Array], _Gaps]:
+    def _measurer(self, on_host: Detections, arrays: Arrays) -> Callable[[int, Array], _Gaps]:
         """From a row and its rotation to its gaps."""
         labels = to_numpy(maps.label_batch(self, arrays))
         depths = to_numpy(self.need(arrays, "depth_map"))
         if (1,) * (3 - depths.ndim) + depths.shape != labels.shape:
             raise self.wrong_shape("depth_map", depths, f"{labels.shape}, to match label_map")
-        if len(labels) != found.image_count:
-            raise self.wrong_shape("label_map", labels, f"({found.image_count}, H, W)")
+        if len(labels) != on_host.image_count:
+            raise self.wrong_shape("label_map", labels, f"({on_host.image_count}, H, W)")
         depths = depths.reshape(labels.shape)
         cameras = maps.read_cameras(self, {"intrinsics": arrays.get("intrinsics")}, len(labels))
 
         def depth_at(row: int, pixels: tuple[Any, ...]) -> Array:
             """In metres. NaN where it is unknown, or is that of something else."""
-            at = (found.image_index[row], *pixels)
+            at = (on_host.image_index[row], *pixels)
             depth = astype(depths[at], "float64") * self.depth_scale
-            return np.where((labels[at] == found.labels[row]) & (depth > 0), depth, np.nan)
+            return np.where((labels[at] == on_host.labels[row]) & (depth > 0), depth, np.nan)
 
-        if arrays.get("coordinate_map") is not None and found.box_format == "xyxy":
+        if arrays.get("coordinate_map") is not None and on_host.box_format == "xyxy":
             coordinates = to_numpy(maps.coordinates(self, arrays, labels))
 
             def of_map(row: int, rotation: Array) -> _Gaps:
-                x1, y1, x2, y2 = np.nan_to_num(found.boxes[row]).clip(0, 2**24).astype(int)
+                x1, y1, x2, y2 = np.nan_to_num(on_host.boxes[row]).clip(0, 2**24).astype(int)
                 window = slice(y1, y2), slice(x1, x2)
-                points = astype(coordinates[(found.image_index[row], *window)], "float64")
+                points = astype(coordinates[(on_host.image_index[row], *window)], "float64")
                 behind = depth_at(row, window) - _turned(points, rotation)[2]
                 return lambda translation: behind - translation[2]
 
@@ -111,13 +111,13 @@ class CorrectDepth(Step):
                 "depth_map needs the models' surfaces: an array points (C, N, 3), which --with can "
                 "supply, or a coordinate_map."
             )
-        model, model_row = maps.model_rows(self, arrays, "points", found.labels)
+        model, model_row = maps.model_rows(self, arrays, "points", on_host.labels)
 
         def of_points(row: int, rotation: Array) -> _Gaps:
             turned = _turned(model[model_row[row]], rotation)
 
             def gaps(translation: Array) -> Array:
-                camera = cameras[found.image_index[row]]
+                camera = cameras[on_host.image_index[row]]
                 x, y, z = _front_points(turned + translation[:, None], camera, labels.shape[1:])
                 return depth_at(row, (y, x)) - z
 
@@ -125,9 +125,9 @@ class CorrectDepth(Step):
 
         return of_points
 
-    def _warn(self, found: Detections, shifts: Array, ratios: Array) -> None:
+    def _warn(self, on_host: Detections, shifts: Array, ratios: Array) -> None:
         if (missed := np.isnan(shifts)).any():
-            classes = listing(np.unique(found.labels[missed]).tolist())
+            classes = listing(np.unique(on_host.labels[missed]).tolist())
             warn(
                 f"{self.name}: objects of class {classes} have too few pixels with a depth, and "
                 "stay where they were. Check depth_scale, and that the labels are label_map's."

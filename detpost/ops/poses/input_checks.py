@@ -1,4 +1,4 @@
-"""Likely mix-ups in the input of the `hough` stage: ones that run, and give wrong poses."""
+"""Checks of the `hough` stage for input that runs, and gives wrong poses."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _OTHER_READINGS = {
 
 
 def scene_warnings(scene: Scene, rules: Rules) -> list[str]:
-    """A mix-up affects a whole file, so the first image with an object stands for all."""
+    """Such an error affects a whole file, so the first image with an object stands for all."""
     labels = to_numpy(scene.label_map).reshape(scene.images, scene.height, scene.width)
     image = next((index for index, each in enumerate(labels) if each.any()), None)
     if image is None:

@@ -110,16 +110,22 @@ def explain_arrays(stage: Nms, arrays: Arrays, device: str | None) -> Explanatio
         lowest = float(limits.min(initial=1))
         kernel = Rescoring(ranked, spec, device, stage.class_agnostic, lowest, stage.inclusive)
         suppressors, overlaps, _ = kernel.find_suppressors(is_kept, limits)
-        blamed = suppressors >= 0
-        reason[at[blamed]], by[at[blamed]] = REASONS.index("iou_threshold"), at[suppressors[blamed]]
-        overlap[at[blamed]], threshold[at[blamed]] = overlaps[blamed], limits[blamed]
+        suppressorsd = suppressors >= 0
+        reason[at[suppressorsd]], by[at[suppressorsd]] = (
+            REASONS.index("iou_threshold"),
+            at[suppressors[suppressorsd]],
+        )
+        overlap[at[suppressorsd]], threshold[at[suppressorsd]] = (
+            overlaps[suppressorsd],
+            limits[suppressorsd],
+        )
 
     image, source = np.divmod(row, max(boxes.shape[1], 1)) if batched else (row * 0, row)
     if "image_index" in arrays:
         image = arrays["image_index"][row].astype(np.int64)
     label = entries % classes if labels is None else labels.reshape(-1)[row].astype(np.int64)
-    blame = [np.where(by < 0, -1, array[by]) for array in (source, label)]
-    columns = image, source, label, entry_scores, np.array(REASONS)[reason], *blame
+    suppressors = [np.where(by < 0, -1, array[by]) for array in (source, label)]
+    columns = image, source, label, entry_scores, np.array(REASONS)[reason], *suppressors
     order = image.argsort(kind="stable")
     return Explanation(*(array[order] for array in (*columns, overlap, threshold)))
 

@@ -21,14 +21,16 @@ each_mode = pytest.mark.parametrize("mode", MODES)
 def assert_matches(scene, device, expected=None, **options):
     peaks, maps = expected or reference.hough(**scene, **options)
     assert_array_equal(Hough(**options).vote_maps(scene, device), maps)
-    found = detpost.hough(**scene, **options, device=device)
-    rows = np.column_stack([found.image_index, found.labels, found.source_index, found.scores])
+    detections = detpost.hough(**scene, **options, device=device)
+    rows = np.column_stack(
+        [detections.image_index, detections.labels, detections.source_index, detections.scores]
+    )
     assert rows.tolist() == [[peak.image, peak.label, peak.cell, peak.score] for peak in peaks]
     # The reference fits in float64, and the kernels in fixed point.
-    assert_allclose(found.boxes.ravel(), np.ravel([p.box for p in peaks]), atol=2e-3)
+    assert_allclose(detections.boxes.ravel(), np.ravel([p.box for p in peaks]), atol=2e-3)
     translations = np.ravel([peak.translation for peak in peaks])
-    assert_allclose(found.poses[:, 4:].ravel(), translations, rtol=1e-5, atol=2e-5)
-    return found
+    assert_allclose(detections.poses[:, 4:].ravel(), translations, rtol=1e-5, atol=2e-5)
+    return detections
 
 
 @cache
@@ -109,8 +111,8 @@ def test_the_votes_of_very_many_voters_are_those_of_their_halves(device):
     whole, upper = stage.vote_maps(scene, device), np.arange(190)[:, None] < 95
     halves = [{**scene, "label_map": scene["label_map"] * rows} for rows in (upper, ~upper)]
     assert_array_equal(whole, sum(stage.vote_maps(half, device) for half in halves))
-    found = stage.detect(scene, device)
-    assert (found.scores[0], found.source_index[0]) == (whole.max(), whole.argmax())
+    detections = stage.detect(scene, device)
+    assert (detections.scores[0], detections.source_index[0]) == (whole.max(), whole.argmax())
 
 
 @pytest.mark.parametrize("height", [9, 64, 65, 513, 700])
@@ -126,9 +128,9 @@ def test_the_search_by_bands_finds_the_first_best_cell(device, height, seed):
 def test_more_images_than_a_grid_has_rows(device):
     scene, images = paint(blank(3, 3), 1, (1, 1), 2), 66000
     scene.update({name: scene[name].repeat(images, axis=0) for name in ("label_map", "vertex_map")})
-    found = detpost.hough(**scene, **EVERY_PIXEL, refine=False, device=device)
-    assert_array_equal(found.image_index, np.arange(images))
-    assert (set(found.source_index), set(found.scores)) == ({4}, {8})
+    detections = detpost.hough(**scene, **EVERY_PIXEL, refine=False, device=device)
+    assert_array_equal(detections.image_index, np.arange(images))
+    assert (set(detections.source_index), set(detections.scores)) == ({4}, {8})
 
 
 @pytest.mark.parametrize("mode", ["several", "windows"])
@@ -136,9 +138,9 @@ def test_more_vote_maps_than_the_gpu_holds_at_once(device, mode):
     tile, scene = paint(blank(10, 10), 1, (5, 5), 3.5, depth=5), blank(1000, 1000, classes=71)
     scene["label_map"][0, :10, :700] = np.kron(np.arange(1, 71), tile["label_map"][0])
     scene["vertex_map"] = np.tile(tile["vertex_map"][..., 3:], (1, 100, 100, 1))
-    found = detpost.hough(**scene, **EVERY_PIXEL, **MODES[mode], device=device)
-    assert found.labels.tolist() == list(range(1, 71))
-    assert found.source_index.tolist() == list(range(5005, 5700, 10))
+    detections = detpost.hough(**scene, **EVERY_PIXEL, **MODES[mode], device=device)
+    assert detections.labels.tolist() == list(range(1, 71))
+    assert detections.source_index.tolist() == list(range(5005, 5700, 10))
 
 
 def test_hundreds_of_classes(device):
@@ -153,8 +155,10 @@ def test_hundreds_of_objects_in_one_class(device, refine):
     scene, truth = blank(60, 300), list(product(range(6, 300, 12), range(6, 60, 12)))
     for centre in truth:
         paint(scene, 1, centre, 3.5, depth=5)
-    found = detpost.hough(**scene, **EVERY_PIXEL, vote_threshold=20, refine=refine, device=device)
-    assert_allclose(centres(found), sorted(truth, key=lambda centre: centre[::-1]), atol=1e-3)
+    detections = detpost.hough(
+        **scene, **EVERY_PIXEL, vote_threshold=20, refine=refine, device=device
+    )
+    assert_allclose(centres(detections), sorted(truth, key=lambda centre: centre[::-1]), atol=1e-3)
 
 
 def test_a_class_needs_more_than_min_pixels_and_a_peak_more_than_the_threshold(device):
@@ -177,20 +181,20 @@ def test_equal_scores_rank_by_cell_and_a_class_without_votes_gives_no_row(device
     for image, (label, centre) in product((0, 2), {3: (30, 8), 1: (8, 20), 4: (8, 8)}.items()):
         paint(scene, label, centre, 5, image=image)
     scene["label_map"][:, -2:] = 2
-    found = detpost.hough(**scene, **EVERY_PIXEL, device=device)
-    assert found.labels.tolist() == [4, 3, 1] * 2
-    assert found.image_index.tolist() == [0, 0, 0, 2, 2, 2]
-    assert found.image_shape.tolist() == [[30, 40]] * 3
+    detections = detpost.hough(**scene, **EVERY_PIXEL, device=device)
+    assert detections.labels.tolist() == [4, 3, 1] * 2
+    assert detections.image_index.tolist() == [0, 0, 0, 2, 2, 2]
+    assert detections.image_shape.tolist() == [[30, 40]] * 3
 
 
 def test_refining_finds_a_hidden_centre_and_one_outside_the_image(device):
     scene = paint(blank(40, 60, classes=3), 1, (40.3, 20.6), 15, hole=11)
     paint(scene, 2, (-2.5, 18.25), 14)
     rough = detpost.hough(**scene, **EVERY_PIXEL, refine=False, device=device)
-    found = detpost.hough(**scene, **EVERY_PIXEL, device=device)
-    assert_allclose(centres(found), [(40.3, 20.6), (-2.5, 18.25)], atol=1e-3)
-    assert_array_equal(found.source_index, rough.source_index)
-    assert_array_equal(found.scores, rough.scores)
+    detections = detpost.hough(**scene, **EVERY_PIXEL, device=device)
+    assert_allclose(centres(detections), [(40.3, 20.6), (-2.5, 18.25)], atol=1e-3)
+    assert_array_equal(detections.source_index, rough.source_index)
+    assert_array_equal(detections.scores, rough.scores)
 
 
 @pytest.mark.parametrize("direction", [(1, 0), (0, -1), (3, 2)])
@@ -209,8 +213,8 @@ def test_rays_need_fifty_votes_and_tie_in_column_order(device):
     scene = blank(4, 60)
     scene["label_map"][0, 1, :50], scene["vertex_map"][0, 1, :, 3] = 1, 1
     scene["label_map"][0, 3, 10:], scene["vertex_map"][0, 3, :, 3] = 1, -1
-    found = detpost.hough(**scene, voting="ray", refine=False, device=device)
-    assert (found.scores.tolist(), found.source_index.tolist()) == ([50], [3 * 60])
+    detections = detpost.hough(**scene, voting="ray", refine=False, device=device)
+    assert (detections.scores.tolist(), detections.source_index.tolist()) == ([50], [3 * 60])
     scene["label_map"][0, :, 30] = 0
     assert len(detpost.hough(**scene, voting="ray", device=device)) == 0
 
@@ -237,11 +241,11 @@ def test_extreme_values_give_the_bytes_of_the_portable_code(device, mode, seed):
     scene["intrinsics"][[0, 1], [0, 2]] = random.choice([-100, 1e-44, 100, 3e38], 2)
     scene["quaternions"] = random.choice([np.nan, np.inf, 0, 1e-44, 3e38, -1], (1, 4, 4))
     options = {"skip_pixels": 2, "min_pixels": 0, **MODES[mode]}
-    found = detpost.hough(**scene, **options, device=device)
-    assert np.isfinite(found.boxes).all()
-    assert not np.isnan(found.poses).any()
+    detections = detpost.hough(**scene, **options, device=device)
+    assert np.isfinite(detections.boxes).all()
+    assert not np.isnan(detections.poses).any()
     with simd_level("baseline"):
-        assert as_bytes(found) == as_bytes(detpost.hough(**scene, **options, device="cpu"))
+        assert as_bytes(detections) == as_bytes(detpost.hough(**scene, **options, device="cpu"))
 
 
 @each_mode
@@ -261,8 +265,10 @@ def test_threads_and_batching_change_no_byte(device, mode, sample_data):
 def test_the_shipped_config_finds_each_object_of_the_sample(device, sample_data):
     arrays = dict(np.load(sample_data / "poses.npz"))
     pipeline = detpost.Pipeline.from_yaml(backend.INSTALL_FOLDER / "configs" / "poses.yaml")
-    found, gt = pipeline(arrays, device=device), arrays["gt"]
-    found = found.take(np.lexsort((found.poses[:, 6], found.labels, found.image_index)))
-    assert_array_equal(np.column_stack([found.image_index, found.labels]), gt[:, :2])
-    assert_allclose(found.poses[:, 4:], gt[:, 10:], atol=1e-3)
-    assert_allclose(found.poses[:, :4], gt[:, 6:10], atol=0.05)
+    detections, gt = pipeline(arrays, device=device), arrays["gt"]
+    detections = detections.take(
+        np.lexsort((detections.poses[:, 6], detections.labels, detections.image_index))
+    )
+    assert_array_equal(np.column_stack([detections.image_index, detections.labels]), gt[:, :2])
+    assert_allclose(detections.poses[:, 4:], gt[:, 10:], atol=1e-3)
+    assert_allclose(detections.poses[:, :4], gt[:, 6:10], atol=0.05)

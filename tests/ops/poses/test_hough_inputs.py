@@ -63,13 +63,15 @@ def test_each_image_has_its_own_camera_and_quaternions(device):
     quaternions[0, 1], quaternions[1, 2, 3] = 0, np.nan
     cameras = np.stack([scene["intrinsics"]] * 2)
     cameras[1, 0, 2] -= 10
-    found = run(scene, device, quaternions=quaternions, intrinsics=cameras)
+    detections = run(scene, device, quaternions=quaternions, intrinsics=cameras)
     quaternions[0, 1] = quaternions[1, 2] = 1, 0, 0, 0
-    rows = quaternions[found.image_index, found.labels]
-    assert_allclose(found.poses[:, :4], rows / np.linalg.norm(rows, axis=1)[:, None], atol=1e-6)
-    shift = found.poses[:, 4] - plain.poses[:, 4]
-    assert_allclose(shift, found.image_index * 0.1 * found.poses[:, 6], atol=1e-6)
-    assert (found.has_rotation, plain.has_rotation) == (True, False)
+    rows = quaternions[detections.image_index, detections.labels]
+    assert_allclose(
+        detections.poses[:, :4], rows / np.linalg.norm(rows, axis=1)[:, None], atol=1e-6
+    )
+    shift = detections.poses[:, 4] - plain.poses[:, 4]
+    assert_allclose(shift, detections.image_index * 0.1 * detections.poses[:, 6], atol=1e-6)
+    assert (detections.has_rotation, plain.has_rotation) == (True, False)
     assert (plain.poses[:, :4] == [1, 0, 0, 0]).all()
 
 
@@ -81,19 +83,21 @@ def test_tensors_give_tensors_with_the_same_bytes(device, dtype, mode):
     tensors = {name: torch.as_tensor(array, device=device) for name, array in scene.items()}
     vertices = tensors["vertex_map"].to(getattr(torch, dtype)).permute(0, 3, 1, 2).contiguous()
     options = {**MODES[mode], "training_targets": True}
-    found = run(tensors, vertex_map=vertices.requires_grad_(), extents=scene["extents"], **options)
-    assert found.boxes.device == found.row_extras["domain"].device == vertices.device
-    assert as_bytes(found) == as_bytes(run(scene, "cpu", **options))
+    detections = run(
+        tensors, vertex_map=vertices.requires_grad_(), extents=scene["extents"], **options
+    )
+    assert detections.boxes.device == detections.row_extras["domain"].device == vertices.device
+    assert as_bytes(detections) == as_bytes(run(scene, "cpu", **options))
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("shape", [(0, 5, 6), (2, 0, 6), (2, 5, 0), (2, 5, 6)])
 def test_empty_input_gives_an_empty_result(device, shape, mode):
     scene = blank(*shape[1:], images=shape[0])
-    found = run(scene, device, **MODES[mode], training_targets=True)
-    assert (found.boxes.shape, found.poses.shape) == ((0, 4), (0, 7))
-    assert found.row_extras["pose_target"].shape == (0, 8)
-    assert found.image_shape.tolist() == [list(shape[1:])] * shape[0]
+    detections = run(scene, device, **MODES[mode], training_targets=True)
+    assert (detections.boxes.shape, detections.poses.shape) == ((0, 4), (0, 7))
+    assert detections.row_extras["pose_target"].shape == (0, 8)
+    assert detections.image_shape.tolist() == [list(shape[1:])] * shape[0]
     assert np.array_equal(Hough(**MODES[mode]).vote_maps(scene, device), np.zeros(shape))
 
 

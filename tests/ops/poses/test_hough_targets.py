@@ -38,20 +38,20 @@ def layer(scene, gt, is_train=1, threshold_vote=-1):
 
 def test_each_detection_has_nine_moved_rows(device):
     plain = detpost.hough(**three_objects(), device=device)
-    found = with_targets([true_pose(0, 1, -0.3, QUARTER_TURN)], device)
+    detections = with_targets([true_pose(0, 1, -0.3, QUARTER_TURN)], device)
     moves = [(0, 0), (-1, -1), (1, -1), (-1, 1), (1, 1), (0, -1), (-1, 0), (0, 1), (1, 0)]
     expected = [
         box + 0.05 * np.tile(move * (box[2:] - box[:2]), 2) for box in plain.boxes for move in moves
     ]
-    assert_allclose(found.boxes, expected, atol=1e-4)
-    assert_array_equal(found.poses, plain.poses.repeat(9, axis=0))
-    assert found.labels.tolist() == [2] * 9 + [1] * 18
+    assert_allclose(detections.boxes, expected, atol=1e-4)
+    assert_array_equal(detections.poses, plain.poses.repeat(9, axis=0))
+    assert detections.labels.tolist() == [2] * 9 + [1] * 18
     target = np.zeros((27, 12), np.float32)
     target[9:18, 4:8] = QUARTER_TURN
-    assert_array_equal(found.row_extras["pose_target"], target)
-    assert found.row_extras["pose_weight"].tolist()[9:18] == [[0] * 4 + [1] * 4 + [0] * 4] * 9
-    assert found.row_extras["pose_weight"].sum() == 36
-    assert found.row_extras["domain"].tolist() == [0] * 18 + [1] * 9
+    assert_array_equal(detections.row_extras["pose_target"], target)
+    assert detections.row_extras["pose_weight"].tolist()[9:18] == [[0] * 4 + [1] * 4 + [0] * 4] * 9
+    assert detections.row_extras["pose_weight"].sum() == 36
+    assert detections.row_extras["domain"].tolist() == [0] * 18 + [1] * 9
 
 
 def test_the_true_pose_that_overlaps_most_is_taken():
@@ -79,9 +79,11 @@ def test_a_distant_foreign_or_unusable_pose_is_no_target(row):
 def test_the_layer_orders_by_class_and_does_not_refine():
     scene = three_objects()
     box, pose, target, weight, domain = layer(scene, [true_pose(0, 1, -0.3)], is_train=0)
-    found = detpost.hough(**scene, refine=False).take([1, 0, 2])
-    assert_array_equal(box, np.column_stack([[0, 0, 1], [1, 2, 1], found.boxes, found.scores]))
-    assert_array_equal(pose, found.poses)
+    detections = detpost.hough(**scene, refine=False).take([1, 0, 2])
+    assert_array_equal(
+        box, np.column_stack([[0, 0, 1], [1, 2, 1], detections.boxes, detections.scores])
+    )
+    assert_array_equal(pose, detections.poses)
     assert (target.shape, box.dtype, domain.dtype) == ((3, 12), np.float32, np.int32)
     assert not (target.any() or weight.any() or domain.any())
     windows = detpost.hough(**scene, refine=False, vote_threshold=30)

@@ -33,18 +33,20 @@ def case(stage, method, count, box_format="xyxy", dtype="float32", spoiled=False
 def check(device, stage, method, count, box_format="xyxy", *kind, cap=None, **options):
     boxes, scores, labels, (rows, new) = case(stage, method, count, box_format, *kind, **options)
     options |= {"method": method, "box_format": box_format, "max_detections": cap}
-    found = getattr(detpost, stage)(boxes, scores, labels=labels, device=device, **options)
-    assert found.source_index.tolist() == rows[:cap]
-    assert_array_equal(found.scores, new[:cap])
-    assert_array_equal(found.boxes, boxes[rows[:cap]], strict=True)
-    assert_array_equal(found.labels, labels[rows[:cap]])
+    detections = getattr(detpost, stage)(boxes, scores, labels=labels, device=device, **options)
+    assert detections.source_index.tolist() == rows[:cap]
+    assert_array_equal(detections.scores, new[:cap])
+    assert_array_equal(detections.boxes, boxes[rows[:cap]], strict=True)
+    assert_array_equal(detections.labels, labels[rows[:cap]])
 
 
 def test_a_lowered_box_falls_behind(device):
     boxes = np.array([[0, 0, 10, 10], [1, 1, 11, 11], [50, 50, 60, 60]])
-    found = detpost.soft_nms(boxes, [0.9, 0.8, 0.5], method="gaussian", sigma=0.5, device=device)
-    assert found.source_index.tolist() == [0, 2, 1]
-    assert_allclose(found.scores, [0.9, 0.5, 0.3167086], rtol=2e-7)
+    detections = detpost.soft_nms(
+        boxes, [0.9, 0.8, 0.5], method="gaussian", sigma=0.5, device=device
+    )
+    assert detections.source_index.tolist() == [0, 2, 1]
+    assert_allclose(detections.scores, [0.9, 0.5, 0.3167086], rtol=2e-7)
 
 
 @each_stage
@@ -99,8 +101,8 @@ def test_a_cap_cuts_the_uncapped_result(device, count):
 @pytest.mark.parametrize("copies", [107, 108, 109, 433, 2000])
 def test_a_capped_turn_may_go_to_the_last_row(device, copies):
     boxes = np.float32([[0, 0, 9, 9]] * copies + [[20, 0, 29, 9]])
-    found = detpost.soft_nms(boxes, [1] * copies + [0.5], max_detections=2, device=device)
-    assert found.source_index.tolist() == [0, copies]
+    detections = detpost.soft_nms(boxes, [1] * copies + [0.5], max_detections=2, device=device)
+    assert detections.source_index.tolist() == [0, copies]
 
 
 def test_the_thresholds_themselves(device):
@@ -117,8 +119,11 @@ def test_the_thresholds_themselves(device):
 @each_stage
 def test_equal_decayed_scores_go_by_position_in_the_input(device, stage):
     boxes = np.float32([[50, 0, 60, 10], [0, 0, 10, 5], [0, 0, 10, 10]])
-    found = getattr(detpost, stage)(boxes, [0.25, 0.5, 1], method="linear", device=device)
-    assert (found.source_index.tolist(), found.scores.tolist()) == ([2, 0, 1], [1, 0.25, 0.25])
+    detections = getattr(detpost, stage)(boxes, [0.25, 0.5, 1], method="linear", device=device)
+    assert (detections.source_index.tolist(), detections.scores.tolist()) == (
+        [2, 0, 1],
+        [1, 0.25, 0.25],
+    )
 
 
 @each_stage
@@ -153,10 +158,10 @@ def test_a_class_axis_is_a_row_for_each_class(device, stage):
     call, labels = getattr(detpost, stage), np.arange(60) % 2
     for agnostic in (False, True):
         options = {"class_agnostic": agnostic, "device": device}
-        found = call(boxes, scores, **options)
+        detections = call(boxes, scores, **options)
         rows = call(boxes.repeat(2, 0), scores.ravel(), labels=labels, **options)
-        assert_array_equal(found.source_index * 2 + found.labels, rows.source_index)
-        assert_array_equal(found.scores, rows.scores)
+        assert_array_equal(detections.source_index * 2 + detections.labels, rows.source_index)
+        assert_array_equal(detections.scores, rows.scores)
     assert_array_equal(rows.scores, call(boxes.repeat(2, 0), scores.ravel()).scores)
 
 
@@ -165,8 +170,8 @@ def test_a_class_axis_is_a_row_for_each_class(device, stage):
 def test_an_empty_batch(device, stage, shape):
     arrays, call = (np.zeros((*shape, 4)), np.zeros(shape)), getattr(detpost, stage)
     assert call(*arrays, device=device).image_count == shape[0]
-    found = call(*arrays, device=device, padded=True, max_detections=3)
-    assert found.labels.tolist() == [[-1] * 3] * shape[0]
+    detections = call(*arrays, device=device, padded=True, max_detections=3)
+    assert detections.labels.tolist() == [[-1] * 3] * shape[0]
 
 
 @each_stage
@@ -174,13 +179,13 @@ def test_as_a_stage_after_another_and_on_a_table(stage):
     boxes, scores, labels = crowd(50, classes=1)
     expected = getattr(detpost, stage)(boxes, scores)
     arrays = {"boxes": boxes, "scores": scores, "track": np.arange(50) + 7}
-    found = detpost.Pipeline([{"filter": {}}, stage])(arrays)
-    assert_array_equal(found.scores, expected.scores)
-    assert_array_equal(found.row_extras["track"], found.source_index + 7)
+    detections = detpost.Pipeline([{"filter": {}}, stage])(arrays)
+    assert_array_equal(detections.scores, expected.scores)
+    assert_array_equal(detections.row_extras["track"], detections.source_index + 7)
     assert_array_equal(detpost.Pipeline.from_yaml(stage)(arrays).scores, expected.scores)
     table = np.column_stack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2], scores, labels])
-    found = getattr(detpost, stage)(table.astype(np.float32), box_format="xywh")
-    assert_same_bytes(found, expected)
+    detections = getattr(detpost, stage)(table.astype(np.float32), box_format="xywh")
+    assert_same_bytes(detections, expected)
 
 
 @each_stage
@@ -234,6 +239,6 @@ def test_agrees_with_opencv(method):
     rectangles = np.int32(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]))
     code = getattr(dnn, f"SOFT_NMSMETHOD_SOFTNMS_{method.upper()}")
     new, rows = dnn.softNMSBoxes(rectangles, scores, 0.001, 0.31, 0, 0.5, code)
-    found = detpost.soft_nms(boxes, scores, method=method, iou_threshold=0.31)
-    assert_array_equal(found.source_index, rows)
-    assert_allclose(found.scores, new, rtol=1e-5)  # it takes IoU as 1 - (1 - IoU)
+    detections = detpost.soft_nms(boxes, scores, method=method, iou_threshold=0.31)
+    assert_array_equal(detections.source_index, rows)
+    assert_allclose(detections.scores, new, rtol=1e-5)  # it takes IoU as 1 - (1 - IoU)

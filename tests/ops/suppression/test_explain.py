@@ -63,7 +63,7 @@ def test_it_tells_what_suppress_does(device, options):
     boxes = np.stack([crowd(80, seed)[0] for seed in range(2)])
     scores = np.random.default_rng(0).random((2, 80, 3))
     options = {**options, "score_threshold": 0.4, "device": device}
-    told, found = (
+    told, detections = (
         detpost.explain(boxes, scores, **options),
         detpost.suppress(boxes, scores, **options),
     )
@@ -72,7 +72,7 @@ def test_it_tells_what_suppress_does(device, options):
         return set(zip(image[among], row[among], label[among], strict=True))
 
     kept, blamed = entries(*told[:3], told.reason == "kept"), told.reason == "iou_threshold"
-    assert kept == entries(found.image_index, found.source_index, found.labels)
+    assert kept == entries(detections.image_index, detections.source_index, detections.labels)
     assert entries(told.image_index, told.by_source_index, told.by_label, blamed) <= kept
     assert set(told.reason) == {"kept", "iou_threshold", "score_threshold"}
     assert len({entry[:2] for entry in entries(*told[:3])}) == 160

@@ -14,10 +14,10 @@ OFFSETS = np.array([[0, 0], [4, 0], [0, 2**24 + 1], [3, 2**24]])
 
 def tiles_of(boxes, scores, labels=None, count=4, **options):
     index = np.arange(len(boxes)) % count
-    found = detpost.suppress(
+    detections = detpost.suppress(
         boxes, scores, labels=labels, image_index=index, iou_threshold=None, **options
     )
-    return found.replace(image_ids=np.arange(count))
+    return detections.replace(image_ids=np.arange(count))
 
 
 def moved(tiles):
@@ -40,13 +40,13 @@ def test_suppressing_and_merging_agree_with_the_definition(device, box_format, c
     boxes = moved(tiles)
     blamed = reference.suppressors(boxes, tiles.scores, tiles.labels, overlap="ios")
     kept = [row for row, by in blamed.items() if by < 0]
-    found = detpost.merge_tiles(tiles, OFFSETS, overlap="ios", device=device)
-    assert_array_equal(found.boxes, boxes[kept], strict=True)
-    assert_array_equal(found.source_index, tiles.source_index[kept])
-    assert_array_equal(found.row_extras["tile_index"], tiles.image_index[kept])
+    detections = detpost.merge_tiles(tiles, OFFSETS, overlap="ios", device=device)
+    assert_array_equal(detections.boxes, boxes[kept], strict=True)
+    assert_array_equal(detections.source_index, tiles.source_index[kept])
+    assert_array_equal(detections.row_extras["tile_index"], tiles.image_index[kept])
 
     merged = detpost.merge_tiles(tiles, OFFSETS, overlap="ios", method="merge", device=device)
-    assert_array_equal(merged.scores, found.scores)
+    assert_array_equal(merged.scores, detections.scores)
     for row, cover in zip(kept, merged.boxes, strict=True):
         members = [other for other, by in blamed.items() if by == row]
         if not members:
@@ -63,11 +63,11 @@ def test_suppressing_and_merging_agree_with_the_definition(device, box_format, c
 def test_pieces_on_both_sides_of_a_seam_become_one(device):
     tiles = tiles_of(np.float32([[70, 10, 100, 30], [0, 10, 35, 30]]), [0.5, 0.75], count=2)
     options = {"method": "merge", "overlap": "ios", "device": device}
-    found = detpost.merge_tiles(tiles, [[0, 0], [80, 0]], **options)
-    assert (found.boxes.tolist(), found.scores.tolist()) == ([[70, 10, 115, 30]], [0.75])
+    detections = detpost.merge_tiles(tiles, [[0, 0], [80, 0]], **options)
+    assert (detections.boxes.tolist(), detections.scores.tolist()) == ([[70, 10, 115, 30]], [0.75])
     assert len(detpost.merge_tiles(tiles, [[0, 0], [85, 0]], **options)) == 2
-    found = detpost.merge_tiles(tiles, [[0, 0], [85, 0]], inclusive=True, **options)
-    assert found.boxes.tolist() == [[70, 10, 120, 30]]
+    detections = detpost.merge_tiles(tiles, [[0, 0], [85, 0]], inclusive=True, **options)
+    assert detections.boxes.tolist() == [[70, 10, 120, 30]]
 
 
 @pytest.mark.parametrize("box_format", FORMATS)
@@ -76,19 +76,19 @@ def test_bad_values_and_a_cap_give_the_same_bytes(device, box_format):
     tiles = tiles_of(boxes, scores, labels, box_format=box_format)
     tiles.boxes, tiles.scores = spoil(tiles.boxes, tiles.scores)
     options = {"method": "merge", "parent_ids": [9, 4, 9, 4], "iou_threshold": 0.1}
-    found = detpost.merge_tiles(tiles, OFFSETS, device=device, max_detections=50, **options)
-    assert found.image_ids.tolist() == [9, 4]
-    assert np.isfinite(found.boxes).all()
+    detections = detpost.merge_tiles(tiles, OFFSETS, device=device, max_detections=50, **options)
+    assert detections.image_ids.tolist() == [9, 4]
+    assert np.isfinite(detections.boxes).all()
     whole = detpost.merge_tiles(tiles, OFFSETS, device="cpu", **options)
-    assert_same_bytes(found, detpost.filter(whole, max_detections=50))
+    assert_same_bytes(detections, detpost.filter(whole, max_detections=50))
 
 
 def test_tile_names():
     tiles = tiles_of(np.float32([[2, 4, 6, 8, 30]] * 3), [3, 2, 1], count=3, box_format="rotated")
     tiles.image_ids = np.array(["b__x__0.5__10___20", "a__1__0___0.png", "b__x__1__22___44"])
-    found = detpost.merge_tiles(tiles)
-    assert found.image_ids.tolist() == ["b__x", "a"]
-    assert found.boxes.tolist() == [[24, 48, 12, 16, 30], [24, 48, 6, 8, 30], [2, 4, 6, 8, 30]]
+    detections = detpost.merge_tiles(tiles)
+    assert detections.image_ids.tolist() == ["b__x", "a"]
+    assert detections.boxes.tolist() == [[24, 48, 12, 16, 30], [24, 48, 6, 8, 30], [2, 4, 6, 8, 30]]
     tiles.image_ids[0] = "c__1024__10___20"
     with pytest.raises(detpost.InputError, match="set ignore_rate"):
         detpost.merge_tiles(tiles)
@@ -149,6 +149,6 @@ def test_tensors_stay_tensors(place):
     torch = torch_for(place)
     options = {"tile_scales": [1, 1.1, 0.7, 1], "method": "merge"}
     tiles = tiles_of(*[torch.tensor(array, device=place) for array in crowd(200)])
-    found = detpost.merge_tiles([tiles.images(0, 1), tiles.images(1, 4)], OFFSETS, **options)
-    assert found.boxes.device.type == place
-    assert_same_bytes(found, detpost.merge_tiles(tiles.numpy(), OFFSETS, **options))
+    detections = detpost.merge_tiles([tiles.images(0, 1), tiles.images(1, 4)], OFFSETS, **options)
+    assert detections.boxes.device.type == place
+    assert_same_bytes(detections, detpost.merge_tiles(tiles.numpy(), OFFSETS, **options))

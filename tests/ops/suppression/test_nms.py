@@ -108,11 +108,11 @@ def test_oriented_boxes(device, box_format, count):
 def test_angle_conventions_give_clockwise_degrees(device, angle, factor):
     boxes, scores, expected = oriented_case("rotated", 600)
     given = (boxes * [1, 1, 1, 1, factor]).astype(F)
-    found = detpost.suppress(
+    detections = detpost.suppress(
         given, scores, iou_threshold=0.4, box_format="rotated", angle=angle, device=device
     )
-    assert_array_equal(found.source_index, expected)
-    np.testing.assert_allclose(found.boxes, boxes[expected], rtol=1e-6)
+    assert_array_equal(detections.source_index, expected)
+    np.testing.assert_allclose(detections.boxes, boxes[expected], rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [F, np.float64])
@@ -160,8 +160,8 @@ def test_any_int64_is_a_label(device):
 def test_float64_boxes_keep_their_precision(device):
     boxes, scores, _, _ = case(1500, dtype=np.float64)
     boxes = boxes / 100 + [5e5, 4e6, 5e5, 4e6]
-    found = detpost.suppress(boxes, scores, device=device)
-    assert_array_equal(found.boxes, boxes[reference.nms(boxes, scores)], strict=True)
+    detections = detpost.suppress(boxes, scores, device=device)
+    assert_array_equal(detections.boxes, boxes[reference.nms(boxes, scores)], strict=True)
 
 
 @pytest.mark.parametrize(
@@ -190,8 +190,10 @@ def test_box_formats(device):
     boxes = boxes.round()
     sizes, expected = boxes[:, 2:] - boxes[:, :2], boxes[reference.nms(boxes, scores)]
     for name, start in (("xywh", boxes[:, :2]), ("cxcywh", boxes[:, :2] + sizes / 2)):
-        found = detpost.suppress(np.hstack([start, sizes]), scores, box_format=name, device=device)
-        assert_array_equal(found.boxes, expected)
+        detections = detpost.suppress(
+            np.hstack([start, sizes]), scores, box_format=name, device=device
+        )
+        assert_array_equal(detections.boxes, expected)
 
 
 def test_score_and_label_columns(device):
@@ -206,11 +208,11 @@ def test_batches_with_an_axis_of_classes(device, rows, multi_label):
     boxes = np.stack([crowd(rows, seed)[0] for seed in range(3)])
     scores = np.random.default_rng(0).random((3, rows, 5), F).round(2)
     tables = [s if multi_label else reference.best_only(s, s) for s in scores]
-    found = detpost.suppress(
+    detections = detpost.suppress(
         boxes, scores, score_threshold=0.4, multi_label=multi_label, device=device
     )
     reference.assert_matches(
-        found, [reference.detect(b, s, 0.4) for b, s in zip(boxes, tables, strict=True)], 0
+        detections, [reference.detect(b, s, 0.4) for b, s in zip(boxes, tables, strict=True)], 0
     )
 
 
@@ -219,16 +221,16 @@ def test_batches_with_an_axis_of_classes(device, rows, multi_label):
 def test_image_index_in_any_order(device, images, cap):
     boxes, scores, labels, _ = case(2600, True)
     index = np.random.default_rng(2).integers(images, size=2600) * 2  # odd images are empty
-    found = detpost.suppress(
+    detections = detpost.suppress(
         boxes, scores, labels=labels, image_index=index, max_detections=cap, device=device
     )
     groups = [np.flatnonzero(index == image) for image in np.unique(index)]
     rows = np.concatenate(
         [g[reference.nms(boxes[g], scores[g], labels[g], max_detections=cap)] for g in groups]
     )
-    assert_array_equal(found.source_index, rows)
-    assert_array_equal(found.image_index, index[rows])
-    assert_array_equal(found.labels, labels[rows])
+    assert_array_equal(detections.source_index, rows)
+    assert_array_equal(detections.image_index, index[rows])
+    assert_array_equal(detections.labels, labels[rows])
 
 
 def test_padded(device):

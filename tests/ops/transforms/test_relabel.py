@@ -33,8 +33,10 @@ def result(labels):
     ],
 )
 def test_mappings(options, labels, expected):
-    found = Relabel(**options).apply(result(labels), {"category_ids": np.array([5, 6]), **TRUTH})
-    assert (found.labels.tolist(), found.labels.dtype) == (expected, np.int64)
+    detections = Relabel(**options).apply(
+        result(labels), {"category_ids": np.array([5, 6]), **TRUTH}
+    )
+    assert (detections.labels.tolist(), detections.labels.dtype) == (expected, np.int64)
 
 
 def test_tensors(device):
@@ -45,10 +47,15 @@ def test_tensors(device):
 
 
 def test_names_move_with_their_labels():
-    found = result([0, 1]).replace(class_names=np.array(["cat", "dog"]))
-    assert Relabel(mapping=[3, 1]).apply(found, {}).class_names.tolist() == ["", "dog", "", "cat"]
-    assert Relabel(offset=1).apply(found, {}).class_names.tolist() == ["", "cat", "dog"]
-    assert Relabel(mapping=[2**40, 1]).apply(found, {}).class_names is None
+    detections = result([0, 1]).replace(class_names=np.array(["cat", "dog"]))
+    assert Relabel(mapping=[3, 1]).apply(detections, {}).class_names.tolist() == [
+        "",
+        "dog",
+        "",
+        "cat",
+    ]
+    assert Relabel(offset=1).apply(detections, {}).class_names.tolist() == ["", "cat", "dog"]
+    assert Relabel(mapping=[2**40, 1]).apply(detections, {}).class_names is None
 
 
 @pytest.mark.parametrize(

@@ -37,9 +37,15 @@ FITTED = {
 @pytest.mark.parametrize("space", ["network", "unit", "unknown"])
 def test_the_fitted_photograph_becomes_the_whole_photograph(mode, space):
     boxes = np.array(FITTED[mode]) / (100 if space == "unit" else 1)
-    found = Rescale(mode=mode, input_hw=(100, 100)).apply(result(boxes, space, image_hw=SIZES), {})
-    assert_allclose(found.boxes, WHOLE, atol=1e-4)  # 0.37 is not a float32.
-    assert (found.space, found.image_shape.tolist(), found.boxes.dtype) == ("image", SIZES, "f4")
+    detections = Rescale(mode=mode, input_hw=(100, 100)).apply(
+        result(boxes, space, image_hw=SIZES), {}
+    )
+    assert_allclose(detections.boxes, WHOLE, atol=1e-4)  # 0.37 is not a float32.
+    assert (detections.space, detections.image_shape.tolist(), detections.boxes.dtype) == (
+        "image",
+        SIZES,
+        "f4",
+    )
 
 
 @pytest.mark.parametrize(
