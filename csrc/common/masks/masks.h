@@ -133,7 +133,7 @@ DETPOST_INLINE void for_each_edge(const MaskTile& tile, const float* cells, int3
     return at[left] + (at[right] - at[left]) * across;
   };
   const uint32_t top = uint32_t(x) * uint32_t(tile.y.side);
-  const int32_t last = tile.y.cells - 1;
+  const int32_t last = lesser(tile.y.tap(to - 1, down) + 1, tile.y.cells - 1);
   bool inside = false;
   for (int32_t y = greater(from - 1, tile.y.begin); y < to;) {
     const int32_t line = tile.y.tap(y, down);

@@ -95,6 +95,15 @@ struct Guess {
 };
 
 template <class G>
+__device__ Guess guess_upright(const Shares& shares, bool rivals, const typename G::Shape better,
+                               const typename G::Shape& worse) {
+  const auto common = G::intersection(better, worse, shares.offset);
+  const auto both = G::area(better, shares.offset) + G::area(worse, shares.offset);
+  return {uint32_t(rivals & (common > 0) & !(common < shares.needed * both)),
+          uint32_t(rivals & (common > shares.enough * both))};
+}
+
+template <class G>
 struct ChunkMemory {
   static constexpr int kWarps = kChunk<G> / kWarp;
   // Upright boxes are quicker to test than to look up their inner bounds. 3D boxes leave no room
@@ -158,11 +167,7 @@ struct ChunkMemory {
       const Bounds inner = G::inner_bounds(shapes[index], 0, shares.needed);
       return {uint32_t(rivals & candidate.inner.touches(inner)), 0};
     } else {
-      const typename G::Shape shape = shapes[index];
-      const auto common = G::intersection(shape, candidate.shape, shares.offset);
-      const auto both = G::area(shape, shares.offset) + G::area(candidate.shape, shares.offset);
-      return {uint32_t(rivals & (common > 0) & !(common < shares.needed * both)),
-              uint32_t(rivals & (common > shares.enough * both))};
+      return guess_upright<G>(shares, rivals, shapes[index], candidate.shape);
     }
   }
 };

@@ -11,13 +11,18 @@
 
 namespace detpost::cuda {
 
-// One sector of memory, since searches read it at random.
+// One sector of memory.
 struct alignas(32) Node {
   Bounds inner;
-  uint32_t next;  // in its bucket of the spatial hash
-  uint32_t tag;   // of its group and segment
-  int32_t level;  // of its grid
+  uint32_t index;  // by rank. In the nodes that lie by rank, its place in its bucket instead.
+  uint32_t tag;    // of its group and segment
+  int32_t level;   // of its grid
   float area;
+};
+
+// A stretch of the entries.
+struct alignas(8) Bucket {
+  uint32_t first, count;
 };
 
 struct Edge {
@@ -29,13 +34,12 @@ struct alignas(128) EdgeCount {
   uint32_t count;
 };
 
-constexpr uint32_t kNoNode = ~0u;
-
 // A node's state is the last round in which it had to wait for a better node, or one of these.
 constexpr int32_t kNeverWaited = 0, kSuppressed = INT32_MAX;
 
 struct Signals {
-  const Key* keys;                   // of the nodes
+  const Key* keys;  // of the nodes
+  uint32_t entries;
   uint32_t longest;                  // segment
   uint32_t overflowed;               // the search gave up: the edges are incomplete
   int32_t waiting;                   // the last round in which a node waited
@@ -57,9 +61,10 @@ struct Graph {
   uint32_t* segments;
   int32_t* states;
 
-  uint32_t* buckets;
+  Node* entries;  // the nodes with bounds again, bucket by bucket of the spatial hash
+  Bucket* buckets;
   int bucket_bits;
-  int spread;   // a cell's nodes lie in this many buckets, so that as many threads search it
+  int spread;   // the threads that share the search of a bucket
   Edge* edges;  // a list for each block that resolves
   EdgeCount* edge_counts;
   uint32_t edge_lists, edges_per_list;

@@ -15,7 +15,8 @@ __device__ void lay_out_segments(const Candidates& candidates, uint32_t segments
   Signals& signals = *graph.signals;
   for (int i = threadIdx.x; i < kGridLevels; i += blockDim.x) signals.least_area[i] = ~0u;
   if (threadIdx.x == 0)
-    signals.longest = signals.overflowed = signals.waiting = signals.unfinished = 0;
+    signals.entries = signals.longest = signals.overflowed = signals.waiting = signals.unfinished =
+        0;
   running_sums(segments, graph.starts, [&](int64_t s) { return candidates.counts[s]; });
   running_sums(segments, graph.tile_starts, [&](int64_t s) {
     atomicMax(&signals.longest, candidates.counts[s]);

@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kChunk<G>)
   static_assert(kChunk<G> >= kGridLevels);
   if (blockIdx.x == 0)
     lay_out_segments(candidates, uint32_t(candidates.segments(plan.head)), graph);
-  for_each_in_grid(int64_t(1) << graph.bucket_bits, [&](int64_t i) { graph.buckets[i] = kNoNode; });
+  for_each_in_grid(int64_t(1) << graph.bucket_bits, [&](int64_t i) { graph.buckets[i] = {}; });
   for_each_in_grid(graph.edge_lists, [&](uint32_t i) { graph.edge_counts[i].count = 0; });
   if (threadIdx.x < kGridLevels) least_area[threadIdx.x] = ~0u;
   grid_barrier();
@@ -76,6 +76,8 @@ __global__ void __launch_bounds__(kChunk<G>)
   if (threadIdx.x < kGridLevels && least_area[threadIdx.x] != ~0u)
     atomicMin(&graph.signals->least_area[threadIdx.x], least_area[threadIdx.x]);
   if (blockIdx.x == 0 && threadIdx.x == 0) graph.signals->keys = keys;
+  grid_barrier();
+  fill_buckets(graph, graph.starts[candidates.segments(plan.head)]);
 }
 
 template <class G>
@@ -99,8 +101,7 @@ Graph<G> allocate_graph(Context& context, const Candidates& candidates, int64_t 
   graph.spread = 1;
   while (graph.spread < 8 && nodes * 4 * graph.spread <= int64_t(blocks) * 4096) graph.spread *= 2;
   graph.bucket_bits = 10;
-  while (graph.bucket_bits < 30 && (1 << graph.bucket_bits) < 2 * nodes * graph.spread)
-    ++graph.bucket_bits;
+  while (graph.bucket_bits < 30 && (1 << graph.bucket_bits) < nodes) ++graph.bucket_bits;
   graph.edge_lists = blocks;
   graph.edges_per_list = uint32_t(lesser<int64_t>(edges / blocks + kChunk<G>, INT32_MAX));
 
@@ -110,11 +111,12 @@ Graph<G> allocate_graph(Context& context, const Candidates& candidates, int64_t 
   graph.keys = context.take<Key>(nodes);
   graph.spare_keys = context.take<Key>(nodes);
   graph.nodes = context.take<Node>(nodes);
+  graph.entries = context.take<Node>(nodes);
   graph.shapes = context.take<typename G::Shape>(nodes);
   graph.groups = context.take<int64_t>(nodes);
   graph.segments = context.take<uint32_t>(nodes);
   graph.states = context.take<int32_t>(nodes);
-  graph.buckets = context.take<uint32_t>(int64_t(1) << graph.bucket_bits);
+  graph.buckets = context.take<Bucket>(int64_t(1) << graph.bucket_bits);
   graph.edges = context.take<Edge>(int64_t(graph.edges_per_list) * blocks);
   graph.edge_counts = context.take<EdgeCount>(blocks);
   graph.scratch = context.take<uint32_t>(nodes + 1);
@@ -138,7 +140,7 @@ void parallel_nms(const PlanSpec& plan, Context& context, const Candidates& cand
     const int64_t searches = divide_up(candidates.total * 4 * graph.spread, kSearchThreads);
     launch(context, together, make_nodes<G>, plan, candidates, opening, graph);
     launch(context, {dim3(clamp<int64_t>(searches, 1, 24 * blocks)), kSearchThreads}, find_edges<G>,
-           plan.head.spec, plan.rule, graph, segments);
+           plan.head.spec, plan.rule, graph);
     launch(context, together, resolve_nodes<G>, plan, graph, segments, survivors);
   });
 }

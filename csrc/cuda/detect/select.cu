@@ -153,7 +153,8 @@ __device__ inline Key best_of_row(const View& view, int64_t row, uint32_t first,
   return key;
 }
 
-// Quantised scores and peaks are for kGeneral: their registers would leave room for fewer blocks.
+// Quantised scores, peaks and softmax are for kGeneral: their registers would leave room for fewer
+// blocks.
 template <bool kGeneral>
 __global__ void __launch_bounds__(kThreads)
     select_scores(const __grid_constant__ Head head, const __grid_constant__ Tiling tiling,
@@ -186,7 +187,7 @@ __global__ void __launch_bounds__(kThreads)
 
   RowTerms terms;
   terms.weight = row_weight<kGeneral>(head, level, place);
-  if (head.activation == Activation::kSoftmax) {
+  if (kGeneral && head.activation == Activation::kSoftmax) {
     const Key best = best_of_row<kGeneral>(view, row, 0, head.classes, slice, slices, row_keys);
     if (slice == 0) shared_by_row[local] = score_of(best);
     __syncthreads();
@@ -254,7 +255,7 @@ constexpr int kJoinThreads = 1024;
 constexpr uint32_t kSample = 2048, kShortestListed = 2 * kSample;
 
 // Several blocks share a segment. Each finds the same cut in the same sample.
-__global__ void __launch_bounds__(kJoinThreads)
+__global__ void __launch_bounds__(kJoinThreads, 2)
     make_shortlists(const __grid_constant__ Head head, const uint32_t wanted,
                     const Candidates candidates) {
   __shared__ RankMemory<kJoinThreads> memory;
@@ -309,11 +310,12 @@ void select(const PlanSpec& plan, Context& context, const Candidates& candidates
     tiling.slices *= 2;
   }
   const bool softmax = head.activation == Activation::kSoftmax;
-  bool general = head.peaks_only, by_rows = head.classes == 1 && head.first_class < head.last_class;
+  bool general = head.peaks_only || softmax,
+       by_rows = head.classes == 1 && head.first_class < head.last_class;
   for (int i = 0; i < head.level_count; ++i) {
     const Level& level = head.levels[i];
     general |= greater(level.scores.dtype, level.objectness.dtype) > Dtype::kFloat64;
-    by_rows &= level.scores && !level.objectness && !general && !softmax && !head.row_starts;
+    by_rows &= level.scores && !level.objectness && !general && !head.row_starts;
   }
   const int tile_rows = by_rows ? kThreads * kRowsInFlight : kThreads / tiling.slices;
   for (int i = 0; i < head.level_count; ++i) {
@@ -334,7 +336,7 @@ void select(const PlanSpec& plan, Context& context, const Candidates& candidates
 
 void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,
                Candidates& candidates) {
-  constexpr int64_t kLongDespiteThreshold = 1 << 17, kBlocks = 1024;
+  constexpr int64_t kLongDespiteThreshold = 1 << 17, kBlocks = 256;
   const int64_t longest = candidates.longest, segments = candidates.segments(plan.head);
   const bool thresholded = plan.rule.score_threshold > -kInfinity;
   if (longest < (thresholded ? kLongDespiteThreshold : 2 * kShortestListed) || wanted > longest / 4)

@@ -3,17 +3,19 @@
 #include <cmath>
 
 #include "cuda/detect/rank.cuh"
+#include "cuda/detect/resolve.cuh"
 
 namespace detpost::cuda {
 namespace {
 
-constexpr int kRankThreads = 512, kTile = 256, kPairThreads = 256;
+constexpr int kRankThreads = 512, kPairThreads = 256;
+constexpr int kTreeDepth = 8, kTile = (1 << kTreeDepth) - 1;
 
-// The work of both kernels is quadratic. These keep each to some ten microseconds on an H100.
+// The work of both kernels is quadratic. These keep each to some tens of microseconds on an H100.
 struct Budget {
-  static constexpr double kPairs = 1 << 27, kComparisons = 1u << 31;  // of all segments
+  static constexpr double kPairs = 1 << 27, kComparisons = 1ll << 33;  // of all segments
   static constexpr int64_t kLongestRanked = 1 << 15, kMostSegments = 128;
-  static constexpr int64_t kFewCandidates = 256;   // one block is as quick with these,
+  static constexpr int64_t kFewCandidates = 1000;  // one block is as quick with fewer,
   static constexpr float kStrictThreshold = 0.2f;  // and such a threshold seldom leaves more
 };
 
@@ -23,7 +25,7 @@ __global__ void __launch_bounds__(kRankThreads)
     rank_tiles(const __grid_constant__ PlanSpec plan, const Candidates candidates,
                const Windows windows) {
   __shared__ RankMemory<kRankThreads> memory;
-  __shared__ Key tile[kTile];
+  __shared__ Key tree[kTile + 1];    // level by level, since a sorted array's probes share a bank
   __shared__ uint32_t below[kTile];  // each of the tile's keys, but not below the one before it
   const uint32_t segment = blockIdx.y, first = blockIdx.x * kTile;
   KeyList list = candidates.shortlists.of(segment);
@@ -37,13 +39,16 @@ __global__ void __launch_bounds__(kRankThreads)
   const uint32_t count = lesser<uint32_t>(kTile, list.count - first);
   const Key key =
       block_sort(threadIdx.x < count ? list.keys[first + threadIdx.x] : kNoKey, count, memory);
-  if (threadIdx.x < kTile) tile[threadIdx.x] = key, below[threadIdx.x] = 0;
+  if (threadIdx.x < kTile) {
+    tree[(kTile + 2 + threadIdx.x) >> __ffs(threadIdx.x + 1)] = key;
+    below[threadIdx.x] = 0;
+  }
   __syncthreads();
   for_each_key<kRankThreads>(list.keys, list.count, [&](Key other) {
-    uint32_t at = 0;
+    uint32_t node = 1;
 #pragma unroll
-    for (int step = kTile / 2; step > 0; step /= 2) at += tile[at + step - 1] <= other ? step : 0;
-    if (other < tile[at]) atomicAdd(&below[at], 1u);
+    for (int depth = 0; depth < kTreeDepth; ++depth) node += node + (tree[node] <= other);
+    if (node - (kTile + 1) < count) atomicAdd(&below[node - (kTile + 1)], 1u);
   });
   __syncthreads();
   const uint32_t own = threadIdx.x < count ? below[threadIdx.x] : 0;
@@ -71,19 +76,25 @@ __global__ void __launch_bounds__(kPairThreads)
        item += gridDim.x * (kPairThreads / kWarp)) {
     const uint32_t later = uint32_t(sqrtf(8 * item + 2) - 1) / 2;  // the row of a triangle
     const uint32_t word = item - later * (later + 1) / 2, rank = later * kWarp + lane_index();
-    const Candidate<G> own = all[lesser(rank, count - 1)];
+    Contender<G> me;
+    me.candidate = all[lesser(rank, count - 1)];
     staged[threadIdx.x] = all[lesser(word * kWarp + lane_index(), count - 1)];
+    me.set_threshold(spec, rule, rule.threshold_of<typename G::Real>(spec, me.candidate.group));
     __syncwarp();
-    uint32_t bits = 0;
+    uint32_t near = 0;
 #pragma unroll
     for (int i = 0; i < kWarp; ++i)
-      bits |= uint32_t(own.inner.touches(others[i].inner) & (own.group == others[i].group)) << i;
-    if (word == later) bits &= lanes_before();
-    const auto threshold = rule.threshold_of<typename G::Real>(spec, own.group);
-    for (uint32_t left = bits; left;) {
-      const int i = pop_lowest(left);
-      if (!rule.suppresses(overlap<G>(spec, others[i].shape, own.shape), threshold))
-        bits ^= 1u << i;
+      near |= uint32_t(me.candidate.inner.touches(others[i].inner)) << i;
+    uint32_t bits = 0;
+    for (near &= word == later ? lanes_before() : kAllLanes; near;) {
+      const int i = pop_lowest(near);
+      Guess guess = {others[i].group == me.candidate.group, 0};
+      if constexpr (G::kColumns == 4)
+        guess = guess_upright<G>(me.shares, guess.likely, others[i].shape, me.candidate.shape);
+      if (guess.likely && !guess.certain)
+        guess.certain =
+            rule.suppresses(overlap<G>(spec, others[i].shape, me.candidate.shape), me.threshold);
+      bits |= guess.certain << i;
     }
     windows.suppressors(segment, rank, word) = bits;
     __syncwarp();
@@ -97,7 +108,7 @@ uint32_t window_size(const PlanSpec& plan, const Candidates& candidates) {
   const int64_t segments = candidates.segments(plan.head);
   const int64_t wanted = lesser(candidates.longest, likely_examined(rule));
   if (!rule.suppress || rule.eta < 1 || rule.score_threshold >= Budget::kStrictThreshold ||
-      wanted <= Budget::kFewCandidates || segments > Budget::kMostSegments) {
+      wanted < Budget::kFewCandidates || segments > Budget::kMostSegments) {
     return 0;
   }
   const int64_t affordable = lesser<int64_t>(std::sqrt(Budget::kPairs / segments), kLargestWindow);

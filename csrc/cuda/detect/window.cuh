@@ -34,13 +34,11 @@ struct Windows {
 uint32_t window_size(const PlanSpec& plan, const Candidates& candidates);
 Windows open_windows(const PlanSpec& plan, Context& context, const Candidates& candidates);
 
+// A bit for each candidate.
 template <int kThreads>
 struct WindowMemory {
-  struct alignas(8) State {
-    uint32_t kept, open;  // a bit for each lane
-  };
-  State states[2][kThreads / kWarp];  // of each warp, in odd and in even rounds
-  uint32_t kept[kLargestWindow / kWarp];
+  alignas(16) uint32_t standing[kThreads / kWarp];  // in this chunk, and not yet suppressed
+  alignas(16) uint32_t kept[kLargestWindow / kWarp];
 };
 
 // Whether the candidate of rank `first + threadIdx.x` is kept, once all before `first` are decided.
@@ -52,32 +50,39 @@ __device__ bool resolve_window(const Windows& windows, uint32_t segment, uint32_
   const uint32_t rank = lesser(first + threadIdx.x, count - 1), decided = first / kWarp;
   const bool present = first + threadIdx.x < count;
   const auto word = [&](uint32_t at) { return __ldg(&windows.suppressors(segment, rank, at)); };
-  uint32_t hit = 0;
-#pragma unroll 16
+  uint32_t hit = 0, earlier[kWarps];
+#pragma unroll 32
   for (uint32_t at = 0; at < (present ? decided : 0); ++at) hit |= word(at) & memory.kept[at];
-  bool open = present && windows.valid[windows.place(segment, rank)] && !hit;
-  uint32_t earlier[kWarps];
 #pragma unroll
-  for (int i = 0; i < kWarps; ++i) earlier[i] = open && i < warp_index() ? word(decided + i) : 0;
-  const uint32_t own = open ? word(rank / kWarp) : 0;
+  for (int i = 0; i < kWarps; ++i) earlier[i] = present && i < warp_index() ? word(decided + i) : 0;
+  const uint32_t own = word(rank / kWarp);
+  const auto meets = [&](const uint32_t* others) {  // those of the earlier warps
+    uint32_t common = 0;
+#pragma unroll
+    for (int i = 0; i < kWarps; i += 4) {
+      if (i >= warp_index()) break;
+      const uint4 four = *reinterpret_cast<const uint4*>(others + i);
+      common |= (earlier[i] & four.x) | (earlier[i + 1] & four.y) | (earlier[i + 2] & four.z) |
+                (earlier[i + 3] & four.w);
+    }
+    return common != 0;
+  };
 
+  bool open = windows.valid[windows.place(segment, rank)] && present && !hit;
   uint32_t kept_lanes = 0, open_lanes = __ballot_sync(kAllLanes, open);
-  for (int round = 0;; round ^= 1) {
-    auto* states = memory.states[round];
-    if (lane_index() == 0) states[warp_index()] = {kept_lanes, open_lanes};
+  while (true) {
+    if (lane_index() == 0) memory.standing[warp_index()] = kept_lanes | open_lanes;
     if (!__syncthreads_or(open_lanes)) break;
-    if (!open_lanes) continue;
-    uint32_t waits = 0;
-#pragma unroll
-    for (int i = 0; i < kWarps; ++i) {
-      const auto state = states[i];
-      hit |= earlier[i] & state.kept, waits |= earlier[i] & state.open;
-    }
-    for (uint32_t newly = 1; newly;) {
-      open = open && !hit && !((own | 1u << lane_index()) & kept_lanes);
+    const bool waits = open_lanes && meets(memory.standing);
+    while (const uint32_t newly = __ballot_sync(kAllLanes, open && !waits && !(own & open_lanes))) {
+      kept_lanes |= newly;
+      open = open && !((own | 1u << lane_index()) & newly);
       open_lanes = __ballot_sync(kAllLanes, open);
-      kept_lanes |= newly = __ballot_sync(kAllLanes, open && !waits && !(own & open_lanes));
     }
+    if (lane_index() == 0) memory.kept[decided + warp_index()] = kept_lanes;
+    __syncthreads();
+    if (open_lanes) open = open && !meets(memory.kept + decided);
+    open_lanes = __ballot_sync(kAllLanes, open);
   }
   if (lane_index() == 0) memory.kept[decided + warp_index()] = kept_lanes;
   return kept_lanes >> lane_index() & 1;

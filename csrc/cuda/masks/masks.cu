@@ -6,7 +6,7 @@
 namespace detpost::cuda {
 namespace {
 
-constexpr int kThreads = 1024, kInFlight = 16, kShortestPart = 8;
+constexpr int kThreads = 1024, kInFlight = 8, kShortestPart = 8;
 constexpr int kSharedCells = 11 << 10;
 constexpr int64_t kMostTileCells = 1 << 25;  // of all blocks
 constexpr int64_t kLikelyEdges = 512;        // of a mask
@@ -31,12 +31,13 @@ __device__ float cell_value(const MaskParams& params, const MaskTile& tile, int6
   float sum = params.prototypes ? 0 : maps.value(offset);
   for (int32_t first = 0; first < params.prototypes; first += kInFlight) {
     const int count = lesser(params.prototypes - first, kInFlight);
-    float values[kInFlight];
+    float values[kInFlight], factors[kInFlight];
+    weights.values<kInFlight>(row * weights.cell + first * weights.column, weights.column, count,
+                              factors);
     maps.values<kInFlight>(offset + first * maps.anchor, maps.anchor, count, values);
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      if (i < count)
-        sum += weights.number(row * weights.cell + (first + i) * weights.column) * values[i];
+      if (i < count) sum += factors[i] * values[i];
     }
   }
   return tile_value(params, sum);
