@@ -336,7 +336,7 @@ void select(const PlanSpec& plan, Context& context, const Candidates& candidates
 
 void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t* counts,
                Candidates& candidates) {
-  constexpr int64_t kLongDespiteThreshold = 1 << 17, kBlocks = 256;
+  constexpr int64_t kLongDespiteThreshold = 1 << 17;
   const int64_t longest = candidates.longest, segments = candidates.segments(plan.head);
   const bool thresholded = plan.rule.score_threshold > -kInfinity;
   if (longest < (thresholded ? kLongDespiteThreshold : 2 * kShortestListed) || wanted > longest / 4)
@@ -345,7 +345,7 @@ void shortlist(const PlanSpec& plan, Context& context, int64_t wanted, uint32_t*
   if (double(room) * segments > candidates.total) return;  // ragged, and mostly short
   candidates.shortlists = {context.take<Key>(room * segments), counts, uint32_t(room)};
   const int64_t blocks =
-      lesser(divide_up(longest, 2 * kShortestListed), divide_up(kBlocks, segments));
+      lesser(divide_up(longest, 2 * kShortestListed), divide_up(thresholded ? 256 : 512, segments));
   launch(context, {dim3(segments, blocks), kJoinThreads}, make_shortlists, plan.head,
          uint32_t(wanted), candidates);
 }

@@ -13,7 +13,7 @@ constexpr int kTreeDepth = 8, kTile = (1 << kTreeDepth) - 1;
 
 // The work of both kernels is quadratic. These keep each to some tens of microseconds on an H100.
 struct Budget {
-  static constexpr double kPairs = 1 << 27, kComparisons = 1ll << 33;  // of all segments
+  static constexpr double kPairs = 1 << 27, kComparisons = 1u << 31;  // of all segments
   static constexpr int64_t kLongestRanked = 1 << 15, kMostSegments = 128;
   static constexpr int64_t kFewCandidates = 1000;  // one block is as quick with fewer,
   static constexpr float kStrictThreshold = 0.2f;  // and such a threshold seldom leaves more
@@ -106,13 +106,13 @@ __global__ void __launch_bounds__(kPairThreads)
 uint32_t window_size(const PlanSpec& plan, const Candidates& candidates) {
   const Rule& rule = plan.rule;
   const int64_t segments = candidates.segments(plan.head);
-  const int64_t wanted = lesser(candidates.longest, likely_examined(rule));
+  const int64_t most = lesser(candidates.longest, rule.top_n), likely = lesser(most, likely_examined(rule));
   if (!rule.suppress || rule.eta < 1 || rule.score_threshold >= Budget::kStrictThreshold ||
-      wanted < Budget::kFewCandidates || segments > Budget::kMostSegments) {
+      likely < Budget::kFewCandidates || segments > Budget::kMostSegments) {
     return 0;
   }
   const int64_t affordable = lesser<int64_t>(std::sqrt(Budget::kPairs / segments), kLargestWindow);
-  return uint32_t(divide_up(lesser(wanted, affordable), kWarp) * kWarp);
+  return uint32_t(divide_up(lesser(lesser(2 * likely, most), affordable), kWarp) * kWarp);
 }
 
 Windows open_windows(const PlanSpec& plan, Context& context, const Candidates& candidates) {
