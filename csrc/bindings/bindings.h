@@ -4,6 +4,9 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <utility>
 
 #include "common/context.h"
 #include "cuda/runtime.h"
@@ -77,5 +80,28 @@ auto run_in(Context& context, Work work) {
     throw;
   }
 }
+
+// Work whose rows are still to be written. On a GPU, the caller allocates them while it runs.
+struct Started {
+  using Addresses = std::array<uintptr_t, 8>;  // of the result's fields; 0 for one it lacks
+
+  Context context;
+  int64_t room = 0;  // rows to allocate, or kRefused
+  std::function<int64_t(Context&, const Addresses&)> write;
+
+  explicit Started(const Context& given) : context(given) {}
+
+  // Returns the number of rows, or kRefused.
+  int64_t finish(const Addresses& addresses) {
+    const auto last = std::exchange(write, nullptr);
+    return run_in(context, [&](Context&) { return last(context, addresses); });
+  }
+
+  ~Started() {
+    if constexpr (kWithCuda) {
+      if (write) cuda::abandon(context);
+    }
+  }
+};
 
 }  // namespace detpost

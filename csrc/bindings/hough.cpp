@@ -18,7 +18,6 @@ using Located = std::tuple<uintptr_t, int, std::vector<int64_t>>;
 using Inputs = std::array<Located, 5>;
 using Sizes = std::array<int32_t, 5>;
 using Rules = std::tuple<int32_t, int32_t, int32_t, float, bool, bool, bool>;
-using Addresses = std::array<uintptr_t, 8>;
 
 hough::Strided strided(const Located& located) {
   const auto& [address, dtype, strides] = located;
@@ -40,37 +39,23 @@ hough::HoughParams params_of(const Inputs& inputs, const Sizes& sizes, const Rul
   return params;
 }
 
-// Centres whose rows are still to be written.
-struct Centres {
-  Context context;
-  hough::Found found;
-
-  int64_t write(const Addresses& to) {
-    const hough::Rows rows = {at<float>(to[0]),   at<float>(to[1]),   at<float>(to[2]),
-                              at<int64_t>(to[3]), at<int64_t>(to[4]), at<int64_t>(to[5]),
-                              at<float>(to[6]),   at<int64_t>(to[7])};
-    const auto last = std::exchange(found.write, nullptr);
-    return run_in(context, [&](Context&) { return last(context, rows); });
-  }
-
-  ~Centres() {
-    if constexpr (kWithCuda) {
-      if (found.write) cuda::abandon(context);
-    }
-  }
-};
-
-std::unique_ptr<Centres> find_centres(const Context& context, const Inputs& inputs,
+std::unique_ptr<Started> find_centres(const Context& context, const Inputs& inputs,
                                       const Sizes& sizes, const Rules& rules, bool padded) {
   const hough::HoughParams params = params_of(inputs, sizes, rules);
-  std::unique_ptr<Centres> centres(new Centres{context, {}});
-  centres->found = run_in(centres->context, [&](Context& own) {
+  auto started = std::make_unique<Started>(context);
+  hough::Centres centres = run_in(started->context, [&](Context& own) {
     if constexpr (kWithCuda) {
       if (own.on_gpu()) return cuda::find_centres(own, params, padded);
     }
     return cpu::find_centres(own, params, padded);
   });
-  return centres;
+  started->room = centres.room;
+  started->write = [write = std::move(centres.write)](Context& own, const Started::Addresses& to) {
+    return write(own,
+                 {at<float>(to[0]), at<float>(to[1]), at<float>(to[2]), at<int64_t>(to[3]),
+                  at<int64_t>(to[4]), at<int64_t>(to[5]), at<float>(to[6]), at<int64_t>(to[7])});
+  };
+  return started;
 }
 
 int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, const Rules& rules,
@@ -87,9 +72,6 @@ int64_t draw_votes(Context& context, const Inputs& inputs, const Sizes& sizes, c
 }  // namespace
 
 void bind_hough(nb::module_& module) {
-  nb::class_<Centres>(module, "Centres")
-      .def("room", [](const Centres& centres) { return centres.found.room; })
-      .def("write", &Centres::write);
   module.def("find_centres", &find_centres);
   module.def("draw_votes", &draw_votes);
 }

@@ -82,28 +82,6 @@ struct Packing {
   }
 };
 
-// A plan whose first kernels are running.
-struct Started {
-  PlanSpec spec;
-  Context context;
-  cuda::Launched launched;
-  std::vector<Carried> ranges;
-
-  int64_t finish(const std::array<uintptr_t, Packing::kFields>& addresses) {
-    const auto last = std::exchange(launched.finish, nullptr);
-    const Output out = Packing::at_addresses(addresses);
-    return run_in(context, [&](Context&) {
-      return carry(spec, ranges, out, last(spec, context, out), context);
-    });
-  }
-
-  ~Started() {
-    if constexpr (kWithCuda) {
-      if (launched.finish) cuda::abandon(context);
-    }
-  }
-};
-
 struct Plan {
   PlanSpec spec;
   std::vector<size_t> sizes;  // of the inputs in bytes; 0 for one that needs no upload
@@ -166,11 +144,17 @@ struct Plan {
   // For inputs on the GPU.
   std::unique_ptr<Started> start(const Context& context,
                                  const std::vector<uintptr_t>& inputs) const {
-    std::unique_ptr<Started> started(
-        new Started{bound(spec, inputs), context, {}, bound(ranges, inputs)});
+    auto started = std::make_unique<Started>(context);
     if constexpr (kWithCuda) {
-      started->launched =
-          run_in(started->context, [&](Context& own) { return cuda::detect(started->spec, own); });
+      const PlanSpec job = bound(spec, inputs);
+      auto [room, finish] =
+          run_in(started->context, [&](Context& own) { return cuda::detect(job, own); });
+      started->room = room;
+      started->write = [job, last = std::move(finish), own_ranges = bound(ranges, inputs)](
+                           Context& own, const Started::Addresses& addresses) {
+        const Output out = Packing::at_addresses(addresses);
+        return carry(job, own_ranges, out, last(job, own, out), own);
+      };
     }
     return started;
   }
@@ -181,7 +165,7 @@ struct Plan {
 void bind_plan(nb::module_& module) {
   module.attr("REFUSED") = kRefused;
   nb::class_<Started>(module, "Started")
-      .def("room", [](const Started& started) { return started.launched.room; })
+      .def_ro("room", &Started::room)
       .def("finish", &Started::finish);
   nb::class_<Plan>(module, "Plan")
       .def("__init__",

@@ -37,6 +37,14 @@ __device__ Prefix<T> warp_prefix(T value) {
   return {T(sum - value), __shfl_sync(kAllLanes, sum, kWarp - 1)};
 }
 
+// Gives each thread of a warp `size` adjacent places after `*used`. Their order is arbitrary.
+template <class T>
+__device__ T claim(T* used, T size) {
+  const Prefix<T> prefix = warp_prefix(size);
+  const T start = lane_index() == 0 && prefix.total ? atomicAdd(used, prefix.total) : 0;
+  return __shfl_sync(kAllLanes, start, 0) + prefix.before;
+}
+
 // Also a barrier.
 template <class T>
 __device__ Prefix<T> block_prefix(T value) {

@@ -45,7 +45,7 @@ def find_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] 
     """
     call, inputs, sizes = _begin(scene, device)
     centres = call.run(native.find_centres, inputs, sizes, rules, False)
-    if (room := centres.room()) == native.REFUSED:
+    if (room := centres.room) == native.REFUSED:
         return None
     # Each allocation takes as long as a kernel launch, so the three indices share one.
     boxes, to_boxes = call.empty((room, 4), "float32")
@@ -55,7 +55,7 @@ def find_centres(scene: Scene, rules: Rules, device: str | None) -> list[Array] 
     shapes, to_shapes = call.empty((scene.images, 2), "float32")
     rows = [boxes, scores, poses, *(indices.unbind() if is_tensor(indices) else indices)]
     to_indices = to_labels, to_labels + 8 * room, to_labels + 16 * room
-    count = centres.write((to_boxes, to_scores, to_poses, *to_indices, to_shapes, 0))
+    count = centres.finish((to_boxes, to_scores, to_poses, *to_indices, to_shapes, 0))
     call.finish()
     return [*(rows if count == room else [array[:count] for array in rows]), shapes]
 
@@ -71,11 +71,11 @@ def find_padded_centres(scene: Scene, rules: Rules, device: str | None) -> list[
     """The arrays of `padded_fields`, without waiting. On a GPU, a refusal is counts of -1."""
     call, inputs, sizes = _begin(scene, device, waits=False)
     centres = call.run(native.find_centres, inputs, sizes, rules, True)
-    if centres.room() == native.REFUSED:
+    if centres.room == native.REFUSED:
         return None
     fields = padded_fields(scene.images, scene.classes)
     arrays, to = zip(*[call.empty(*field) for field in fields], strict=True)
-    centres.write((to[0], to[1], to[5], to[2], 0, to[3], 0, to[4]))
+    centres.finish((to[0], to[1], to[5], to[2], 0, to[3], 0, to[4]))
     call.finish()
     return list(arrays)
 

@@ -110,7 +110,7 @@ class GpuPlan(Plan):
             workspace.reserve(self._workspace_size)
         inputs = [each if type(each) is int else address(each) for each in held]
         started = workspace.run(self._compiled.start, inputs)
-        fields, addresses = self._empty_fields(room := started.room()), [0] * 8
+        fields, addresses = self._empty_fields(room := started.room), [0] * 8
         for at, field in enumerate(fields):
             addresses[self._fields[at][0]] = address(field)
         rows = started.finish(addresses)

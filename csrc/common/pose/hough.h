@@ -107,7 +107,7 @@ struct Rows {
 };
 
 // Peaks that have been found, or are being found. The caller allocates `room` rows meanwhile.
-struct Found {
+struct Centres {
   int64_t room;  // kRefused for a label outside the classes, or a Subject that is not usable
   std::function<int64_t(Context&, const Rows&)> write = nullptr;  // returns the number of rows
 };

@@ -152,7 +152,7 @@ std::vector<Peak> find_peaks(const HoughParams& params, const Group& group, int 
 
 }  // namespace
 
-Found find_centres(const Context& context, const HoughParams& params, bool padded) {
+Centres find_centres(const Context& context, const HoughParams& params, bool padded) {
   const auto groups = find_groups(params, context.threads);
   if (!groups) return {kRefused};
   std::vector<std::vector<Peak>> of_group(groups->size());

@@ -7,7 +7,7 @@
 
 namespace detpost::cpu {
 
-hough::Found find_centres(const Context& context, const hough::HoughParams& params, bool padded);
+hough::Centres find_centres(const Context& context, const hough::HoughParams& params, bool padded);
 
 // Fills (image, y, x) with the most votes that any class has there, and returns 0.
 int64_t draw_votes(const Context& context, const hough::HoughParams& params, int32_t* maps);

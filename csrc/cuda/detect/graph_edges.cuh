@@ -79,9 +79,7 @@ __device__ void fill_buckets(const Graph<G>& graph, uint32_t count) {
   for_each_in_grid(uint32_t(divide_up(count, kWarp) * kWarp), [&](uint32_t index) {
     const Node node = graph.nodes[lesser(index, count - 1)];
     const bool first = index < count && !node.inner.empty() && node.index == 0;
-    const Prefix<uint32_t> prefix = warp_prefix(first ? bucket_of(graph, node).count : 0);
-    const uint32_t start = lane_index() ? 0 : atomicAdd(&graph.signals->entries, prefix.total);
-    const uint32_t own = __shfl_sync(kAllLanes, start, 0) + prefix.before;
+    const uint32_t own = claim(&graph.signals->entries, first ? bucket_of(graph, node).count : 0);
     if (first) bucket_of(graph, node).first = own;
   });
   grid_barrier();

@@ -58,9 +58,7 @@ __device__ inline Key* reserve(const Head& head, const Candidates& candidates, u
   if (head.row_starts && __any_sync(kAllLanes, segment != __shfl_sync(kAllLanes, segment, 0))) {
     if (count) at = atomicAdd(&candidates.counts[segment], count);
   } else {
-    const Prefix<uint32_t> prefix = warp_prefix(count);
-    if (lane_index() == 0) at = atomicAdd(&candidates.counts[segment], prefix.total);
-    at = __shfl_sync(kAllLanes, at, 0) + prefix.before;
+    at = claim(&candidates.counts[segment], count);
   }
   return candidates.keys + candidates.start(head, segment) + at;
 }

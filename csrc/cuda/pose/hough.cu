@@ -25,7 +25,8 @@ void append(const Context& context, std::vector<Peak>& peaks, const Peak* more, 
   if (count) download(context, &peaks[peaks.size() - count], more, count * sizeof(Peak));
 }
 
-Found best_peaks(Context& context, const HoughParams& params, const Electorate& all, bool padded) {
+Centres best_peaks(Context& context, const HoughParams& params, const Electorate& all,
+                   bool padded) {
   Peak* peaks = context.take<Peak>(all.group_count);
   int64_t* found_before = context.take<int64_t>(all.group_count + 1);
   int64_t* counters = padded ? all.counts : host_counters(context);
@@ -92,7 +93,7 @@ std::vector<Peak> window_peaks(Context& context, const HoughParams& params, cons
 
 }  // namespace
 
-Found find_centres(Context& context, const HoughParams& params, bool padded) {
+Centres find_centres(Context& context, const HoughParams& params, bool padded) {
   Electorate all;
   if (!find_voters(context, params, padded, all)) return {kRefused};
   std::vector<Peak> peaks;

@@ -7,7 +7,7 @@
 
 namespace detpost::cuda {
 
-hough::Found find_centres(Context& context, const hough::HoughParams& params, bool padded);
+hough::Centres find_centres(Context& context, const hough::HoughParams& params, bool padded);
 
 int64_t draw_votes(Context& context, const hough::HoughParams& params, int32_t* maps);
 

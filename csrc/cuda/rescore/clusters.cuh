@@ -7,8 +7,8 @@
 
 namespace detpost::cuda::rescoring {
 
-// Each array has a place for each row, and an image uses those of its own rows. A cluster's shape
-// is in its leader's slot.
+// Each array has a place for each row, and an image or part uses as many as it has rows. A
+// cluster's shape is in its leader's slot.
 struct Clusters {
   struct Link {
     uint32_t cluster, next;

@@ -1,10 +1,11 @@
-// Weighted boxes fusion on the GPU: a block for each image, 32 rows at a time.
+// Weighted boxes fusion on the GPU: a block for each image or part of one, 32 rows at a time.
 //
 // Each warp finds its row's cluster as if the rows just before it were not there, and works out the
 // new fused box. The rows up to the first for which those would have mattered then take effect.
 #pragma once
 
 #include "cuda/rescore/clusters.cuh"
+#include "cuda/rescore/parts.cuh"
 
 namespace detpost::cuda::rescoring {
 
@@ -34,7 +35,7 @@ __device__ inline uint32_t best_cluster(const Prepared& all, const ImageClusters
 }
 
 static __global__ void __launch_bounds__(kFuseWarps* kWarp)
-    fuse_images(FuseParams params, Prepared all, Clusters memory) {
+    fuse_images(FuseParams params, Prepared all, Clusters memory, Parts parts) {
   __shared__ uint32_t targets[kFuseWarps];
   __shared__ Bounds new_bounds[kFuseWarps];
   __shared__ Cluster proposals[kFuseWarps];
@@ -44,23 +45,29 @@ static __global__ void __launch_bounds__(kFuseWarps* kWarp)
   const RankedRows& rows = params.rows;
   const int warp = warp_index(), lane = lane_index();
   const int64_t spare_slots = rows.count + int64_t(blockIdx.x) * kFuseWarps;
-  const uint32_t first = uint32_t(rows.first(blockIdx.x)), end = uint32_t(rows.end(blockIdx.x));
+  const uint32_t image = blockIdx.x / parts.per_image;
+  uint2 stretch = {uint32_t(rows.first(image)), uint32_t(rows.end(image))};
+  if (parts.lists) stretch = parts.list_own(stretch.x, stretch.y);
+  const uint32_t first = stretch.x, end = stretch.y;
+  const auto row_at = [&](uint32_t at) {
+    return at >= end ? kNoRow : parts.lists ? parts.lists[at] : at;
+  };
   ImageClusters clusters = {memory, first, end, first, levels};
   if (threadIdx.x < kGridLevels / 32) levels[threadIdx.x] = 0;
   for (uint32_t next = first; next < end;) {
-    const uint32_t row = next + warp;
-    const uint32_t best = row < end ? best_cluster(all, clusters, row) : kNoRow;
+    const uint32_t row = row_at(next + warp), lane_row = row_at(next + lane);
+    const uint32_t best = row != kNoRow ? best_cluster(all, clusters, row) : kNoRow;
     if (lane == 0) targets[warp] = best;
     __syncthreads();
 
     // The arithmetic of all 32 rows is one warp's work, a lane for each.
-    if (warp == 0 && next + lane < end) {
+    if (warp == 0 && lane_row != kNoRow) {
       if (targets[lane] == kNoRow) {
-        proposals[lane] = Cluster::of(params, next + lane);
-        new_bounds[lane] = all.inners[next + lane];
+        proposals[lane] = Cluster::of(params, lane_row);
+        new_bounds[lane] = all.inners[lane_row];
       } else {
         proposals[lane] = clusters.sums[targets[lane]];
-        proposals[lane].add(params, next + lane, fused[lane]);
+        proposals[lane].add(params, lane_row, fused[lane]);
         new_bounds[lane] = all.shapes.set(spare_slots + lane, fused[lane]);
       }
     }
@@ -68,13 +75,13 @@ static __global__ void __launch_bounds__(kFuseWarps* kWarp)
 
     // Each lane asks whether its row, if earlier, changes the choice of the warp's row.
     const uint32_t target = targets[lane];
-    bool matters = row >= end;
+    bool matters = row == kNoRow;
     if (!matters && lane < warp) {
-      const int64_t slot = target == kNoRow ? next + lane : spare_slots + lane;
+      const int64_t slot = target == kNoRow ? lane_row : spare_slots + lane;
       matters =
-          (target != kNoRow && target == best) || (new_bounds[lane].touches(all.inners[row]) &&
-                                                   rows.group(next + lane) == rows.group(row) &&
-                                                   rows.exceeds(all.shapes.overlap(slot, row)));
+          (target != kNoRow && target == best) ||
+          (new_bounds[lane].touches(all.inners[row]) && rows.group(lane_row) == rows.group(row) &&
+           rows.exceeds(all.shapes.overlap(slot, row)));
     }
     matters = __any_sync(kAllLanes, matters);
     if (lane == 0) spoiled[warp] = matters;
@@ -88,9 +95,10 @@ static __global__ void __launch_bounds__(kFuseWarps* kWarp)
       const uint32_t at =
           target == kNoRow ? clusters.listed + __popc(founders & lanes_before()) : target;
       clusters.sums[at] = proposals[lane];
-      clusters.set_bounds(at, new_bounds[lane], next + lane, rows.group(next + lane));
+      clusters.set_bounds(at, new_bounds[lane], lane_row, rows.group(lane_row));
       clusters.leaders[at] = proposals[lane].leader;
       if (target != kNoRow) all.shapes.set(proposals[lane].leader, fused[lane]);
+      if (parts.reaches) parts.extend_reach(lane_row, new_bounds[lane]);
     }
     next += taken, clusters.listed += __popc(founders);
     __syncthreads();

@@ -69,7 +69,7 @@ inline PairGrid pair_grid(Context& context, const Prepared& all, const uint8_t* 
 
 constexpr int kCellsSearched = 9;  // on each level; a row has a thread for each
 
-// Calls `visit(better, worse, overlap)` for the rows of one image and group that intersect.
+// Calls `visit(shapes, better, worse)` for the rows of one image and group whose bounds touch.
 template <class Visit>
 __global__ void __launch_bounds__(kRowThreads, 8) visit_pairs(PairGrid grid, Visit visit) {
   const RankedRows& rows = grid.all.rows;
@@ -95,17 +95,31 @@ __global__ void __launch_bounds__(kRowThreads, 8) visit_pairs(PairGrid grid, Vis
             (grid.sides && grid.sides[other.row] == grid.sides[own.row])) {
           continue;
         }
-        const uint32_t better = lesser(own.row, other.row), worse = greater(own.row, other.row);
-        const double overlap = grid.all.shapes.overlap(better, worse);
-        if (overlap > kApart) visit(better, worse, overlap);
+        visit(grid.all.shapes, lesser(own.row, other.row), greater(own.row, other.row));
       }
     }
   }
 }
 
 template <class Visit>
-void for_each_pair(const Context& context, const PairGrid& grid, const Visit& visit) {
+void for_each_touching(const Context& context, const PairGrid& grid, const Visit& visit) {
   launch(context, by_row(grid.all.rows.count * kCellsSearched), visit_pairs<Visit>, grid, visit);
+}
+
+template <class Visit>
+struct IfIntersecting {
+  Visit visit;
+
+  __device__ void operator()(const Shapes& shapes, uint32_t better, uint32_t worse) const {
+    const double overlap = shapes.overlap(better, worse);
+    if (overlap > kApart) visit(better, worse, overlap);
+  }
+};
+
+// Calls `visit(better, worse, overlap)` for those of them that intersect.
+template <class Visit>
+void for_each_pair(const Context& context, const PairGrid& grid, const Visit& visit) {
+  for_each_touching(context, grid, IfIntersecting<Visit>{visit});
 }
 
 }  // namespace detpost::cuda::rescoring

@@ -95,14 +95,31 @@ void matrix_nms(const DecayParams& params, Context& context) {
 }
 
 void fuse(const FuseParams& params, Context& context) {
+  constexpr int64_t kRowsOfPart = 512, kFewestParts = 8, kMostAttempts = 8;
   const RankedRows& rows = params.rows;
-  if (!begin(context, rows, params.out)) return;
-  const Prepared all = prepare(context, rows, rows.images * kFuseWarps);
-  const Clusters clusters = {context.take<Cluster>(rows.count), context.take<Bounds>(rows.count),
-                             context.take<uint32_t>(rows.count),
-                             take_ones<uint32_t>(context, rows.count),
-                             context.take<Clusters::Link>(rows.count)};
-  launch(context, {uint32_t(rows.images), kFuseWarps * kWarp}, fuse_images, params, all, clusters);
+  const auto fuse_parts = [&](const Parts& parts) {
+    if (!begin(context, rows, params.out)) return;
+    const int64_t blocks = rows.images * parts.per_image;
+    const Prepared all = prepare(context, rows, blocks * kFuseWarps);
+    const Clusters clusters = {context.take<Cluster>(rows.count), context.take<Bounds>(rows.count),
+                               context.take<uint32_t>(rows.count),
+                               take_ones<uint32_t>(context, rows.count),
+                               context.take<Clusters::Link>(rows.count)};
+    launch(context, {uint32_t(blocks), kFuseWarps * kWarp}, fuse_images, params, all, clusters,
+           parts);
+  };
+  const int64_t per_image = lesser<int64_t>(rows.count / kRowsOfPart, multiprocessors(context)) /
+                            greater<int64_t>(rows.images, 1);
+  if (per_image >= kFewestParts && !rows.counts) {
+    const Parts parts = make_parts(context, rows, uint32_t(per_image));
+    const size_t used = context.used;
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt, context.used = used) {
+      if (!regroup(context, rows, parts) && attempt) return;
+      fuse_parts(parts);
+      context.check_workspace();
+    }
+  }
+  fuse_parts({});
 }
 
 void find_suppressors(const SuppressorParams& params, Context& context) {

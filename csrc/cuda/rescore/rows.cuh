@@ -48,12 +48,4 @@ inline Prepared prepare(Context& context, const RankedRows& rows, int64_t spare_
   return all;
 }
 
-// Gives each thread of a warp `size` adjacent places after `*used`. Their order is arbitrary.
-template <class T>
-__device__ T claim(T* used, T size) {
-  const Prefix<T> prefix = warp_prefix(size);
-  const T start = lane_index() == 0 && prefix.total ? atomicAdd(used, prefix.total) : 0;
-  return __shfl_sync(kAllLanes, start, 0) + prefix.before;
-}
-
 }  // namespace detpost::cuda::rescoring

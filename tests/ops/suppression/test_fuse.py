@@ -116,6 +116,19 @@ def test_thousands_of_clusters_on_the_gpu(gpu, box_format, spoiled):
     assert_same_bytes(found, detpost.fuse([boxes], [scores], device="cpu", **options))
 
 
+@pytest.mark.parametrize("iou_threshold", [0.1, 0.55])
+@pytest.mark.parametrize("side", [500, 1500, 5000])
+def test_fused_boxes_that_move_into_another_part_of_a_large_image(gpu, side, iou_threshold):
+    rng = np.random.default_rng(side)
+    corner = rng.random((2, 12_000, 2), np.float32) * side
+    boxes = np.dstack([corner, corner + 10 + rng.random(corner.shape, np.float32) * 30])
+    model = detpost.suppress(boxes, rng.random((2, 12_000)), iou_threshold=None)
+    ours, expected = (
+        detpost.fuse([model], iou_threshold=iou_threshold, device=device) for device in (gpu, "cpu")
+    )
+    assert_same_bytes(ours, expected)
+
+
 def test_images_are_matched_by_id():
     found = detpost.fuse([result([7, 3]), result([5, 7], 1)])
     assert (found.image_ids.tolist(), found.scores.tolist()) == ([7, 3, 5], [0.75, 0.25, 0.5])
