@@ -1,4 +1,4 @@
-"""The NumPy arrays of one call into the extension, as addresses on the device that runs it."""
+"""The arrays of one call into the extension, as addresses on the device that runs it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,15 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from detpost.backend.devices import get_threads
+from detpost.backend.devices import CPU, get_threads
 from detpost.backend.extension import native
-from detpost.backend.workspace import PER_THREAD_STREAM, borrow
+from detpost.backend.workspace import (
+    PER_THREAD_STREAM,
+    Allocator,
+    Workspace,
+    borrow,
+    lasting_constant,
+)
 from detpost.base.arrays import Array, astype, dtype_name, real_numpy
 
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "uint8")
@@ -129,3 +135,47 @@ class UploadCall(Call):
             address = self._uploads[id(array)] = self._reserve(array.nbytes)
             self.run(native.upload, address, on_host, array.nbytes)
         return address, code, strides
+
+
+class InPlaceCall(Call):
+    """A library's arrays: where they lie, on its current stream, and with its allocator."""
+
+    _stream: Callable[[int], int]
+    _allocate: Allocator
+    _workspace: Workspace | None = None
+
+    def __init__(self, place: Any, device: int, waits: bool) -> None:
+        self._place, self._device, self._held = place, device, []
+        # A call that never waits may become part of a graph, which must own its memory.
+        self._may_replay = device != CPU and not waits
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        if self._device == CPU:
+            return super().run(function, *arguments)
+        if self._workspace is None:
+            where = self._device, self._stream(self._device), self._allocate
+            self._workspace = Workspace(*where) if self._may_replay else borrow(*where)
+        return self._workspace.run(function, *arguments)
+
+    def finish(self) -> None:
+        if self._workspace is not None and not self._may_replay:
+            self._workspace.give_back()
+        self._workspace = None
+
+    def numbers(self, array: Array) -> Located:
+        return self._read(array, FLOATS, "float32")
+
+    def integers(self, array: Array) -> Located:
+        return self._read(array, INTEGERS, "int64")
+
+    def quantised(self, array: Array) -> Located:
+        return self._read(array, FLOATS + QUANTISED, "float32")
+
+    def constant(self, values: tuple[float, ...], dtype: str) -> int:
+        if not self._may_replay:
+            return super().constant(values, dtype)
+        return lasting_constant(np.array(values, dtype), self._device, self._stream(self._device))
+
+    def _read(self, array: Any, dtypes: tuple[str, ...], other: str) -> Located:
+        """The array where it lies if it has one of these types, or else a copy."""
+        raise NotImplementedError

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
-from detpost.backend.buffers import FLOATS, INTEGERS, QUANTISED, VIEW_TYPES, Call, Located, Result
+from detpost.backend.buffers import VIEW_TYPES, InPlaceCall, Located
 from detpost.backend.devices import device_number
 from detpost.backend.plan import GpuPlan
-from detpost.backend.workspace import borrow
 from detpost.base.arrays import Array, dtype_name, is_cupy, real_numpy
 from detpost.base.errors import ConfigError, DeviceMemoryError, InputError
 
@@ -53,25 +51,11 @@ def _allocate(device: int, size: int) -> tuple[object, int]:
     return block, block.data.ptr
 
 
-class LibraryCall(Call):
+class LibraryCall(InPlaceCall):
+    _stream, _allocate = staticmethod(current_stream), staticmethod(_allocate)
+
     def __init__(self, place: Any, device: str | None, waits: bool) -> None:
-        self._place, self._device, self._held = place, device_of(place, device), []
-        self._workspace = borrow(self._device, current_stream(self._device), _allocate)
-
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self._workspace.run(function, *arguments)
-
-    def finish(self) -> None:
-        self._workspace.give_back()
-
-    def numbers(self, array: Any) -> Located:
-        return self._read(array, FLOATS[:2] + FLOATS[3:], "float32")
-
-    def integers(self, array: Any) -> Located:
-        return self._read(array, INTEGERS, "int64")
-
-    def quantised(self, array: Any) -> Located:
-        return self._read(array, FLOATS[:2] + FLOATS[3:] + QUANTISED, "float32")
+        super().__init__(place, device_of(place, device), waits)
 
     def dense(self, array: Any, dtype: str) -> int:
         self._held.append(converted(array, dtype, self._place))
@@ -82,7 +66,8 @@ class LibraryCall(Call):
         return array, array.data.ptr
 
     def _read(self, array: Any, dtypes: tuple[str, ...], other: str) -> Located:
-        dtype = dtype_name(array) if dtype_name(array) in dtypes else other
+        name = dtype_name(array)
+        dtype = name if name in dtypes and name != "bfloat16" else other
         if not is_cupy(array) or array.device != self._place or array.dtype != dtype:
             array = converted(array, dtype, self._place)
         self._held.append(array)

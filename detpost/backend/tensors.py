@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from detpost.backend.buffers import (
-    DTYPES,
-    FLOATS,
-    INTEGERS,
-    QUANTISED,
-    VIEW_TYPES,
-    Call,
-    Located,
-    Result,
-)
+from detpost.backend.buffers import VIEW_TYPES, InPlaceCall, Located
 from detpost.backend.devices import CPU, device_number
 from detpost.backend.extension import native
 from detpost.backend.plan import GpuPlan, Plan
-from detpost.backend.workspace import Workspace, borrow, lasting_constant
 from detpost.base.arrays import Array, as_array, astype, dtype_name, real_numpy, stored
 from detpost.base.errors import ConfigError, DeviceError, DeviceMemoryError, InputError
 
 _TYPES = {name: getattr(torch, name) for name in (*VIEW_TYPES, "bool")}
-_FLOAT_CODES = {_TYPES[name]: DTYPES.index(name) for name in FLOATS}
-_INTEGER_CODES = {_TYPES[name]: DTYPES.index(name) for name in INTEGERS}
-_VALUE_CODES = {_TYPES[name]: VIEW_TYPES.index(name) for name in (*FLOATS, *QUANTISED)}
+_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 
 
 def _public_stream(device: int) -> int:
@@ -84,64 +72,30 @@ def _empty(shape: tuple[int, ...], dtype: torch.dtype, device: int, current: boo
     return torch.empty(size=shape, dtype=dtype, device="cpu" if device == CPU else device)
 
 
-class LibraryCall(Call):
-    _workspace: Workspace | None = None
+class LibraryCall(InPlaceCall):
+    _stream, _allocate = staticmethod(current_stream), staticmethod(_allocate)
 
     def __init__(self, place: torch.device, device: str | None, waits: bool) -> None:
-        self._place, self._device, self._held = place, device_of(place, device), []
+        super().__init__(place, device_of(place, device), waits)
         self._current = self._device != CPU and self._device == _current_device()
-        # A call that never waits may become part of a graph, which must own its memory.
-        self._may_replay = self._device != CPU and not waits
-
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        if self._device == CPU:
-            return super().run(function, *arguments)
-        if self._workspace is None:
-            where = self._device, current_stream(self._device), _allocate
-            self._workspace = Workspace(*where) if self._may_replay else borrow(*where)
-        return self._workspace.run(function, *arguments)
-
-    def finish(self) -> None:
-        if self._workspace is not None and not self._may_replay:
-            self._workspace.give_back()
-        self._workspace = None
-
-    def numbers(self, array: Array) -> Located:
-        return self._read(array, _FLOAT_CODES, "float32")
-
-    def integers(self, array: Array) -> Located:
-        return self._read(array, _INTEGER_CODES, "int64")
-
-    def quantised(self, array: Array) -> Located:
-        return self._read(array, _VALUE_CODES, "float32")
 
     def dense(self, array: Array, dtype: str) -> int:
         self._held.append(tensor := converted(array, dtype, self._place))
         return tensor.data_ptr()
 
-    def constant(self, values: tuple[float, ...], dtype: str) -> int:
-        if self._may_replay:
-            return lasting_constant(
-                np.array(values, dtype), self._device, current_stream(self._device)
-            )
-        return super().constant(values, dtype)
-
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
         tensor = _empty(shape, _TYPES[dtype], self._device, self._current)
         return tensor, tensor.data_ptr()
 
-    def _read(self, array: Array, codes: dict[torch.dtype, int], other: str) -> Located:
-        tensor = stored(as_array(array))
-        if (
-            not isinstance(tensor, torch.Tensor)
-            or tensor.dtype not in codes
-            or tensor.device != self._place
-            or tensor.is_neg()
-        ):
-            name = dtype_name(tensor)
-            tensor = converted(tensor, name if _TYPES.get(name) in codes else other, self._place)
-        self._held.append(tensor)
-        return tensor.data_ptr(), codes[tensor.dtype], tensor.stride()
+    def _read(self, array: Any, dtypes: tuple[str, ...], other: str) -> Located:
+        if type(array) is not torch.Tensor:
+            array = stored(as_array(array))
+        name = _NAMES.get(array.dtype)
+        if name not in dtypes or array.device != self._place or array.is_neg():
+            name = dtype_name(array) if dtype_name(array) in dtypes else other
+            array = converted(array, name, self._place)
+        self._held.append(array)
+        return array.data_ptr(), VIEW_TYPES.index(name), array.stride()
 
 
 class CpuTensorPlan(Plan):

@@ -63,24 +63,19 @@ class EngineHead(Head):
 
     @classmethod
     def call(
-        cls,
-        arrays: Arrays,
-        options: Mapping[str, Any],
-        device: str | None,
-        padded: bool,
-        eagerly: bool = False,
+        cls, arrays: Arrays, options: Mapping[str, Any], device: str | None, padded: bool
     ) -> Any:
         """The body of the stage's public function. The first of `arrays` is the main one."""
         main = next(iter(arrays.values()), None)
-        if isinstance(main, Detections) and is_traced(main.scores) and not eagerly:
+        if isinstance(main, Detections) and issubclass(cls, Step):
+            step, given = cls(**options), [array for array in arrays.values() if array is not None]
+            if padded or len(given) > 1:
+                raise step.input_error("a result takes neither padded nor further arrays.")
+            if not is_traced(main.scores):
+                return step.apply(main, {}, device)
             from detpost.ops import traced
 
-            return traced.outside_the_graph(cls.call, arrays, options, device, padded, True)
-        if isinstance(main, Detections) and issubclass(cls, Step):
-            step = cls(**options)
-            if padded or sum(array is not None for array in arrays.values()) > 1:
-                raise step.input_error("a result takes neither padded nor further arrays.")
-            return step.apply(main, {}, device)
+            return traced.outside_the_graph(step.apply, main, {}, device)
         if is_traced(main):
             from detpost.ops import traced
 

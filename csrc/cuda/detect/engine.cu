@@ -208,8 +208,10 @@ Launched detect(const PlanSpec& given, Context& context) {
   const auto in_sequence = [&](const PlanSpec& part, Survivors& kept) {
     // Past its shortlist, a block reads all of a list for each chunk. A short one can afford that.
     const int64_t window = window_size(part, candidates), likely = likely_examined(part.rule);
-    const bool only_window = window && window < likely && candidates.longest <= Crossover::kMostRows;
-    if (!joined) shortlist(part, context, only_window ? window : likely, shortlist_counts, candidates);
+    const bool only_window =
+        window && window < likely && candidates.longest <= Crossover::kMostRows;
+    if (!joined)
+      shortlist(part, context, only_window ? window : likely, shortlist_counts, candidates);
     return sequential_nms(part, context, candidates, kept);
   };
   if (sequential_is_better(plan, candidates)) {

@@ -106,7 +106,8 @@ __global__ void __launch_bounds__(kPairThreads)
 uint32_t window_size(const PlanSpec& plan, const Candidates& candidates) {
   const Rule& rule = plan.rule;
   const int64_t segments = candidates.segments(plan.head);
-  const int64_t most = lesser(candidates.longest, rule.top_n), likely = lesser(most, likely_examined(rule));
+  const int64_t most = lesser(candidates.longest, rule.top_n),
+                likely = lesser(most, likely_examined(rule));
   if (!rule.suppress || rule.eta < 1 || rule.score_threshold >= Budget::kStrictThreshold ||
       likely < Budget::kFewCandidates || segments > Budget::kMostSegments) {
     return 0;

@@ -32,7 +32,7 @@ class Level(NamedTuple):
 
 def by_level(**arrays: Array) -> dict[str, Array]:
     """Names the arrays of a Python call. A list of arrays is a pyramid, finest level first."""
-    named = {}
+    named: dict[str, Array] = {}
     for name, value in arrays.items():
         if isinstance(value, (list, tuple)) and value and hasattr(value[0], "ndim"):
             named.update(zip(_level_names(name, len(value)), value, strict=False))

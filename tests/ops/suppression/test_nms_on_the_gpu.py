@@ -1,4 +1,4 @@
-"""The GPU picks its way by sizes and options. Each gives what the CPU does, which has a reference."""
+"""The GPU picks its way by sizes and options. Each must give what the CPU does."""
 
 import made_boxes
 import numpy as np
