@@ -95,7 +95,7 @@ def draw(
     chosen = select(as_result(detections).numpy(), (), limit, score_threshold)
     scored = None if truth is None else as_truth(truth)
     drawing = Drawing(chosen, scored, on_photographs=images is not None)
-    photographs = {} if images is None else find_photographs(drawing.found, Path(images))
+    photographs = {} if images is None else find_photographs(drawing.detections, Path(images))
     gallery = Gallery(drawing, os.fspath(output), "png", photographs)
     protect_inputs(gallery.paths, photographs.values(), "output")
     gallery.save((), lambda share: None)

@@ -128,12 +128,12 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
         iou_threshold=flags["iou_threshold"],
         class_agnostic=flags["class_agnostic"],
     )
-    ids, photographs = drawing.found.image_ids, {}
+    ids, photographs = drawing.detections.image_ids, {}
     if scenes:
-        drawing.found = backgrounds.with_camera_list(drawing.found, scenes.cameras(ids))
+        drawing.detections = backgrounds.with_camera_list(drawing.detections, scenes.cameras(ids))
         photographs = scenes.photographs(ids)
     if source and not is_table:
-        photographs = backgrounds.find_photographs(drawing.found, source)
+        photographs = backgrounds.find_photographs(drawing.detections, source)
     gallery = Gallery(drawing, output, flags["format"], photographs)
     shared.check_outputs(gallery.paths, [*results, *flags["votes"]], flags)
     protect_inputs(gallery.paths, photographs.values())
@@ -143,7 +143,7 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
         pipeline = options.load_pipeline(flags["config"], flags["settings"], "hough")
         run_config = RunConfig(pipeline, common, Naming(None, flags["id_pattern"]))
         sources = expand_inputs(flags["votes"], None, flags["with_files"])
-        votes = backgrounds.vote_maps(run_config, sources, drawing.found.image_ids)
+        votes = backgrounds.vote_maps(run_config, sources, drawing.detections.image_ids)
     with share_bar(flags["quiet"]) as advance:
         gallery.save(votes, advance)
     if not flags["quiet"]:
