@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from devices import simd_level, skip_without_gpu, torch_for
+from PIL import Image
 
 from detpost import backend
 
@@ -41,6 +42,15 @@ def place(request):
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    """Keeps the YOLO packages off the network, and undoes their patch of Pillow afterwards."""
+    for name, value in {"OFFLINE": "true", "AUTOINSTALL": "false", "CONFIG_DIR": tmp_path}.items():
+        monkeypatch.setenv(f"YOLO_{name}", str(value))
+        monkeypatch.setenv(f"YOLOV5_{name}", str(value))
+    monkeypatch.setattr(Image, "open", Image.open)
 
 
 @pytest.fixture(scope="session")

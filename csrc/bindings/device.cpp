@@ -1,5 +1,6 @@
 // Devices, their memory, and views of arrays.
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -37,12 +38,12 @@ struct Exchange {
 };
 
 // The array's device, type, shape and strides as bytes, or None if its library will not say.
-nb::object layout_key(const nb::capsule& table, nb::handle array) {
-  const auto* exchange = static_cast<const Exchange*>(table.data());
+std::optional<nb::bytes> layout_key(nb::handle table, nb::handle array) {
+  const auto* exchange = static_cast<const Exchange*>(nb::cast<nb::capsule>(table).data());
   nb::dlpack::dltensor tensor;
   if (exchange->major != 1 || !exchange->look_at || exchange->look_at(array.ptr(), &tensor) != 0) {
     PyErr_Clear();
-    return nb::none();
+    return std::nullopt;
   }
   std::string key;
   const auto append = [&](const auto* values, size_t count) {

@@ -44,9 +44,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("pred", "options"), CASES, ids=range(len(CASES)))
-def test_the_rows_are_those_of_ultralytics(monkeypatch, tmp_path, pred, options):
-    for name, value in {"OFFLINE": "true", "AUTOINSTALL": "false", "CONFIG_DIR": tmp_path}.items():
-        monkeypatch.setenv(f"YOLO_{name}", str(value))
+def test_the_rows_are_those_of_ultralytics(offline, pred, options):
     original = pytest.importorskip("ultralytics.utils.nms").non_max_suppression
     torch, options = torch_for("cpu"), options | {"max_time_img": 1000}
     ours = non_max_suppression(torch.tensor(pred), **options)

@@ -18,7 +18,7 @@ VERSION_1 = Path(__file__).parents[1] / "version_1"
 
 
 @pytest.mark.parametrize(
-    "found", [rich_result(), made_poses(boxes=None), made_result(columns=5), concatenate([])]
+    "detections", [rich_result(), made_poses(boxes=None), made_result(columns=5), concatenate([])]
 )
 def test_a_result_reads_back_here_and_in_plain_numpy(tmp_path, detections):
     detections.save(tmp_path / "a.npz")

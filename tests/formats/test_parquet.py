@@ -25,7 +25,7 @@ SHAPED = made_result(
 
 
 @pytest.mark.parametrize(
-    "found",
+    "detections",
     [
         *(rich_result(), made_poses(), made_poses(boxes=None, has_rotation=False), SHAPED),
         *(made_result(columns=5), made_result(columns=8), made_result([1], [0])),

@@ -358,5 +358,5 @@ def dense(
     if not padded and is_traced(next(iter(arrays.values()), None)):
         from detpost.ops import traced
 
-        return traced.outside_the_graph(Dense.call, arrays, options, device, False, True)
+        return traced.outside_the_graph(Dense.call, arrays, options, device, False)
     return Dense.call(arrays, options, device, padded)

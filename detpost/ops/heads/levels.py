@@ -1,7 +1,6 @@
 """Finding the levels of a feature pyramid among a head's arrays, and checking their shapes."""
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 from detpost.base.arrays import Array
@@ -35,15 +34,11 @@ def by_level(**arrays: Array) -> dict[str, Array]:
     named: dict[str, Array] = {}
     for name, value in arrays.items():
         if isinstance(value, (list, tuple)) and value and hasattr(value[0], "ndim"):
-            named.update(zip(_level_names(name, len(value)), value, strict=False))
+            for level, array in enumerate(value):
+                named[f"{name}_{level}" if len(value) > 1 else name] = array
         elif value is not None:
             named[name] = value
     return named
-
-
-@cache
-def _level_names(name: str, count: int) -> list[str]:
-    return [f"{name}_{level}" for level in range(count)] if count > 1 else [name]
 
 
 def level_suffixes(head: EngineHead, arrays: Arrays) -> list[str]:

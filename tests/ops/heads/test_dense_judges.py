@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from dense_reference import sigmoid
+from scipy.optimize import linear_sum_assignment
 
 import detpost
 from detpost import Pipeline
@@ -14,13 +15,6 @@ torch = pytest.importorskip("torch")
 
 PHOTOGRAPH = np.random.default_rng(0).integers(0, 256, (201, 333, 3), np.uint8)
 UNLIMITED = {"score_threshold": None, "iou_threshold": None, "max_detections": None}
-
-
-@pytest.fixture
-def offline(monkeypatch, tmp_path):
-    for name, value in {"OFFLINE": "true", "AUTOINSTALL": "false", "CONFIG_DIR": tmp_path}.items():
-        monkeypatch.setenv(f"YOLO_{name}", str(value))
-        monkeypatch.setenv(f"YOLOV5_{name}", str(value))
 
 
 @pytest.fixture
@@ -80,10 +74,13 @@ def test_end_to_end_rows_give_the_predictions(network, task):
     overrides = {"dense.score_threshold": 0, "rescale.image_hw": PHOTOGRAPH.shape[:2]}
     got = Pipeline.from_yaml(f"yolo_end_to_end_{task}", overrides)(arrays)
     rows = expected.obb if task == "obb" else expected.boxes
-    # Scores tie at 1, so rows are matched by their place too.
+    # Scores tie at 1, so rows are paired by their place too; clipped boxes tie, so by their mask.
     places = got.boxes[:, :4] - np.asarray(rows.xywhr if task == "obb" else rows.xyxy)[:, None, :4]
     same = (got.scores == rows.conf.numpy()[:, None]) & (got.labels == rows.cls.numpy()[:, None])
-    got = got[np.where(same, abs(places).sum(-1), np.inf).argmin(1)]
+    apart = abs(places).sum(-1)
+    if task == "segment":
+        apart += [(got.bitmaps() != (m > 0)).mean((1, 2)) for m in expected.masks.data.numpy()]
+    got = got[linear_sum_assignment(np.where(same, apart, np.inf))[1]]
     assert len(got) > 5 and got.labels.tolist() == rows.cls.tolist()
     if task == "obb":
         # Ultralytics scales a box's sides by the axes' gains, whichever way it is turned.
