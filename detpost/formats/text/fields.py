@@ -203,7 +203,8 @@ class Fields(NamedCells):
             del self.columns[self.names[shapes.SEGMENTATION]]
         if detections.boxes is None and detections.poses is None:
             self.layout.append(shapes.SEGMENTATION)
-            detections.boxes, detections.row_extras["area"] = masks.boxes, masks.areas
+            detections.boxes = masks.boxes.astype(np.float64)
+            detections.row_extras["area"] = masks.areas
 
     def _add_keypoints(self, detections: Detections) -> None:
         cells = self.peek(shapes.KEYPOINTS)

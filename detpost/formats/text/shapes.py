@@ -38,7 +38,7 @@ class Masks(NamedTuple):
     """(M, 2) height and width; 0 for a row that has no mask and was given none."""
     areas: Array
     boxes: Array
-    """(M, 4) float64 xyxy, around the pixels that are set."""
+    """(M, 4) int64 xyxy, around the pixels that are set."""
 
 
 def segmentations(cells: Cells, is_json: bool = True) -> Excerpts:
@@ -61,7 +61,7 @@ def read_masks(texts: Excerpts, sizes: Array, where: Callable[[int], str]) -> Ma
     runs, summaries, row, problem = native.read_masks(*texts, sizes, most_runs)
     if problem:
         raise InputError(f"{where(row)}: {SEGMENTATION} {problem}.")
-    lengths, areas, boxes = summaries[:, 0], summaries[:, 1], summaries[:, 2:].astype(np.float64)
+    lengths, areas, boxes = summaries[:, 0], summaries[:, 1], summaries[:, 2:]
     return Masks(Ragged.from_lengths(runs, lengths), sizes, areas, boxes)
 
 
@@ -71,10 +71,15 @@ def _whole(sizes: Array) -> Array:
 
 def image_sizes(masks: Masks, image_index: Array, count: int, where: Callable[[int], str]) -> Array:
     """(B, 2) the size that the masks of each image have; 0 if it has none."""
-    present = np.flatnonzero(masks.sizes[:, 0])
+    heights, widths = masks.sizes.T
+    present = np.flatnonzero(heights)
     sizes = np.zeros((count, 2), np.int64)
-    sizes[image_index[present[::-1]]] = masks.sizes[present[::-1]]
-    for row in present[(sizes[image_index[present]] != masks.sizes[present]).any(axis=1)]:
+    firsts = np.full(count, len(heights))
+    np.minimum.at(firsts, image_index[present], present)
+    listed = firsts < len(heights)
+    sizes[listed] = masks.sizes[firsts[listed]]
+    differs = (sizes[:, 0][image_index] != heights) | (sizes[:, 1][image_index] != widths)
+    for row in np.flatnonzero(differs & (heights > 0)):
         raise InputError(f"{where(row)}: {SEGMENTATION} differs in size from others of its image.")
     return sizes
 
