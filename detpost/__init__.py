@@ -3,20 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from detpost.base.errors import ConfigError, DetpostError, DetpostWarning, DeviceError, InputError
+from detpost.base.errors import ConfigError as ConfigError
+from detpost.base.errors import DetpostError as DetpostError
+from detpost.base.errors import DetpostWarning as DetpostWarning
+from detpost.base.errors import DeviceError as DeviceError
+from detpost.base.errors import InputError as InputError
 from detpost.base.stage_list import STAGES
 
 if TYPE_CHECKING:
-    from detpost import compat
+    from detpost import compat as compat
     from detpost._calls import *  # noqa: F403
-    from detpost.backend import set_threads
-    from detpost.detections import Detections, PaddedDetections, PaddedPoses, concatenate, load
-    from detpost.dumping import dump
-    from detpost.formats.inputs import read
-    from detpost.formats.outputs import write
-    from detpost.jobs import draw, run, sweep
-    from detpost.ops.suppression.explain import Explanation
-    from detpost.pipeline import Pipeline
+    from detpost.backend import set_threads as set_threads
+    from detpost.detections import Detections as Detections
+    from detpost.detections import PaddedDetections as PaddedDetections
+    from detpost.detections import PaddedPoses as PaddedPoses
+    from detpost.detections import concatenate as concatenate
+    from detpost.detections import load as load
+    from detpost.dumping import dump as dump
+    from detpost.formats.inputs import read as read
+    from detpost.formats.outputs import write as write
+    from detpost.jobs import draw as draw
+    from detpost.jobs import run as run
+    from detpost.jobs import sweep as sweep
+    from detpost.ops.suppression.explain import Explanation as Explanation
+    from detpost.pipeline import Pipeline as Pipeline
 
 __version__ = "0.1.0"
 
@@ -43,66 +53,13 @@ _HOMES = {
     "iou": "ops.iou",
 }
 
-__all__ = [
-    "ConfigError",
-    "Detections",
-    "DetpostError",
-    "DetpostWarning",
-    "DeviceError",
-    "Explanation",
-    "InputError",
-    "PaddedDetections",
-    "PaddedPoses",
-    "Pipeline",
-    "box_head",
-    "compat",
-    "concatenate",
-    "correct_depth",
-    "dense",
-    "dense_pnp",
-    "detr",
-    "draw",
-    "dump",
-    "end_to_end",
-    "explain",
-    "fcos",
-    "filter",
-    "fuse",
-    "georeference",
-    "hough",
-    "iou",
-    "keypoint_nms",
-    "keypoint_voting",
-    "keypoints",
-    "load",
-    "mask_nms",
-    "masks",
-    "matrix_nms",
-    "merge_tiles",
-    "nms",
-    "pnp",
-    "proposals",
-    "read",
-    "relabel",
-    "rescale",
-    "retinanet",
-    "run",
-    "set_threads",
-    "soft_nms",
-    "ssd",
-    "suppress",
-    "sweep",
-    "weighted_nms",
-    "write",
-    "yolo",
-]
+_ERRORS = ("ConfigError", "DetpostError", "DetpostWarning", "DeviceError", "InputError")
 
+if not TYPE_CHECKING:  # Type checkers go by the imports above.
+    __all__ = sorted([*_ERRORS, *_HOMES, *STAGES, "compat"])
 
-def __dir__() -> list[str]:
-    return list(__all__)
-
-
-if not TYPE_CHECKING:
+    def __dir__() -> list[str]:
+        return list(__all__)
 
     def __getattr__(name: str) -> object:
         if name == "compat":

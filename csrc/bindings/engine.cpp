@@ -149,6 +149,7 @@ void set_rescale(PlanSpec& plan, int fit, bool unit, bool clip, bool rounded,
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  module.attr("DECODERS") = std::vector(std::begin(kDecoderNames), std::end(kDecoderNames));
   nb::class_<Carried>(module, "Carried").def("__init__", &create_carried);
   nb::class_<PlanSpec>(module, "PlanSpec")
       .def("__init__", &create)

@@ -11,6 +11,7 @@ from detpost._native.match import Overlap
 
 WITH_CUDA: bool
 REFUSED: int
+DECODERS: list[str]
 READS_LIKE_FILES: bool
 
 def simd_levels() -> list[str]: ...

@@ -19,9 +19,7 @@ from detpost.base.arrays import Array, astype, dtype_name, real_numpy
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.layout import Fetch, Layout, dense_strides
 
-# The orders are those of Decoder, Activation, Encoding and Anchors in
-# csrc/common/detect/head.h.
-DECODERS = ("boxes", "deltas", "grid", "distances", "dense")
+# The orders are those of Activation, Encoding and Anchors in csrc/common/detect/head.h.
 ACTIVATIONS = ("none", "sigmoid", "softmax")
 ENCODINGS = ("corners", "centre_size", "deltas", "distances", "darknet", "yolov5")
 ANCHORS = ("sizes", "xyxy", "cxcywh")
@@ -129,7 +127,8 @@ class Engine:
         angle_column: int = 4,
         class_columns: int = 0,
     ) -> None:
-        self.spec.set_decoding(DECODERS.index(decoder), max_log_scale, angle_column, class_columns)
+        code = native.DECODERS.index(decoder)
+        self.spec.set_decoding(code, max_log_scale, angle_column, class_columns)
         if variances is not None:
             self.spec.set_variances((*variances, 1.0)[:5])
 

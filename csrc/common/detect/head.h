@@ -5,8 +5,10 @@
 
 namespace detpost {
 
-// The orders are those of DECODERS and ACTIVATIONS in detpost/backend/engine.py.
 enum class Decoder : int32_t { kBoxes, kDeltas, kGrid, kDistances, kDense };
+constexpr const char* kDecoderNames[] = {"boxes", "deltas", "grid", "distances", "dense"};
+
+// The order is that of ACTIVATIONS in detpost/backend/engine.py.
 enum class Activation : int32_t { kNone, kSigmoid, kSoftmax };
 
 // And those of ENCODINGS and ANCHORS.

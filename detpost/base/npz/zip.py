@@ -1,7 +1,7 @@
 """ZIP's records, with their fields in PKWARE's order; inflating and CRC-32, without the GIL.
 
 deflate (libdeflate) inflates fastest and imports at once. But its CRC holds the GIL and its sizes
-have 32 bits, so isal takes over for large arrays. benchmarks/reading.py compares the libraries.
+have 32 bits, so isal takes over for large arrays.
 """
 
 from struct import Struct

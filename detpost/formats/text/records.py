@@ -102,7 +102,9 @@ def attach(detections: Detections, source: Source, texts: Sequence[str] | Excerp
         if (masks := ranked.masks) is not None:
             masks.data.flags.writeable = False
         kept = {name: getattr(ranked, name) for name in (*_NUMBERS, "labels", "image_index")}
-        ranked = ranked.replace(**{n: array.copy() for n, array in kept.items() if array is not None})
+        ranked = ranked.replace(
+            **{n: array.copy() for n, array in kept.items() if array is not None}
+        )
     shifts = ranked.row_extras[RECORD] - ranked.source_index
     if shifts.any():
         shifts, index = np.unique(shifts, return_inverse=True)
