@@ -31,7 +31,7 @@ def arrays_of(result):
         rows = result.boxes, result.scores, result.labels, result.source_index, result.poses
         rows += (result.keypoints, None if result.masks is None else result.masks.data)
         return [to_numpy(array) for array in rows if array is not None]
-    return [to_numpy(result)]
+    return [to_numpy(array) for array in (result if isinstance(result, tuple) else [result])]
 
 
 def check_one_answer(on_the_cpu, result):

@@ -65,6 +65,13 @@ def cliffs(data, device):
         click.echo(f"| {name} | {ms:.3g} | {ms / times['a crowd']:.1f}× |")
 
     click.echo("\n| Input | ms | Usual setting, ms |\n|---|---|---|")
+    given = suppress, crowd(data, COUNT), device
+    for name, options, usual in (
+        ("padded", {"padded": True, "max_detections": COUNT}, {}),
+        ("with eta 0.999", {"iou_threshold": 0.7, "eta": 0.999}, {"iou_threshold": 0.7}),
+    ):
+        ms, usual = timed(*given, **options), timed(*given, **usual)
+        click.echo(f"| the crowd, {name} | {ms:.3g} | {usual:.3g} |")
     for name in ("ssd-32", "yolo-eval-16"):
         workload = WORKLOADS[name]
         given = workload.bind, workload.load(data), device

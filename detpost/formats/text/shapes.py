@@ -79,7 +79,7 @@ def image_sizes(masks: Masks, image_index: Array, count: int, where: Callable[[i
     listed = firsts < len(heights)
     sizes[listed] = masks.sizes[firsts[listed]]
     differs = (sizes[:, 0][image_index] != heights) | (sizes[:, 1][image_index] != widths)
-    for row in np.flatnonzero(differs & (heights > 0)):
+    for row in np.flatnonzero(differs & (heights > 0)).tolist():
         raise InputError(f"{where(row)}: {SEGMENTATION} differs in size from others of its image.")
     return sizes
 
