@@ -54,6 +54,12 @@ DETPOST_INLINE T magnitude(T value) {
   return greater(value, -value);
 }
 
+// Each device's arithmetic gives a NaN another sign and payload. This makes them all NumPy's.
+template <class T>
+DETPOST_INLINE T one_nan(T value) {
+  return value == value ? value : T(__builtin_nan(""));
+}
+
 template <class T>
 DETPOST_INLINE bool is_finite(T value) {
   return value - value == T(0);

@@ -161,6 +161,11 @@ def like(value: Any, model: Array) -> Any:
     return namespace(model).as_tensor(value, device=model.device)
 
 
+def one_nan(array: Array) -> Array:
+    """With NumPy's NaN for each of them: a device's arithmetic gives its own sign and payload."""
+    return namespace(array).where(array == array, array, np.nan)
+
+
 def astype(array: Array, dtype: str) -> Array:
     """The array itself if it has the type already."""
     if is_tensor(array):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from detpost.base.arrays import Array, astype, like, namespace, to_numpy
+from detpost.base.arrays import Array, astype, like, namespace, one_nan, to_numpy
 from detpost.base.errors import warn
 from detpost.detections import masks
 from detpost.detections.result import Detections
@@ -34,7 +34,8 @@ def moved_fields(
         if clip:
             points = xp.minimum(xp.where(points <= 0, 0.0, points), for_each_point(frames[:, ::-1]))
         points = xp.where((wide == 0).all(-1)[..., None], 0.0, points)
-        fields["keypoints"] = astype(xp.concatenate([points, wide[..., 2:]], axis=-1), "float32")
+        points = xp.concatenate([points, wide[..., 2:]], axis=-1)
+        fields["keypoints"] = one_nan(astype(points, "float32"))
     if detections.masks is not None:
         images = to_numpy(detections.image_index)
         sizes, scale = to_numpy(detections.image_shape)[images], scale[images]

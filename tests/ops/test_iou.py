@@ -157,6 +157,14 @@ def test_float64_overlaps_have_the_same_bits_in_every_arrangement(device, box_fo
     assert len(rows) > 1000
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_paired_upright_overlaps_are_entries_of_the_matrix(device, dtype):
+    boxes = crowd(100, dtype=dtype, per_object=50)[0]
+    paired = detpost.iou(boxes, boxes[::-1], paired=True, device=device)
+    assert_array_equal(paired, detpost.iou(boxes, boxes[::-1], device="cpu").diagonal())
+    assert paired.any()
+
+
 def test_rotated_boxes_of_equal_area_give_the_same_bits_either_way_round(device):
     rng = np.random.default_rng(0)
     sides = np.array([[2, 6], [3, 4], [4, 3], [6, 2]])[rng.integers(4, size=300)]

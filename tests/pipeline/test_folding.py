@@ -116,6 +116,15 @@ def test_folded_steps_give_the_bytes_and_errors_of_separate_ones(device):
     assert 100 < results < 250
 
 
+def test_a_filter_folds_into_nms_of_3d_boxes(device):
+    rng = np.random.default_rng(0)
+    arrays = {"boxes": rng.uniform(1, 9, (2, 300, 7)), "scores": rng.random((2, 300))}
+    pipeline = Pipeline([{"nms": {"box_format": "box3d"}}, {"filter": {"score_threshold": 0.5}}])
+    expected = outcome(lambda: one_by_one(pipeline, arrays))
+    assert outcome(lambda: pipeline(arrays, device=device)) == expected
+    assert 0 < expected["scores"][1][0] < 400
+
+
 def test_folded_steps_on_tensors(place):
     torch = torch_for(place)
     for seed in range(80):

@@ -28,7 +28,7 @@ DETPOST_INLINE void carry_row(const PlanSpec& plan, const Carried& carried, cons
   float* to = out.carried + at * carried.row_size + carried.first;
   if (!carried.point_channels) {
     for (; item < carried.count; item += step)
-      to[item] = view.value(place.in(view) + item * view.column);
+      to[item] = one_nan(view.value(place.in(view) + item * view.column));
     return;
   }
 
@@ -53,7 +53,7 @@ DETPOST_INLINE void carry_row(const PlanSpec& plan, const Carried& carried, cons
     }
     point[2] = carried.point_channels == 2 ? 1 : carried.activated ? sigmoid(raw[2]) : raw[2];
     if (rescale) rescale.move_keypoint(transform, point);
-    for (int i = 0; i < 3; ++i) to[3 * item + i] = point[i];
+    for (int i = 0; i < 3; ++i) to[3 * item + i] = one_nan(point[i]);
   }
 }
 

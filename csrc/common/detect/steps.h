@@ -86,7 +86,7 @@ struct Rescale {
       double value = double(box[i]) * to.scale[axis];
       if (kColumns != 5 || i < 2) value += to.shift[axis];
       if (clip) value = lesser(value > 0 ? value : 0, to.photograph[axis]);
-      box[i] = to.valid ? Real(value) : Real(__builtin_nanf(""));
+      box[i] = to.valid ? one_nan(Real(value)) : Real(__builtin_nanf(""));
     }
   }
 

@@ -41,8 +41,7 @@ class PlaneSweep {
   static constexpr int kStretch = 64;  // values that are tested together
   // Reading four places at once takes RetinaNet's 64 MB of scores from 3.1 ms to 2.1 on a Zen core.
   static constexpr int kStreams = 4;
-  static constexpr int64_t kPiece =
-      1024;  // of a plane; if it is widened, that stays in the L1 cache
+  static constexpr int64_t kPiece = 1024;   // of a plane; widened, it stays in the L1 cache
   static constexpr int kValuesPerHit = 64;  // with more hits, sorting them costs what this saves
 
   struct FloatTest {

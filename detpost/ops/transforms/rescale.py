@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from detpost.backend.steps import Steps
-from detpost.base.arrays import Array, as_array, astype, dtype_name, like, namespace, to_numpy
+from detpost.base.arrays import (
+    Array,
+    as_array,
+    astype,
+    dtype_name,
+    like,
+    namespace,
+    one_nan,
+    to_numpy,
+)
 from detpost.base.options import REQUIRED, Choice, Flag, Integer, ListOf, option
 from detpost.detections import Detections
 from detpost.detections.fields import INPUT_WINDOW
@@ -107,7 +116,7 @@ class Rescale(Step):
             detections = detections.replace(row_extras=detections.row_extras | window)
         return detections.replace(
             **moved_fields(detections, scale[:, ::-1], shift[:, ::-1], photograph, self.clip),
-            boxes=astype(boxes, dtype_name(detections.boxes)),
+            boxes=one_nan(astype(boxes, dtype_name(detections.boxes))),
             image_shape=like(photograph.astype(np.float32), detections.scores),
             space="image",
         )

@@ -175,6 +175,24 @@ def test_integers_without_a_scale_and_fractions_are_warned_of():
     assert "whole" in Dense(**ROWS, labels="out[3]", space="unit").input_warnings(fractions)[0]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_nan_has_the_same_bits_on_every_device(place, dtype):
+    torch = torch_for(place)
+    out = torch.tensor(np.array([[[0, 0, 9, 9, 1, -np.nan, np.inf, -np.nan]]], dtype), device=place)
+    carried = {"keypoints": "out[5:7]", "keypoint_shape": [1, 2], "carry": {"depth": "out[7]"}}
+    detections = detpost.dense({"out": out}, **ROWS, **carried, keypoint_scale=0)
+    moved = detections.replace(keypoints=-detections.keypoints, boxes=-detections.boxes * np.inf)
+    moved = detpost.rescale(moved, mode="stretch", input_hw=[9, 9], image_hw=[5, 5]).numpy()
+    detections = detections.numpy()
+    for values in (
+        detections.keypoints[..., :2],
+        detections.row_extras["depth"],
+        moved.keypoints[..., :2],
+        moved.boxes[:, :2],
+    ):
+        assert set(values.view(np.uint32).ravel().tolist()) == {0x7FC00000}
+
+
 def test_compiled_calls_give_the_eager_results():
     torch = torch_for("cpu")
     out = torch.rand(2, 50, 7, generator=torch.Generator().manual_seed(0))

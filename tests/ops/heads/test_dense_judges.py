@@ -15,6 +15,7 @@ torch = pytest.importorskip("torch")
 
 PHOTOGRAPH = np.random.default_rng(0).integers(0, 256, (201, 333, 3), np.uint8)
 UNLIMITED = {"score_threshold": None, "iou_threshold": None, "max_detections": None}
+QUIETLY = {"device": torch.device("cpu"), "verbose": False}  # "cpu" would hide the GPUs.
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_end_to_end_rows_give_the_predictions(network, task):
 
     with torch.nn.modules.module.register_module_forward_hook(note):
         options = {"imgsz": 160, "conf": 0, "max_det": 20, "retina_masks": True, "nms": False}
-        (expected,) = made.predict(PHOTOGRAPH, **options, verbose=False)
+        (expected,) = made.predict(PHOTOGRAPH, **options, **QUIETLY)
     arrays = {name: np.array(np.asarray(value)) for name, value in seen.items()}
     overrides = {"dense.score_threshold": 0, "rescale.image_hw": PHOTOGRAPH.shape[:2]}
     got = Pipeline.from_yaml(f"yolo_end_to_end_{task}", overrides)(arrays)
@@ -138,7 +139,7 @@ def test_rt_detr_gives_the_predictions(network):
             seen["output0"] = outputs[0].numpy().copy()
 
     with torch.nn.modules.module.register_module_forward_hook(note):
-        (expected,) = made.predict(PHOTOGRAPH, imgsz=160, conf=0, verbose=False)
+        (expected,) = made.predict(PHOTOGRAPH, imgsz=160, conf=0, **QUIETLY)
     overrides = {"dense.score_threshold": 0, "rescale.image_hw": PHOTOGRAPH.shape[:2]}
     got, rows = Pipeline.from_yaml("rt_detr", overrides)(seen), expected.boxes.data.numpy()
     ours = np.c_[got.boxes, got.scores, got.labels]
