@@ -8,8 +8,9 @@ namespace detpost {
 namespace {
 
 // Returns the end of the run lengths. A run that goes on in the next column has two equal edges.
-uint32_t* write_runs(const std::vector<uint32_t>& edges, uint32_t* out) {
-  const size_t count = edges.size() - 1;
+uint32_t* write_runs(const MaskEdges::Row& mask, uint32_t* __restrict out) {
+  const uint32_t* edges = mask.edges;
+  const size_t count = mask.count - 1;
   uint32_t before = 0, repeats = 0;
   out[0] = edges[0];
   for (size_t i = 1; i <= count; ++i) repeats |= (out[i] = edges[i] - edges[i - 1]) == 0;
@@ -37,13 +38,13 @@ nb::object find_masks(Context& context, const MaskParams& params, uintptr_t offs
       return DETPOST_DISPATCH(mask_edges)(params, context);
     }();
     size_t most = 0;
-    for (const auto& edges : masks) most += edges.size();
+    for (const auto& mask : masks.rows) most += mask.count;
     block = Block(most * sizeof(uint32_t));
     uint32_t* runs = reinterpret_cast<uint32_t*>(block.memory.get());
     offsets[0] = 0;
-    for (size_t row = 0; row < masks.size(); ++row)
-      offsets[row + 1] = write_runs(masks[row], runs + offsets[row]) - runs;
-    return !masks.empty();
+    for (size_t row = 0; row < masks.rows.size(); ++row)
+      offsets[row + 1] = write_runs(masks.rows[row], runs + offsets[row]) - runs;
+    return !masks.rows.empty();
   });
   return valid ? nb::cast(std::move(block)) : nb::none();
 }

@@ -79,6 +79,7 @@ struct Pinned {
   std::mutex mutex;
   std::map<const char*, Mirror, std::greater<>> mirrors;
   std::vector<int64_t*> idle_counters;
+  std::vector<void*> idle_blocks;
 }& pinned = *new Pinned;
 
 void* allocate_pinned(size_t bytes) {
@@ -128,6 +129,26 @@ void download(const Context& context, void* to_host, const void* from_device, si
   context.check_workspace();
   check(cudaMemcpyAsync(to_host, from_device, bytes, cudaMemcpyDeviceToHost, stream_of(context)));
   wait(context);
+}
+
+std::shared_ptr<void> downloaded(const Context& context, const void* from_device, size_t bytes) {
+  constexpr size_t kBlockBytes = 1 << 20;
+  std::shared_ptr<void> copy;
+  if (bytes > kBlockBytes) {
+    copy.reset(new char[bytes], std::default_delete<char[]>());
+  } else {
+    std::unique_lock lock(pinned.mutex);
+    if (pinned.idle_blocks.empty()) pinned.idle_blocks.push_back(allocate_pinned(kBlockBytes));
+    void* const block = pinned.idle_blocks.back();
+    pinned.idle_blocks.pop_back();
+    lock.unlock();
+    copy.reset(block, [](void* returned) {
+      const std::lock_guard lock(pinned.mutex);
+      pinned.idle_blocks.push_back(returned);
+    });
+  }
+  download(context, copy.get(), from_device, bytes);
+  return copy;
 }
 
 void fill(const Context& context, void* on_device, int byte, size_t bytes) {

@@ -30,6 +30,8 @@ const void* on_device(Context& context, const void* on_host, size_t bytes);
 // These run on the context's stream.
 void upload(const Context& context, void* to_device, const void* from_host, size_t bytes);
 void download(const Context& context, void* to_host, const void* from_device, size_t bytes);
+// The same into memory of its own. That is pinned if it is small, which spares the driver a copy.
+std::shared_ptr<void> downloaded(const Context& context, const void* from_device, size_t bytes);
 void fill(const Context& context, void* on_device, int byte, size_t bytes);
 inline void clear(const Context& context, void* on_device, size_t bytes) {
   fill(context, on_device, 0, bytes);

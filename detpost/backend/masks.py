@@ -8,9 +8,14 @@ from detpost.backend.call import begin
 from detpost.backend.extension import native
 from detpost.base.arrays import Array
 
+_ABSENT = native.View(0, 0, 0, 0, 0, 0)
+
 
 class Maps(NamedTuple):
-    """`values` is (B, sources, channels, H, W). An axis of length 1 may serve every row."""
+    """`values` is (B, sources, channels, H, W). An axis of length 1 may serve every row.
+
+    It may lack the sources if they are not picked from, or else the channels.
+    """
 
     values: Array
     by_source: bool
@@ -20,6 +25,14 @@ class Maps(NamedTuple):
     threshold: float
     factors: tuple[float, float]
     """Scale and zero point."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.on_five_axes(self.values.shape, 1)
+
+    def on_five_axes(self, numbers: tuple[int, ...], missing: int) -> tuple[int, ...]:
+        at = 1 + self.by_source
+        return numbers if len(numbers) == 5 else (*numbers[:at], missing, *numbers[at:])
 
 
 def rasterise(
@@ -35,14 +48,14 @@ def rasterise(
 
     `columns` are the image index, source index and label of each of at least one row.
     """
-    call, rows = begin(maps.values, device), len(columns[0])
-    address, code, (image, source, channel, line, column) = call.quantised(maps.values)
-    image *= len(maps.values) > 1
+    call, rows = begin(maps.values, device), columns[0].shape[0]
+    address, code, strides = call.quantised(maps.values)
+    image, source, channel, line, column = maps.on_five_axes(strides, 0)
+    images, sources, channels, height, width = maps.shape
+    image *= images > 1
     view = native.View(address, code, image, source, channel, column).quantised(*maps.factors)
-    _, sources, channels, height, width = maps.values.shape
-    absent = native.View(0, 0, 0, 0, 0, 0)
     tables = [
-        absent if t is None else call.table(t) for t in (coefficients, boxes, windows, frames)
+        _ABSENT if t is None else call.table(t) for t in (coefficients, boxes, windows, frames)
     ]
     params = native.MaskParams(
         view,

@@ -79,9 +79,12 @@ class LibraryCall(InPlaceCall):
         super().__init__(place, device_of(place, device), waits)
         self._current = self._device != CPU and self._device == _current_device()
 
-    def dense(self, array: Array, dtype: str) -> int:
-        self._held.append(tensor := converted(array, dtype, self._place))
-        return tensor.data_ptr()
+    def dense(self, array: Any, dtype: str) -> int:
+        fits = type(array) is torch.Tensor and array.dtype is _TYPES[dtype] and not array.is_neg()
+        if not (fits and array.device == self._place and array.is_contiguous()):
+            array = converted(array, dtype, self._place)
+        self._held.append(array)
+        return int(array.data_ptr())
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> tuple[Array, int]:
         tensor = _empty(shape, _TYPES[dtype], self._device, self._current)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cmath>
+#include <memory>
 #include <vector>
 
 #include "common/context.h"
@@ -152,7 +153,14 @@ DETPOST_INLINE void for_each_edge(const MaskTile& tile, const float* cells, int3
 }
 
 // The edges of each mask, and then the pixels of its frame. No rows if a tile was not valid.
-using MaskEdges = std::vector<std::vector<uint32_t>>;
+struct MaskEdges {
+  struct Row {
+    const uint32_t* edges;
+    size_t count;
+  };
+  std::vector<Row> rows;
+  std::shared_ptr<void> owner;  // of what the rows point to
+};
 
 namespace cuda {
 MaskEdges mask_edges(const MaskParams& params, Context& context);

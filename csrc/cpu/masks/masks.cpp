@@ -56,19 +56,21 @@ MaskEdges mask_edges(const MaskParams& params, Context& context) {
   constexpr double kNanosecondsPerMask = 20e3;
   const int threads = threads_for(context.threads, params.rows, params.rows * kNanosecondsPerMask);
   std::vector<Scratch> scratches(threads);
-  MaskEdges masks(params.rows);
+  const auto lists = std::make_shared<std::vector<std::vector<uint32_t>>>(params.rows);
+  MaskEdges masks = {std::vector<MaskEdges::Row>(params.rows), lists};
   std::atomic<bool> valid{true};
   parallel_for(params.rows, threads, [&](int64_t row, int thread) {
     const MaskTile tile = tile_of(params, row);
     if (!tile.valid) valid = false;
     if (tile.cells()) fill_tile(params, tile, row, scratches[thread]);
-    std::vector<uint32_t>& edges = masks[row];
+    std::vector<uint32_t>& edges = (*lists)[row];
     edges.reserve(4 * (tile.x.end - tile.x.begin) + 1);
     for (int32_t x = tile.x.begin; x < tile.x.end; ++x) {
       for_each_edge(tile, scratches[thread].cells.data(), x, tile.y.begin, tile.y.end,
                     [&](uint32_t pixel) { edges.push_back(pixel); });
     }
     edges.push_back(uint32_t(tile.x.side) * uint32_t(tile.y.side));
+    masks.rows[row] = {edges.data(), edges.size()};
   });
   return valid ? std::move(masks) : MaskEdges{};
 }

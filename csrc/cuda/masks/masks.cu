@@ -105,10 +105,9 @@ MaskEdges mask_edges(const MaskParams& params, Context& context) {
            reinterpret_cast<Span*>(on_gpu + 1), words + front, uint32_t(room));
     context.check_workspace();
     const int64_t fetched = lesser(usual, room);
-    std::vector<uint32_t> copy(front + fetched);
-    download(context, copy.data(), words, copy.size() * sizeof(uint32_t));
+    std::shared_ptr<void> copy = downloaded(context, words, (front + fetched) * sizeof(uint32_t));
     Header header;
-    memcpy(&header, copy.data(), sizeof(header));
+    memcpy(&header, copy.get(), sizeof(header));
     const int64_t total = int64_t(header.edges);
     if (header.invalid) return {};
     if (total > UINT32_MAX) throw DeviceMemoryError("the masks have too many runs for the GPU");
@@ -116,17 +115,12 @@ MaskEdges mask_edges(const MaskParams& params, Context& context) {
       room = total;
       continue;
     }
-    if (total > fetched) {
-      copy.resize(front + total);
-      download(context, copy.data() + front + fetched, words + front + fetched,
-               (total - fetched) * sizeof(uint32_t));
-    }
-    MaskEdges masks(rows);
-    const uint32_t* span = copy.data() + sizeof(Header) / sizeof(uint32_t);
-    for (int64_t row = 0; row < rows; ++row, span += 2) {
-      const uint32_t* first = copy.data() + front + span[0];
-      masks[row].assign(first, first + span[1]);
-    }
+    if (total > fetched) copy = downloaded(context, words, (front + total) * sizeof(uint32_t));
+    MaskEdges masks = {std::vector<MaskEdges::Row>(rows), copy};
+    const auto* on_host = static_cast<const uint32_t*>(copy.get());
+    const uint32_t* span = on_host + sizeof(Header) / sizeof(uint32_t);
+    for (int64_t row = 0; row < rows; ++row, span += 2)
+      masks.rows[row] = {on_host + front + span[0], span[1]};
     return masks;
   }
 }

@@ -107,10 +107,10 @@ class ReadsQuantised(Stage):
 
     def in_place(self, arrays: Arrays, name: str) -> tuple[float, float] | None:
         """The scale and zero point for kernels to read it with. None if it needs `dequantiser`."""
-        factors, dtype = self.factors(arrays, name), dtype_name(self.need(arrays, name))
+        factors, array = self.factors(arrays, name), self.need(arrays, name)
         if factors is None:
             return 1.0, 0.0
-        if dtype in _IN_PLACE and factors[0].size == factors[1].size == 1:
+        if dtype_name(array) in _IN_PLACE and factors[0].size == factors[1].size == 1:
             return factors[0].item(), factors[1].item()
         return None
 

@@ -79,8 +79,9 @@ class Masks(ReadsQuantised, Step):
             )
         elif windows is None and detections.space != "unit" and (size := input_size(self, arrays)):
             windows = np.tile([0.0, 0.0, *size[::-1]], (len(detections), 1))  # with its padding
-        masks = Ragged(np.empty(0, np.uint32), np.zeros(1, np.int64))
-        if len(detections):
+        if not len(detections):
+            masks = Ragged(np.empty(0, np.uint32), np.zeros(1, np.int64))
+        else:
             columns = detections.image_index, detections.source_index, detections.labels
             boxes = None if name == "query_masks" else boxes
             runs = rasterise(maps, coefficients, boxes, windows, frames, columns, device)
@@ -90,11 +91,8 @@ class Masks(ReadsQuantised, Step):
         return detections.replace(masks=masks, row_extras=extras, image_shape=frames)
 
     def _maps(self, arrays: Arrays, name: str, detections: Detections) -> Maps:
-        values, images, per_box = (
-            self.need(arrays, name),
-            detections.image_count,
-            name == "box_masks",
-        )
+        values, images = self.need(arrays, name), detections.image_count
+        per_box = name == "box_masks"
         factors = self.in_place(arrays, name)
         if factors is None and values.ndim >= 3:
             values = self.dequantiser(arrays, name, -1 if self.channels_last else -3)(values)
@@ -102,21 +100,20 @@ class Masks(ReadsQuantised, Step):
         values = values[None] if values.ndim == 3 + per_box else values
         if self.channels_last and values.ndim >= 3:
             values = values.swapaxes(-1, -2).swapaxes(-2, -3)
+        shape = values.shape
         if (
-            values.ndim != 4 + per_box
-            or len(values) != (1 if flat else images)
-            or not 0 < values.shape[-1] * values.shape[-2] <= _MOST_CELLS
-            or (len(detections) and 0 in values.shape)
+            len(shape) != 4 + per_box
+            or shape[0] != (1 if flat else images)
+            or not 0 < shape[-1] * shape[-2] <= _MOST_CELLS
+            or (0 in shape and len(detections))
         ):
             axis = {"prototypes": "P", "query_masks": "Q", "box_masks": "C"}[name]
             axes = f"h, w, {axis}" if self.channels_last else f"{axis}, h, w"
             raise self.wrong_shape(name, arrays[name], f"({images}, {'N, ' * per_box}{axes})")
-        if not per_box:
-            values = values[:, None] if name == "prototypes" else values[:, :, None]
         activated = self.activation == "sigmoid"
         usual = 0.5 if per_box or activated else 0.0
         threshold = usual if self.threshold is None else self.threshold
-        by = name != "prototypes", per_box and values.shape[2] > 1
+        by = name != "prototypes", per_box and shape[2] > 1
         return Maps(values, *by, activated, per_box, threshold, factors or (1.0, 0.0))
 
     def _frames(self, detections: Detections, arrays: Arrays) -> Array:
@@ -136,7 +133,7 @@ class Masks(ReadsQuantised, Step):
             raise self.input_error(
                 f"prototypes need the row extra {MASK_COEFFICIENTS}. Set that option of dense."
             )
-        if tuple(coefficients.shape[1:]) != (maps.values.shape[2],):
+        if tuple(coefficients.shape[1:]) != (maps.shape[2],):
             count = ", ".join(map(str, coefficients.shape[1:]))
             axes = f"h, w, {count}" if self.channels_last else f"{count}, h, w"
             hint = f"Check {MASK_COEFFICIENTS} and channels_last."
@@ -149,10 +146,10 @@ class Masks(ReadsQuantised, Step):
             (2, maps.by_label, "labels"),
         ):
             values = to_numpy(getattr(detections, column))
-            wrong = values[(values < 0) | (values >= maps.values.shape[axis])]
+            wrong = values[(values < 0) | (values >= maps.shape[axis])]
             if picks and len(wrong):
                 return self.input_error(
-                    f"{name} {tuple(np.shape(arrays[name]))} has {maps.values.shape[axis]} maps "
+                    f"{name} {tuple(np.shape(arrays[name]))} has {maps.shape[axis]} maps "
                     f"for {column} to pick from, and that holds {wrong[0]}."
                 )
         return self.input_error(
