@@ -131,5 +131,18 @@ def test_damaged_calls(device, name, seeds):
     assert len(accepted) / 5 < sum(accepted) < len(accepted)
 
 
+def test_overflow_on_the_host_gives_no_warning_of_numpy():
+    tiles = detpost.suppress([[[0, 0, 5, 5]]], [[1.0]])
+    vast = tiles.replace(boxes=np.full((1, 4), 1e308), space="unit", image_shape=np.full((1, 2), 9))
+    rows = {"out": np.uint32([[[0, 0, 9, 9, 0x7F800001]]]).view(np.float32), "out_scale": [1] * 5}
+    layout = {"layout": "rows", "box": "corners", "boxes": "out[:4]", "scores": "out[4]"}
+    for name, call in {
+        "merge_tiles": {"tiles": tiles, "offsets": [[0, 0]], "tile_scales": [1e-320]},
+        "masks": {"detections": vast, "box_masks": np.ones((1, 1, 1, 2, 2))},
+        "dense": {"arrays": rows, **layout},
+    }.items():
+        assert isinstance(outcome(name, call, "cpu"), dict)
+
+
 def test_damaged_boxes_in_both_searches(device, seeds):
     assert all(try_both_searches(seed, device) for seed in seeds(60))

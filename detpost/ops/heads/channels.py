@@ -101,9 +101,12 @@ class ReadsQuantised(Stage):
                     f"shape () or ({shape[axis]},), got {value.shape}."
                 )
         scale, zero_point = (value.reshape(-1, *[1] * (-axis - 1)) for value in factors)
-        return lambda array: (
-            (astype(array, "float32") - like(zero_point, array)) * like(scale, array)
-        )
+
+        def dequantised(array: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return (astype(array, "float32") - like(zero_point, array)) * like(scale, array)
+
+        return dequantised
 
     def in_place(self, arrays: Arrays, name: str) -> tuple[float, float] | None:
         """The scale and zero point for kernels to read it with. None if it needs `dequantiser`."""

@@ -69,7 +69,8 @@ class Masks(ReadsQuantised, Step):
         boxes, windows = detections.boxes, extras.pop(INPUT_WINDOW, None)
         if detections.space == "unit":
             sides = to_numpy(frames)[to_numpy(detections.image_index)][:, [1, 0, 1, 0]]
-            boxes = to_numpy(boxes).astype(np.float64) * sides if name != "query_masks" else None
+            with np.errstate(all="ignore"):
+                boxes = to_numpy(boxes).astype(np.float64) * sides
         if name == "box_masks":
             windows = boxes
         elif windows is None and detections.space == "image":

@@ -88,6 +88,7 @@ class MergeTiles(Gather, BoxOptions):
             merged.masks = masks.united(detections.masks[members], groups, sizes)
         return merged.replace(boxes=covers[is_kept])
 
+    @np.errstate(all="ignore")  # NMS drops a box that overflows.
     def _moved(self, tiles: Detections, arrays: Arrays) -> Detections:
         """On the whole images, in the order of the input."""
         if tiles.box_format == "box3d":
@@ -114,13 +115,12 @@ class MergeTiles(Gather, BoxOptions):
         frames = None if sizes is None else sizes[numbers]
         boxes, shift = astype(tiles.boxes, "float64"), for_each_row(offsets, tiles)
         scale = for_each_row(scales[:, None], tiles)
-        with np.errstate(over="ignore"):
-            if tiles.box_format == "rotated":
-                parts = (boxes[:, :2] + shift) / scale, boxes[:, 2:4] / scale, boxes[:, 4:]
-                boxes = concatenate(parts, axis=1)
-            else:
-                points = boxes.reshape(len(tiles), boxes.shape[1] // 2, 2) + shift[:, None]
-                boxes = points.reshape(boxes.shape) / scale
+        if tiles.box_format == "rotated":
+            parts = (boxes[:, :2] + shift) / scale, boxes[:, 2:4] / scale, boxes[:, 4:]
+            boxes = concatenate(parts, axis=1)
+        else:
+            points = boxes.reshape(len(tiles), boxes.shape[1] // 2, 2) + shift[:, None]
+            boxes = points.reshape(boxes.shape) / scale
         return tiles.replace(
             **moved_fields(tiles, inverse, offsets * inverse, frames),
             boxes=boxes,
