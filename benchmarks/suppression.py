@@ -107,7 +107,7 @@ def large_workloads(data):
         yield f"{name}, one image of 250,350 boxes", partial(partial, METHODS[name]), one_image
 
 
-def on_devices(data, device, threads):
+def on_devices(data, devices, threads):
     click.echo(f"\n| ms | 1 thread | {threads} threads | GPU |\n|---|--:|--:|--:|")
     for name, ready, arrays in large_workloads(data):
         call, times = ready(**arrays), []
@@ -115,17 +115,20 @@ def on_devices(data, device, threads):
         for count in (1, threads):
             backend.set_threads(count)
             idle = count > expected.image_count == 1  # threads go across images
-            times.append("" if idle else f"{milliseconds(call, seconds=0.2):.4g}")
-        if device != "cpu":
-            call = ready(**placed(arrays, device))
+            times.append(
+                "" if idle or "cpu" not in devices else f"{milliseconds(call, seconds=0.2):.4g}"
+            )
+        if "cuda" in devices:
+            call = ready(**placed(arrays, "cuda"))
             for ours, plain in zip(arrays_of(call()), arrays_of(expected), strict=True):
                 assert ours.tobytes() == plain.tobytes(), "the devices disagree"
-            times.append(f"{milliseconds(call, device, seconds=0.2):.4g}")
+            times.append(f"{milliseconds(call, 'cuda', seconds=0.2):.4g}")
         click.echo(f"| {name} | {' | '.join([*times, ''][:3])} |")
 
 
 def run(settings):
     threads = backend.get_threads()
     backend.set_threads(1)
-    beside_peers(settings)
-    on_devices(settings.data, "cuda" if "cuda" in settings.devices else "cpu", threads)
+    if "cpu" in settings.devices:
+        beside_peers(settings)
+    on_devices(settings.data, settings.devices, threads)
