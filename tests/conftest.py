@@ -74,6 +74,6 @@ def seeds(request, tmp_path_factory):
             yield seed
         print(f"{request.node.name}: {case} cases")
 
-    with (tmp_path_factory.getbasetemp() / "seeds.txt").open("w", buffering=1) as log:
+    with (tmp_path_factory.getbasetemp() / "seeds.txt").open("a", buffering=1) as log:
         yield each
         faulthandler.cancel_dump_traceback_later()

@@ -12,6 +12,7 @@ from detpost.base.errors import InputError
 from detpost.detections.ragged import Ragged
 
 _MOST_PIXELS = 2**32 - 1  # Of a frame, since one run may cover it.
+_LONGEST_SIDE = 2**22  # float32 tells its pixels apart.
 _PIXELS_AT_ONCE = 2**24
 _BYTES_OF_A_SPAN = 128
 
@@ -83,11 +84,12 @@ def united(masks: Ragged, groups: Array, sizes: Array) -> Ragged:
 def _origins(sizes: Array) -> Array:
     """(M + 1,) where each frame begins if all are laid end to end, one pixel apart."""
     pixels = sizes.astype(np.float64).prod(axis=1)
-    if (wrong := ~(pixels <= _MOST_PIXELS) | (sizes % 1 != 0).any(axis=1)).any():
+    odd_sides = (sizes % 1 != 0) | (sizes > _LONGEST_SIDE)
+    if (wrong := ~(pixels <= _MOST_PIXELS) | odd_sides.any(axis=1)).any():
         height, width = sizes[wrong][0].tolist()
         raise InputError(
-            f"masks need a frame of whole pixels, {_MOST_PIXELS:,} at most; "
-            f"got {height:g} by {width:g}."
+            f"masks need a frame of whole pixels, {_MOST_PIXELS:,} at most and "
+            f"{_LONGEST_SIDE:,} on a side; got {height:g} by {width:g}."
         )
     return np.append(0, np.cumsum(pixels.astype(np.int64) + 1))
 

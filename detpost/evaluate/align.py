@@ -7,7 +7,7 @@ import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
-from detpost.base.formatting import listing
+from detpost.base.formatting import counted, listing
 from detpost.detections import Detections
 from detpost.detections.classes import classes_of, relabelled, used_labels
 from detpost.detections.images import images_of, on_images, pick_ids, without_scene
@@ -50,6 +50,10 @@ def align(
         detections = detections.replace(**{kind: getattr(truth.objects, kind)[:0]})
 
     detections = _usable(detections, getattr(detections, kind))
+    if poses and detections.has_rotation and not (valid := detections.poses[:, :4].any(1)).all():
+        count = counted(np.count_nonzero(~valid), "pose")
+        warn(f"a quaternion of zeros is no rotation, so the results lose {count}.")
+        detections = detections.take(valid)
 
     ids = ids if id_pattern is None else pick_ids(ids, id_pattern)
     if poses and truth.objects.image_ids.dtype.kind == "i":

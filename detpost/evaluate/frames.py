@@ -97,6 +97,7 @@ def _in_pixels(truth: Truth, detections: Detections, rows: Array) -> Truth:
     return replace(truth, objects=objects)
 
 
+@np.errstate(all="ignore")
 def _compare_sizes(detections: Detections, sizes: Array) -> None:
     differing = (np.abs(detections.image_shape - sizes) > 1).any(axis=1) & (sizes > 0).all(axis=1)
     if differing.any():

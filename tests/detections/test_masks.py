@@ -90,3 +90,9 @@ def test_what_is_refused():
         masks.moved(full, one, one, one, one * 2**16)
     with pytest.raises(InputError, match="DETPOST_MAX_ARRAY_BYTES"):
         masks.moved(full, one, one * 2**31, 0 * one, np.array([[1, 2**31]]))
+
+
+def test_a_side_that_float32_would_round_is_refused():
+    whole, sizes = masks.from_bitmaps(np.ones((1, 2, 2))), np.array([[2, 2]])
+    with pytest.raises(InputError, match="on a side"):
+        masks.moved(whole, sizes, sizes / 2, 0 * sizes, np.array([[2**24 + 1, 1]]))

@@ -61,6 +61,13 @@ def test_only_as_many_estimates_count_as_there_are_objects(tmp_path):
     assert evaluate(posed(rows), truth, models={1: CUBE})["ADD"] == pytest.approx(0.02)
 
 
+def test_a_quaternion_of_zeros_is_no_estimate(tmp_path):
+    truth = read_truth(scene(tmp_path, {1: [(1, np.eye(3), [x, 0, 1]) for x in (0, 0.5)]}))
+    rows = [("48/1", 1, 0.9, [0, 0, 0, 0, 0, 0, 1]), ("48/1", 1, 0.8, [*UPRIGHT, 0.5, 0, 1])]
+    with pytest.warns(DetpostWarning, match="lose 1 pose"):
+        assert evaluate(posed(rows), truth, models={1: CUBE})["recall"] == 0.5
+
+
 def test_without_rotations_only_translation_is_reported(tmp_path):
     rows = np.array([[0, 3, 0, 0, 0, 0, *UPRIGHT, 0, 0, 1]], np.float32)
     np.savez(tmp_path / "shelf.npz", gt=rows)

@@ -114,6 +114,17 @@ def test_names_stay_inside_the_folder_and_read_back(tmp_path, format):
         assert back.reordered(np.array(order)).label_names() == detections.label_names()
 
 
+@pytest.mark.filterwarnings("ignore:.*(have no scores|no extra image_box)")
+@pytest.mark.parametrize("format", ["dota", "voc-results", "dota-labels", "kitti"])
+@pytest.mark.parametrize("name", ["#", "##", "#1", "#a", "GSD:1", "imagesource:", "%23", "gsd%3A"])
+def test_a_name_that_looks_like_a_comment_or_a_title_reads_back(tmp_path, format, name):
+    box = [1, 2, 3, 4, 2, 1, 0.5] if format == "kitti" else [0.1, 0.1, 0.2, 0.2]
+    names = np.array([name, "z"])
+    detections = made_result(names, [1, 1], class_names=names, labels=np.arange(2))
+    back = rewritten(detections.replace(boxes=np.array([box] * 2)), tmp_path / "out", format)
+    assert back.image_ids[back.image_index].tolist() == back.label_names() == [name, "z"]
+
+
 def test_a_rotated_box_turns_clockwise():
     detections = ONE_BOX.replace(boxes=np.array([[10, 20, 4, 2, 90.0]]))
     assert written(detections, "dota") == "7 0.9 11.0 18.0 11.0 22.0 9.0 22.0 9.0 18.0\n"

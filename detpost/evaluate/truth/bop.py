@@ -227,7 +227,8 @@ class DataSet:
                 vertices, triangles = read_ply(read_bytes(path), faces=faces)
                 if not len(vertices) or not np.isfinite(vertices).all():
                     raise InputError("it is empty, or has NaN or infinite points.")
-                if not 0.5 < (size := max(map(np.ptp, vertices.T))) / diameter < 1.1:
+                size = max(float(axis.max()) - float(axis.min()) for axis in vertices.T)
+                if not 0.5 * diameter < size < 1.1 * diameter:
                     raise InputError(
                         f"it measures {size:.4g}, but models_info.json gives it a diameter of "
                         f"{diameter:.4g}. Both must be in millimetres."

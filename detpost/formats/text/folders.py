@@ -16,9 +16,17 @@ from detpost.formats.catalog import CLASS_LIST, Format, input_files, label_files
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.lines import Lines
 
-_CODES = r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2})"
+# The places where a # would make a comment of a word, and a colon a title of DOTA's.
+_COMMENT = r"^{}(?=#*$|[+-]?\.?\d[\d.eE+-]*$|nan$|[+-]?inf$)"
+_TITLE = r"(?i:(?<=^gsd)|(?<=^imagesource)){}"
+_CODES = (
+    r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2}"
+    f"|{_COMMENT.format('%23')}|{_TITLE.format('%3A')})"
+)
 _UNSAFE_IN_NAME = re.compile(rf"[/\\\x00-\x1f]|^\.|(?={_CODES})%")
-_UNSAFE_IN_LINE = re.compile(rf'[\s\x00-\x1f,;|"]|(?={_CODES})%')
+_UNSAFE_IN_LINE = re.compile(
+    rf'[\s\x00-\x1f,;|"]|{_COMMENT.format("#")}|{_TITLE.format(":")}|(?={_CODES})%'
+)
 
 
 def to_file_name(name: str, *, in_line: bool = False) -> str:

@@ -74,7 +74,7 @@ def _detections(
         return named_lines.read(lines, columns)
     rows = read_rows(lines, data_set.keypoint_shape if data_set else None, data_set is not None)
     sample = np.abs(rows.boxes[:: len(lines) // 4096 + 1])
-    in_pixels = bool(len(lines)) and np.median(sample.max(axis=1)) > LARGEST_UNIT
+    in_pixels = bool(len(lines)) and (sample.max(axis=1) > LARGEST_UNIT).mean() >= 0.5
     if in_pixels:
         rows.warnings.append(
             "YOLO boxes are in 0..1, but these look like pixels, and are left so. If the columns "
