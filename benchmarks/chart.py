@@ -7,6 +7,8 @@ import click
 from matplotlib.figure import Figure
 
 TITLES = {"cuda": "GPU", "cpu": "One CPU thread"}
+# Timed beside a workload, but not other programs that do its job.
+YARDSTICKS = {"decoded", "float32", "NumPy's sum"}
 
 
 def draw(axes, rows):
@@ -29,9 +31,10 @@ def draw(axes, rows):
 @click.argument("saved", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True)
 @click.option("-o", "--output", required=True)
 def main(saved, output):
-    rows = [row for path in saved for row in json.loads(path.read_text()) if row["peers"]]
+    rows = [row for path in saved for row in json.loads(path.read_text())]
+    rows = [row for row in rows if row["peers"].keys() - YARDSTICKS]
     devices = [device for device in TITLES if any(row["device"] == device for row in rows)]
-    figure = Figure((5 * len(devices), 5), layout="constrained")
+    figure = Figure((5 * len(devices), 1 + len(rows) / len(devices) / 4.5), layout="constrained")
     for axes, device in zip(
         figure.subplots(1, len(devices), squeeze=False)[0], devices, strict=True
     ):

@@ -71,7 +71,7 @@ def check_agreement(result, theirs, peer, ties):
 def time_elsewhere(python, peer, arrays):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "input.npz"), **arrays)
-        command = [python, "-m", "benchmarks.other_environment", peer, Path(folder, "input.npz")]
+        command = [python, "-Em", "benchmarks.other_environment", peer, Path(folder, "input.npz")]
         environment = {**os.environ, "OMP_NUM_THREADS": "1"}
         root = Path(__file__).parents[1]
         done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
