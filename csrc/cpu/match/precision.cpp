@@ -2,16 +2,11 @@
 
 #include <numeric>
 
+#include "common/detect/rank.h"
 #include "cpu/threads.h"
 
 namespace detpost::cpu {
 namespace {
-
-// Ascends as the score descends. -0.0 equals 0.0.
-uint32_t score_key(float score) {
-  const uint32_t bits = bit_cast<uint32_t>(score + 0.0f);
-  return bits >> 31 ? bits : ~bits & 0x7fffffff;
-}
 
 // Sorts by the high half. The low halves ascend to begin with.
 void sort_keys(uint64_t* keys, int64_t count, std::vector<uint64_t>& spare) {
@@ -54,14 +49,13 @@ void rank_by_class(const float* scores, const int32_t* classes, int64_t count, i
   std::vector<int64_t> next(offsets, offsets + class_count);
   uint64_t* keys = reinterpret_cast<uint64_t*>(order);
   for (int64_t row = 0; row < count; ++row) {
-    if (classes[row] >= 0)
-      keys[next[classes[row]]++] = uint64_t(score_key(scores[row])) << 32 | row;
+    if (classes[row] >= 0) keys[next[classes[row]]++] = make_key(scores[row], uint32_t(row));
   }
   threads = threads_for(threads, class_count, count * 10.0);
   std::vector<std::vector<uint64_t>> spares(threads);
   parallel_for(class_count, threads, [&](int64_t label, int worker) {
     sort_keys(keys + offsets[label], offsets[label + 1] - offsets[label], spares[worker]);
-    for (int64_t i = offsets[label]; i < offsets[label + 1]; ++i) keys[i] &= 0xffffffff;
+    for (int64_t i = offsets[label]; i < offsets[label + 1]; ++i) keys[i] = position_of(keys[i]);
   });
 }
 

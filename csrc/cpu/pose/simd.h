@@ -32,9 +32,8 @@ struct Band {
 };
 
 // find_label_runs: appends an image's runs in raster order, leaving out the background.
-// mark_spans: adds `weight` to `steps` where a span begins, and takes it off where it ends. There
-// is
-//   one more step than there are columns.
+// mark_spans: adds `weight` to `steps` where a span begins, and takes it off where it ends.
+//   There is one more step than there are columns.
 // sum_steps: adds their running sums to `votes`, and notes the most votes in each strip. That is
 //   not returned, since GCC 12 may not align the place of a result.
 DETPOST_FOR_EACH_TARGET(void find_label_runs(const hough::HoughParams& params, int32_t image,

@@ -31,7 +31,7 @@ std::pair<Kind, int64_t> typed(std::string_view cell) {
   double number = 0;
   const auto [end, error] = std::from_chars(first, last, number);
   if (end != last || error != std::errc()) return {kText, 0};
-  return {kDecimal, bits_of(number)};
+  return {kDecimal, bit_cast<int64_t>(number)};
 }
 
 // Where the quote that opens at `at` ends, or npos.

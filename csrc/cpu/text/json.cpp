@@ -155,7 +155,7 @@ class Reader {
     } else if (number.is_int64()) {
       column.add(row, kInteger, number.get_int64());
     } else {
-      column.add(row, kFloat, bits_of(number.get_double()));
+      column.add(row, kFloat, bit_cast<int64_t>(number.get_double()));
     }
   }
 

@@ -3,11 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/portable.h"
 #include "cpu/buffer.h"
 
 namespace detpost::cpu::text {
@@ -26,12 +26,6 @@ enum Kind : uint8_t {
 struct Span {
   int64_t start, end;  // bytes of the whole text
 };
-
-inline int64_t bits_of(double value) {
-  int64_t bits;
-  std::memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
 
 template <class T>
 void append(Buffer<T>& buffer, const Buffer<T>& more) {

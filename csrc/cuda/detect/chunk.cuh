@@ -14,7 +14,7 @@ struct Candidate {
   int64_t group;  // its label, or 0 if classes are ignored
 };
 
-// False for a candidate that is dropped, whose inner bounds is then nowhere.
+// False for a candidate that is dropped, whose inner bounds are then nowhere.
 template <class G>
 __device__ __forceinline__ bool prepare(const Head& head, const Rule& rule, int64_t image, Key key,
                                         Candidate<G>& out) {
@@ -42,7 +42,7 @@ struct Bins {
   int x1, y1, x2, y2, group;
   bool present;
 
-  // `range` is divided evenly. Inner bounds outside it is not present.
+  // `range` is divided evenly. Inner bounds outside it are not present.
   __device__ Bins(const Bounds& range, const Bounds& inner, int64_t label) {
     const float across = kWarp / greater(range.x2 - range.x1, 1e-30f);
     const float down = kWarp / greater(range.y2 - range.y1, 1e-30f);
@@ -108,7 +108,7 @@ struct ChunkMemory {
   static constexpr int kWarps = kChunk<G> / kWarp;
   // Upright boxes are quicker to test than to look up their inner bounds. 3D boxes leave no room
   // for theirs, which cost less to work out again than a smaller chunk would.
-  static constexpr bool kKeepsCores = G::kColumns != 4 && !kIsSolid<G>;
+  static constexpr bool kKeepsInners = G::kColumns != 4 && !kIsSolid<G>;
 
   // For each warp and bin, a bit for each lane whose side is no further in than that bin. Five
   // lookups then compare a box with 32 others.
@@ -119,7 +119,7 @@ struct ChunkMemory {
   Table tables[kWarps];
   typename G::Shape shapes[kChunk<G>];
   int64_t groups[kChunk<G>];
-  Bounds inners[kKeepsCores ? kChunk<G> : 1];
+  Bounds inners[kKeepsInners ? kChunk<G> : 1];
   Bounds hulls[kWarps];
   uint32_t kept[kWarps];
   typename G::Real thresholds[kWarps];  // where eta has taken it after each warp
@@ -137,7 +137,7 @@ struct ChunkMemory {
   __device__ void put(const Candidate<G>& candidate, const Bins& bins) {
     shapes[threadIdx.x] = candidate.shape;
     groups[threadIdx.x] = candidate.group;
-    if constexpr (kKeepsCores) inners[threadIdx.x] = candidate.inner;
+    if constexpr (kKeepsInners) inners[threadIdx.x] = candidate.inner;
     Table& table = tables[warp_index()];
     const int bin = lane_index();
     const uint32_t groups_at_most = lanes_at_most(bins.group);
@@ -161,7 +161,7 @@ struct ChunkMemory {
   // and one that is `certain` to does.
   __device__ Guess guess(const Shares& shares, int index, const Candidate<G>& candidate) const {
     const bool rivals = groups[index] == candidate.group;
-    if constexpr (kKeepsCores) {
+    if constexpr (kKeepsInners) {
       return {uint32_t(rivals & candidate.inner.touches(inners[index])), 0};
     } else if constexpr (kIsSolid<G>) {
       const Bounds inner = G::inner_bounds(shapes[index], 0, shares.needed);

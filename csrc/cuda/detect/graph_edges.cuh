@@ -1,7 +1,7 @@
 // Finding the graph's edges through a spatial hash.
 //
 // There is a grid for each power of two. A node lies in the grid whose cells are two to four times
-// the size of its inner bounds, in the cell of the inner bounds's first corner. So whatever it
+// the size of its inner bounds, in the cell of their first corner. So whatever it
 // touches in its own or a coarser grid lies in two by two cells, and every pair is found by its
 // smaller member.
 #pragma once

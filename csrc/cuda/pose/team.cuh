@@ -1,4 +1,4 @@
-// A block as the team of common/hough_peak.h.
+// A block as the team of common/pose/peak.h.
 #pragma once
 
 #include "common/pose/voter.h"

@@ -1,5 +1,4 @@
-// Grids on many levels. Inner bounds lies in one cell, on the level whose cells are just larger
-// than it.
+// Grids on many levels. Inner bounds lie in one cell, on the level whose cells are just larger.
 #pragma once
 
 #include "common/overlap/bounds.h"

@@ -64,7 +64,7 @@ struct ImageClusters : Clusters {
  private:
   static constexpr int64_t kTooManyCells = int64_t(1) << 32;  // more than there are clusters
 
-  // Counts through the cells, on all levels, that may hold inner bounds which touches this one.
+  // Counts through the cells, on all levels, that may hold inner bounds which touch these.
   // Sets `cell` to the nth; if there are fewer, returns their number, or kTooManyCells.
   __device__ int64_t nth_cell(const Bounds& inner, int64_t n, Cell& cell) const {
     constexpr int kMostLevelsDown = 10;  // beyond that, cell indices could overflow

@@ -1,6 +1,6 @@
 // Every pair of ranked rows whose inner bounds touch, each met once, in memory linear in the rows.
 //
-// Cells are hashed into buckets. Inner bounds looks for partners on its own level and on coarser
+// Cells are hashed into buckets. A row looks for partners on its own level and on coarser
 // ones, where at most 3 x 3 cells can hold one.
 #pragma once
 
