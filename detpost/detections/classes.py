@@ -17,6 +17,7 @@ from detpost.base import limits
 from detpost.base.arrays import Array, like, to_numpy
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import listing
+from detpost.detections.columns import text_array
 from detpost.detections.table import DetectionTable, Table
 
 MOST_NAMED = 2**20
@@ -45,7 +46,7 @@ def number_names(names: Sequence[str]) -> tuple[Array, Array]:
     ordered = sorted(spellings, key=spellings.__getitem__)
     places = {key: label for label, key in enumerate(ordered)}
     labels = np.array([places[keys[name]] for name in names], np.int64)
-    return labels, _names_array([spellings[key] for key in ordered])
+    return labels, text_array([spellings[key] for key in ordered])
 
 
 def name_table(pairs: Iterable[tuple[int, str]]) -> Array:
@@ -59,7 +60,7 @@ def name_table(pairs: Iterable[tuple[int, str]]) -> Array:
             return None
     if not table or not 0 <= min(table) <= max(table) < MOST_NAMED:
         return None
-    return _names_array([table.get(label, "") for label in range(max(table) + 1)])
+    return text_array([table.get(label, "") for label in range(max(table) + 1)])
 
 
 def classes_of(detections: DetectionTable) -> dict[int, str]:
@@ -179,7 +180,7 @@ class ClassRegister:
         """The `class_names` so far, or None. Unless `tight`, the type may be wider than needed."""
         if self._array is None:
             return None
-        return _names_array(self._names) if tight else self._array[: len(self._names)]
+        return text_array(self._names) if tight else self._array[: len(self._names)]
 
     def add(self, part: DetectionTable) -> Array:
         """The labels of this part, as they are numbered among all."""
@@ -250,9 +251,3 @@ def in_common_classes(results: Iterable[Table]) -> list[Table]:
     moved = [detections.replace(labels=register.add(detections)) for detections in results]
     names = register.names()
     return [each.replace(class_names=names, numbered=register.numbered) for each in moved]
-
-
-def _names_array(names: list[str]) -> Array:
-    lengths = list(map(len, names))
-    limits.check_inflation(4 * len(names) * max(lengths, default=0), sum(lengths) + len(names))
-    return np.array(names, str)

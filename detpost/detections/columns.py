@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import warn
 from detpost.detections.fields import RECORD, follows_images, follows_rows
@@ -15,6 +16,13 @@ NEVER_RAGGED = 64
 
 _MISSING = {"f": np.nan, "c": np.nan, "U": "", "S": b"", "O": "", "M": "NaT", "m": "NaT"}
 _MOST_PADDING, _FREE_PADDING = 4, 2**16  # As a multiple of the text, and in characters.
+
+
+def text_array(texts: list[str]) -> Array:
+    """An InputError if padding all to the longest would pass the limit on inflation."""
+    lengths = list(map(len, texts))
+    limits.check_inflation(4 * len(texts) * max(lengths, default=0), sum(lengths) + len(texts))
+    return np.array(texts, str)
 
 
 class Column:

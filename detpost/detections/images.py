@@ -47,6 +47,14 @@ def images_of(detections: DetectionTable) -> Images:
     return Images(detections.image_ids, _file_names(detections))
 
 
+def photograph_sizes(detections: DetectionTable) -> Array:
+    """(B, 2) height and width for a result that is not in network space, or None."""
+    sizes = detections.image_shape
+    sizes = detections.image_extras.get("image_hw") if sizes is None else sizes
+    is_usable = sizes is not None and sizes.shape[1:] == (2,) and sizes.dtype.kind in "iuf"
+    return sizes if is_usable else None
+
+
 def _file_names(detections: DetectionTable) -> list[str] | None:
     if (column := _text_column(detections.image_extras)) is not None:
         return list(map(str, column.tolist()))

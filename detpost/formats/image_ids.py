@@ -10,33 +10,14 @@ from detpost.base.arrays import Array
 from detpost.base.files import FilePath
 from detpost.base.text import plain_name
 from detpost.detections import Detections
-from detpost.detections.images import (
-    ImageMatcher,
-    Images,
-    Preference,
-    composed,
-    ids_from_stem,
-    match_images,
-    name_of_file,
-    pick_ids,
-)
+from detpost.detections.columns import text_array
+from detpost.detections.images import Preference, ids_from_stem, name_of_file
 from detpost.formats.text import records
-from detpost.formats.text.cells import Column
+from detpost.formats.text.cells import Cells, Column
 from detpost.formats.text.cells import distinct as distinct_cells
-from detpost.formats.text.numbers import Cells, NumberReader, shown
+from detpost.formats.text.numbers import NumberReader, shown
 
-__all__ = [
-    "ImageMatcher",
-    "Images",
-    "composed",
-    "group_ids",
-    "ids_from_stem",
-    "match_images",
-    "name_images",
-    "pick_ids",
-    "preference",
-    "stem_of",
-]
+__all__ = ["group_ids", "ids_from_stem", "name_images", "preference", "stem_of"]
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
 
@@ -83,7 +64,5 @@ def group_ids(cells: Cells, numbers: NumberReader, quoted: bool) -> tuple[Array,
     for cell, match in matches.items():
         image_id = int(match[1]) if whole and match else str(cell)
         distinct[cell] = rows.setdefault(image_id, len(rows))
-    from detpost.formats.text.extras import text_array
-
     ids = np.array(list(rows), np.int64) if whole else text_array(list(rows))
     return ids, np.array([distinct[cell] for cell in values], np.int64)[index]

@@ -11,8 +11,9 @@ from detpost.base.errors import InputError
 from detpost.base.files import FilePath, reading
 from detpost.detections.images import IMAGE_EXTENSIONS, Images, name_of_file, with_scenes
 from detpost.formats.image_ids import group_ids
+from detpost.formats.text.cells import Cells
 from detpost.formats.text.field_names import field_key
-from detpost.formats.text.numbers import Cells, NumberReader, shown
+from detpost.formats.text.numbers import NumberReader, shown
 
 __all__ = ["IMAGE_EXTENSIONS", "coco_categories", "coco_images", "open_image", "read_images"]
 

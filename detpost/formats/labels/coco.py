@@ -6,20 +6,21 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.formatting import counted
 from detpost.base.text import encode_text
 from detpost.detections import Detections, concatenate
 from detpost.detections.classes import classes_of, used_labels
 from detpost.detections.geometry import areas, from_corners, need_boxes, to_quads
+from detpost.detections.images import FILE_NAME, photograph_sizes
 from detpost.formats.text import records
 from detpost.formats.text.coco import parse
 from detpost.formats.text.extras import extra_fields
+from detpost.formats.text.field_names import COCO_FIELDS
 from detpost.formats.text.shapes import mask_texts, without_outlines
 
 __all__ = ["check", "parse", "write"]
-
-_FIELDS = ("image_id", "category_id", "bbox", "score")
 
 
 def check(detections: Detections) -> None:
@@ -60,12 +61,10 @@ def _whole_ids(ids: list[Any]) -> list[int]:
 
 
 def _images(objects: Detections, ids: list[int]) -> Iterator[dict[str, Any]]:
-    names = objects.image_extras.get("file_name", np.full(len(ids), "")).tolist()
-    sizes = objects.image_shape
-    sizes = objects.image_extras.get("image_hw") if sizes is None else sizes
-    if sizes is None or sizes.shape[1:] != (2,) or sizes.dtype.kind not in "iuf":
+    names = objects.image_extras.get(FILE_NAME, np.full(len(ids), "")).tolist()
+    if (sizes := photograph_sizes(objects)) is None:
         sizes = np.zeros((len(ids), 2))
-    known = (np.isfinite(sizes) & (sizes > 0)).all(axis=1)
+    known: Array = (np.isfinite(sizes) & (sizes > 0)).all(axis=1)
     if not known.all():
         warn(
             "the sizes of images are not known, and most of COCO's tools need them. Give --images."
@@ -103,7 +102,7 @@ def _annotations(objects: Detections, ids: list[int]) -> Iterator[dict[str, Any]
         columns["num_keypoints"] = np.count_nonzero(points[..., 2], axis=1).tolist()
     if (objects.scores != 1).any():
         columns["score"] = np.nan_to_num(objects.scores).astype(str).astype(float).tolist()
-    for name, array, is_json in extra_fields(objects, _FIELDS, of_images=False):
+    for name, array, is_json in extra_fields(objects, COCO_FIELDS, of_images=False):
         values = (array.astype(np.int64) if array.dtype == bool else array).tolist()
         values = [text and json.loads(text) for text in values] if is_json else values
         usual = columns.get(name, [""] * len(objects))

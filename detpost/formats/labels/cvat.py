@@ -9,7 +9,7 @@ import numpy as np
 from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
-from detpost.formats.images import IMAGE_EXTENSIONS
+from detpost.detections.images import IMAGE_EXTENSIONS
 from detpost.formats.labels.shapes import (
     ShapeReader,
     Shapes,

@@ -9,10 +9,10 @@ from detpost.base.arrays import astype
 from detpost.base.errors import warn
 from detpost.detections import Detections
 from detpost.detections.classes import classes_of, number_names
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import need_boxes, to_quads
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import (
     LineReader,
     from_file_name,

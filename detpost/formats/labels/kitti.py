@@ -12,10 +12,10 @@ from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
 from detpost.detections.classes import number_names
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import need_boxes
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import (
     LineReader,
     from_file_name,
@@ -25,6 +25,7 @@ from detpost.formats.text.folders import (
     with_need_of_scores,
 )
 from detpost.formats.text.lines import Lines
+from detpost.formats.text.numbers import float32_texts
 
 IMAGE_BOX = "image_box"
 """The row extra with the x1, y1, x2, y2 of a 3D box. Others are truncated, occluded and alpha."""
@@ -137,16 +138,12 @@ def _lines(detections: Detections, scored: bool) -> list[str]:
     ]
     columns[2] = [text.removesuffix(".00") for text in columns[2]]
     if scored:
-        columns.append(astype(detections.scores, "float32").astype(str).tolist())
+        columns.append(float32_texts(detections.scores).tolist())
     return list(map(" ".join, zip(*columns, strict=True)))
 
 
 def _text(value: float, unknown: float) -> str:
     """As KITTI writes it, unless two decimals are too few."""
-    return (
-        f"{value:.0f}"
-        if value == unknown
-        else f"{value:.2f}"
-        if round(value, 2) == value
-        else repr(value)
-    )
+    if value == unknown:
+        return f"{value:.0f}"
+    return f"{value:.2f}" if round(value, 2) == value else repr(value)

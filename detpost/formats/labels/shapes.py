@@ -16,11 +16,11 @@ from detpost.base.formatting import listing
 from detpost.base.text import read_bytes
 from detpost.detections import Detections, Ragged
 from detpost.detections.classes import ClassMatcher, number_names
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import to_quads
+from detpost.detections.images import FILE_NAME, IMAGE_EXTENSIONS
 from detpost.formats.catalog import label_files
-from detpost.formats.images import IMAGE_EXTENSIONS
 from detpost.formats.labels.polygons import outline
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import image_id_of
 from detpost.formats.text.numbers import NumberReader
 from detpost.formats.text.shapes import OUTLINES, with_masks
@@ -119,7 +119,7 @@ class Shapes:
             class_names=class_names,
             numbered=False,
             row_extras=extras,
-            image_extras={"file_name": text_array(list(file_names))} if any(file_names) else {},
+            image_extras={FILE_NAME: text_array(list(file_names))} if any(file_names) else {},
         )
         if self.class_names:
             detections = ClassMatcher(dict(enumerate(dict.fromkeys(self.class_names)))).apply(

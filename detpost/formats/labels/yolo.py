@@ -13,13 +13,13 @@ from detpost.base.files import FilePath, reading
 from detpost.base.formatting import counted, listing
 from detpost.base.text import read_text
 from detpost.detections import Detections
+from detpost.detections.columns import text_array
+from detpost.detections.images import FILE_NAME, IMAGE_EXTENSIONS, Images
 from detpost.formats.catalog import DATA_FILES, data_file, is_label_file
-from detpost.formats.image_ids import Images
-from detpost.formats.images import IMAGE_EXTENSIONS, read_images
+from detpost.formats.images import read_images
 from detpost.formats.labels.data_yaml import DataSet, read_data_set
 from detpost.formats.text import yolo
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import image_id_of
 
 
@@ -66,7 +66,7 @@ def read_split(
     names = [
         name + photo.suffix if photo else "" for name, photo in zip(ids, photographs, strict=True)
     ]
-    extras = {"file_name": text_array(names)}
+    extras = {FILE_NAME: text_array(names)}
     if all(photo and photo.exists() for photo in photographs):
         extras["image_hw"] = _sizes([photo for photo in photographs if photo])
     return detections.replace(

@@ -10,11 +10,11 @@ from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError
 from detpost.base.files import FilePath
 from detpost.detections import Detections
+from detpost.detections.columns import text_array
+from detpost.detections.images import composed
 from detpost.formats.catalog import DOTA_FILE, VOC_RESULTS_FILE, label_files
-from detpost.formats.image_ids import composed
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import from_file_name, to_file_name
 from detpost.formats.text.lines import Lines, line_texts
 from detpost.formats.text.rows import Texts

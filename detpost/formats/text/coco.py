@@ -10,12 +10,13 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.detections import Detections
 from detpost.detections.classes import name_table
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import from_corners, need_boxes
 from detpost.detections.images import FILE_NAME, ImageMatcher, Images, on_images
 from detpost.formats.images import coco_categories, coco_images
 from detpost.formats.text import rows
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import extra_fields, text_array
+from detpost.formats.text.extras import extra_fields
 from detpost.formats.text.field_names import COCO_FIELDS
 from detpost.formats.text.json_records import object_texts, parse_objects
 from detpost.formats.text.json_table import Objects, parse_document, read_objects

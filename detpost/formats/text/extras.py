@@ -10,29 +10,22 @@ from typing import Any
 import numpy as np
 
 from detpost.backend.text import INTEGERS, MISSING
-from detpost.base import limits
 from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.base.text import parse_json
 from detpost.detections import Detections, Ragged
+from detpost.detections.columns import NEVER_RAGGED
 from detpost.detections.fields import RECORD
-from detpost.formats.text.cells import Column, distinct
+from detpost.formats.text.cells import Cells, Column, distinct
 from detpost.formats.text.field_names import field_key
-from detpost.formats.text.numbers import Cells, NumberReader
+from detpost.formats.text.numbers import NumberReader
 from detpost.formats.text.rows import encode_json
 
 JSON_SUFFIX = ".json"
 """Ends the name of an extra that holds JSON text: values too irregular for an array."""
 
-_WIDE_TEXT = 64  # Longer text stays in Python strings, since NumPy pads each to the longest.
 _MAX_IMAGE_VALUES = 16  # A text format repeats an image's extras on each of its rows.
 _CODE = re.compile(r"\+|-?0\d|-?\d{16,}$")  # 007, +44 and long digit strings are not quantities.
-
-
-def text_array(texts: list[str]) -> Array:
-    lengths = list(map(len, texts))
-    limits.check_inflation(4 * len(texts) * max(lengths, default=0), sum(lengths) + len(texts))
-    return np.array(texts, str)
 
 
 def extra_arrays(
@@ -138,4 +131,5 @@ def _regular_array(values: Cells) -> Array:
 
 
 def _texts(texts: list[str]) -> Array:
-    return np.array(texts, object if max(map(len, texts)) > _WIDE_TEXT else str)
+    """Long text stays in Python strings, since NumPy pads each to the longest."""
+    return np.array(texts, object if max(map(len, texts)) > NEVER_RAGGED else str)

@@ -13,6 +13,7 @@ from detpost.base.formatting import listing
 from detpost.detections import Detections
 from detpost.detections.classes import name_key as class_key
 from detpost.detections.classes import name_table, number_names
+from detpost.detections.columns import text_array
 from detpost.detections.concatenation import empty_result
 from detpost.detections.fields import SPACES
 from detpost.detections.geometry import in_degrees, to_corners
@@ -21,7 +22,7 @@ from detpost.formats.image_ids import group_ids
 from detpost.formats.text import shapes
 from detpost.formats.text.box_fields import WIDTHS, box_warning, take_box
 from detpost.formats.text.cells import Cells, Column, distinct, gaps, only
-from detpost.formats.text.extras import extra_arrays, text_array
+from detpost.formats.text.extras import extra_arrays
 from detpost.formats.text.field_names import (
     ALIASES,
     BOX_COLUMNS,

@@ -6,15 +6,16 @@ import numpy as np
 
 from detpost.base.errors import InputError
 from detpost.detections import Detections
+from detpost.detections.columns import text_array
 from detpost.detections.concatenation import empty_result
 from detpost.formats.text import records
+from detpost.formats.text.cells import Cells
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.field_names import has_geometry
 from detpost.formats.text.fields import Fields
 from detpost.formats.text.folders import image_id_of
 from detpost.formats.text.lines import LARGEST_UNIT, Lines
-from detpost.formats.text.numbers import Cells, NumberReader
+from detpost.formats.text.numbers import NumberReader
 
 FORMAT = "lines"
 """The origin of such rows. No writer takes their text for its own."""

@@ -11,8 +11,6 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError
 from detpost.formats.text.cells import Cells, Column
 
-__all__ = ["Cells", "NumberReader", "float32_texts", "shown", "split_words"]
-
 _NUMERIC_TYPES = {int, float, str, type(None)}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _GROUP_MARKS = "[ '\u00a0\u202f\u2019{}]"
@@ -97,7 +95,7 @@ class NumberReader:
         That is where every point could be such a separator, no number has four digits without one,
         and either `whole` numbers are wanted or others have three digits, as 950 beside 1.200.
         """
-        warning, has_hundreds = None, False
+        ambiguous, has_hundreds = None, False
         for name, cells in columns.items() if not self._has_points else ():
             if isinstance(cells, Column) and not cells.is_json and cells.integers() is not None:
                 sizes = np.abs(cells.integers())
@@ -114,13 +112,13 @@ class NumberReader:
                     if digits > 3:
                         return
                 elif name != "score" and _MAYBE_THOUSANDS.fullmatch(cell):
-                    warning = warning or (row, cell)
+                    ambiguous = ambiguous or (row, cell)
                 else:
                     self._has_points = True
                     return
-        if warning and (whole or has_hundreds):
-            raise self._ambiguous("point", *warning)
-        self._has_points |= warning is not None
+        if ambiguous and (whole or has_hundreds):
+            raise self._ambiguous("point", *ambiguous)
+        self._has_points |= ambiguous is not None
 
     def _ambiguous(self, mark: str, row: int, cell: str) -> InputError:
         return self.input_error(
@@ -133,7 +131,7 @@ class NumberReader:
         readers = {mark: NumberReader(self.where) for mark in _OTHER}
         readers[","].mark = ","
         proof: dict[str, tuple[int, str]] = {}
-        warning = None
+        ambiguous = None
         for cells in columns.values():
             for row, cell in enumerate(cells):
                 if isinstance(cell, str) and ("," in cell or "." in cell):
@@ -141,7 +139,7 @@ class NumberReader:
                     if len(fits) == 1:
                         proof.setdefault(fits[0], (row, cell))
                     elif fits and "," in cell:
-                        warning = warning or (row, cell)
+                        ambiguous = ambiguous or (row, cell)
         if len(proof) == 2:
             (row, comma), (other_row, point) = proof[","], proof["."]
             raise self.input_error(
@@ -149,8 +147,8 @@ class NumberReader:
                 f"{comma!r} has a decimal comma, but {point!r} on {self.where(other_row)} has a "
                 "decimal point. Use one of them throughout.",
             )
-        if warning and not proof:
-            raise self._ambiguous("comma", *warning)
+        if ambiguous and not proof:
+            raise self._ambiguous("comma", *ambiguous)
         self.mark = next(iter(proof), ".")
 
 

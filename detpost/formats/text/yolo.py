@@ -10,12 +10,13 @@ from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, reading
 from detpost.base.text import read_text
 from detpost.detections import Detections, Ragged
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import from_corners, need_boxes, to_quads
+from detpost.detections.images import photograph_sizes
 from detpost.formats.catalog import CLASS_LIST, label_files
 from detpost.formats.labels.data_yaml import DataSet, data_set_of
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.field_names import has_geometry, own_name
 from detpost.formats.text.folders import image_files, image_id_of, with_need_of_scores
 from detpost.formats.text.lines import LARGEST_UNIT, Lines, line_texts
@@ -114,19 +115,12 @@ def listed_classes(text: str) -> list[str]:
 def check(detections: Detections) -> None:
     need_boxes(detections, "YOLO", ("image", "unit"))
     if detections.space != "unit" and not all(records.original_texts(detections)):
-        shapes = _sizes(detections)
+        shapes = photograph_sizes(detections)
         if shapes is None or not (shapes[detections.image_index] > 0).all():
             raise InputError(
                 "YOLO boxes are fractions of the photograph, but this result does not have its "
                 "size. Give --images."
             )
-
-
-def _sizes(detections: Detections) -> Array:
-    sizes = detections.image_shape
-    sizes = detections.image_extras.get("image_hw") if sizes is None else sizes
-    is_usable = sizes is not None and sizes.shape[1:] == (2,) and sizes.dtype.kind in "iuf"
-    return sizes if is_usable else None
 
 
 def files(parts: Iterable[Detections]) -> Iterator[tuple[str, str]]:
@@ -153,7 +147,7 @@ def _lines(detections: Detections, scored: bool) -> list[str]:
             warn(f"YOLO has no flag {name}, so such objects are written as ordinary ones.")
     sizes = np.ones((len(detections), 2))
     if detections.space != "unit":
-        sizes = _sizes(detections)[detections.image_index, ::-1]
+        sizes = photograph_sizes(detections)[detections.image_index, ::-1]
     with np.errstate(all="ignore"):
         columns = [detections.labels, *_shapes(with_masks(detections), sizes)]
     if scored:
