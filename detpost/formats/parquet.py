@@ -158,15 +158,22 @@ def write(parts: Iterable[Detections], file: BinaryIO) -> None:
             frames.append(part.take(np.zeros(0, np.int64)))
             yield pa.table(_columns(pa, part))
 
-    held = next(remaining := tables())
-    with pa.parquet.ParquetWriter(file, held.schema) as writer:
+    held = [next(remaining := tables())]
+    count = held[0].num_rows
+    with pa.parquet.ParquetWriter(file, held[0].schema) as writer:
+
+        def write_groups(table: Any) -> None:
+            for start in range(0, table.num_rows, _ROWS_OF_A_GROUP):
+                writer.write_table(table[start : start + _ROWS_OF_A_GROUP].combine_chunks())
+
         for table in remaining:
-            held = pa.concat_tables([held, table])
-            while held.num_rows >= _ROWS_OF_A_GROUP:
-                writer.write_table(held[:_ROWS_OF_A_GROUP].combine_chunks())
-                held = held[_ROWS_OF_A_GROUP:]
-        for start in range(0, held.num_rows, _ROWS_OF_A_GROUP):
-            writer.write_table(held[start : start + _ROWS_OF_A_GROUP].combine_chunks())
+            held.append(table)
+            count += table.num_rows
+            if count >= _ROWS_OF_A_GROUP:  # Joining at every part would take quadratic time.
+                whole, count = pa.concat_tables(held), count % _ROWS_OF_A_GROUP
+                write_groups(whole[: whole.num_rows - count])
+                held = [whole[whole.num_rows - count :]]
+        write_groups(pa.concat_tables(held))
         write_whole(frame := io.BytesIO(), concatenate(frames).replace(row_extras={}).columns())
         writer.add_key_value_metadata({_METADATA: base64.b64encode(frame.getvalue())})
 

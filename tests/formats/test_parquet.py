@@ -56,6 +56,17 @@ def test_parts_give_the_bytes_of_the_whole(tmp_path, monkeypatch):
     }
 
 
+def test_small_parts_are_joined_once_for_each_row_group(tmp_path, monkeypatch):
+    joined, concat_tables = [], pa.concat_tables
+    monkeypatch.setattr(parquet, "_ROWS_OF_A_GROUP", 25)
+    monkeypatch.setattr(pa, "concat_tables", lambda held: joined.append(1) or concat_tables(held))
+    with open_writer(tmp_path / "a.parquet") as writer:
+        for image in range(30):
+            writer.add(made_result([image], [2]))
+    assert len(joined) == pq.read_metadata(tmp_path / "a.parquet").num_row_groups == 3
+    assert detpost.read(tmp_path / "a.parquet").image_index.tolist() == sorted([*range(30)] * 2)
+
+
 def test_edited_rows_overrule_the_metadata(tmp_path):
     detpost.write(
         made_result([1], [1], class_names=np.array(["a", "b", "c"])), tmp_path / "a.parquet"
