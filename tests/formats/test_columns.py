@@ -187,6 +187,7 @@ def test_a_class_has_its_number_and_its_name_under_any_titles(read):
         ({"bbox": {"left": 1, "top": 2, "width": 3, "height": 4}}, [1, 2, 4, 6]),
         ({"boundingBox": {"ymax": 4, "xmax": 3, "ymin": 2, "xmin": 1}}, [1, 2, 3, 4]),
         ({"box": {f"{a}{n}": n for n in range(1, 5) for a in "xy"}}, [1, 1, 2, 2, 3, 3, 4, 4]),
+        ({f"{a}{n}": n for n in range(4) for a in "xy"}, [0, 0, 1, 1, 2, 2, 3, 3]),
         ({"polygon": [[0, 0], [4, 0], [4, 2], [0, 2]]}, [0, 0, 4, 0, 4, 2, 0, 2]),
         (
             {"rbox": [9, 9, 4, 2, 0.1], "poly": [7, 8, 11, 8, 11, 9, 7, 9]},

@@ -5,7 +5,7 @@ from detpost.base.errors import InputError
 from detpost.base.formatting import listing
 from detpost.detections.fields import ALL_BOX_FORMATS, BOX_FORMATS
 from detpost.formats.text.cells import Cells
-from detpost.formats.text.field_names import ANGLE_COLUMNS, BOX_COLUMNS, BOX_LISTS
+from detpost.formats.text.field_names import ANGLE_COLUMN, BOX_COLUMNS, BOX_LISTS
 from detpost.formats.text.named_cells import NamedCells, listed, split_lists
 from detpost.formats.text.numbers import shown
 from detpost.ops.input_checks import (
@@ -63,7 +63,8 @@ def _from_columns(fields: NamedCells, stated: str) -> Box:
                 raise InputError(
                     f"box_format is {stated}, but the fields {columns} mean {box_format}."
                 )
-            if box_format in ("xywh", "cxcywh") and (angle := fields.first(*ANGLE_COLUMNS)):
+            angle = fields.first(*filter(ANGLE_COLUMN.fullmatch, fields.names))
+            if angle and box_format in ("xywh", "cxcywh"):
                 raise InputError(
                     f"{columns} and {angle} may be a rotated box. If so, name them cx, cy, w, h "
                     f"and angle; if not, name the last row.{angle}. --columns can do either."

@@ -30,6 +30,7 @@ _CORNERS = (("x", "y"), ("left", "top"), ("x_min", "y_min"), ("bb_left", "bb_top
 _SIDES = (("w", "h"), ("width", "height"), ("bb_width", "bb_height"))
 BOX_COLUMNS = (
     ("quad", _QUAD),
+    ("quad", ("x0", "y0", *_QUAD[:6])),
     ("xyxy", _QUAD[:4]),
     ("box3d", ("cx", "cy", "cz", "length", "width", "height", "yaw")),
     ("box3d", ("x", "y", "z", "length", "width", "height", "yaw")),
@@ -51,7 +52,7 @@ BOX_LISTS = {
     **dict.fromkeys(("rbox", "rotated_box", "xywhr"), "rotated"),
 }
 """Fields that hold a whole box, with its format if the name tells it. The first counts."""
-ANGLE_COLUMNS = ("angle", "theta", "rotation", "yaw", "heading")
+ANGLE_COLUMN = re.compile(r"(angle|theta|rot|rotation|yaw|heading)[_(]*(deg\w*|rad\w*|[yz])?\)?")
 POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
 SHAPE_COLUMNS = ("image_height", "image_width")
 COCO_FIELDS = ("image_id", "category_id", "bbox", "score")

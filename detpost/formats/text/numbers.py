@@ -48,7 +48,7 @@ class NumberReader:
         if isinstance(cells, Column) and (plain := cells.integers()) is not None:
             return plain
         try:
-            if set(map(type, cells)) <= {int, str}:
+            if set(map(type, cells)) <= {int, str} and "_" not in "".join(map(str, cells)):
                 return np.array([int(cell) for cell in cells], np.int64)
         except (ValueError, OverflowError):
             pass
