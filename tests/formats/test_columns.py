@@ -74,6 +74,8 @@ def test_the_columns_reach_workers_and_tell_runs_apart():
         ("Foto,l,o,r,u,Art,p\n" + ROWS, "image=foto,x1=l,y1=o,x2=r,y2=u,class=Art,score=p"),
         ("Foto,x1,y1,x2,y2,class,p\n" + ROWS, "image=Foto,score=7"),
         ("ImgPath,XMin,YMin,XMax,YMax,ClassName,ConfidenceScore\n" + ROWS, None),
+        ("Bounding box annotations\n" + ORDER + "\n" + ROWS, None),
+        ("Bounding box,,,,,,\n" + ORDER + "\n" + ROWS, None),
         ("# boxes as x1 y1 x2 y2\n" + ORDER + "\n" + ROWS, None),
         (f"# {ORDER}\n{ROWS}".replace(",", " "), None),
     ],

@@ -36,8 +36,17 @@ def _first_lines(text: str) -> list[str]:
 
 
 def find_header(text: str, is_header: Callable[[set[str]], bool]) -> Header | None:
-    """It may lie under a title. A comment counts only if there is no other, as NumPy writes it."""
-    for index, line in sorted(enumerate(_first_lines(text)), key=lambda pair: pair[1][:1] == "#"):
+    """It may lie under a title, which may have a word such as "box".
+
+    So lines with only spaces between their words are tried after the others. Comments come last:
+    NumPy writes its header as one.
+    """
+
+    def turn(numbered: tuple[int, str]) -> tuple[bool, bool]:
+        bare = numbered[1].strip(_SEPARATORS)  # A spreadsheet pads its title with empty cells.
+        return numbered[1][:1] == "#", not any(mark in bare for mark in _SEPARATORS.strip())
+
+    for index, line in sorted(enumerate(_first_lines(text)), key=turn):
         if looks_like_data(line):
             continue
         for separator in _SEPARATORS:
