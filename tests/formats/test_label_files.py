@@ -211,6 +211,19 @@ def test_columns_in_another_order_are_suggested_and_then_read():
     assert (detections.boxes[0].tolist(), detections.space) == ([0.6, 0.6, 0.9, 0.95], "unit")
 
 
+def test_columns_that_keep_their_titles_still_tell_image_and_class():
+    text = "image class l t r b\np 3 10.5 20 30 40\nq 4 10.5 20 30 40\n"
+    for name in ("one/a.txt", "two/Task1_ship.txt"):
+        detections = read(text, name, columns="x1=l,y1=t,x2=r,y2=b")
+        assert (detections.image_ids.tolist(), detections.labels.tolist()) == (["p", "q"], [3, 4])
+
+
+def test_columns_may_name_a_pose_or_a_small_3d_box():
+    text = "1 1 0 0 0 0.5 0.25 2\n"
+    assert read(text, columns="class,qw,qx,qy,qz,tx,ty,tz").poses[0, 4:].tolist() == [0.5, 0.25, 2]
+    assert read(text, columns="class,x,y,z,l,w,h,yaw").space == "unknown"
+
+
 @pytest.mark.parametrize(
     "text",
     [

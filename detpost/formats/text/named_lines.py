@@ -11,7 +11,7 @@ from detpost.detections.concatenation import empty_result
 from detpost.formats.text import records
 from detpost.formats.text.cells import Cells
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.field_names import has_geometry
+from detpost.formats.text.field_names import has_geometry, own_name
 from detpost.formats.text.fields import Fields
 from detpost.formats.text.folders import image_id_of
 from detpost.formats.text.lines import LARGEST_UNIT, Lines
@@ -34,11 +34,11 @@ def read(lines: Lines, columns: Columns, classes: Sequence[str] = ()) -> Detecti
     if not has_geometry(set(names)):
         raise InputError("--columns must name a box, such as x1,y1,x2,y2 or cx,cy,w,h.")
     cells: dict[str, Cells] = {name: lines.cells(n) for n, name in enumerate(names) if name}
-    if classes and not cells.keys() & {"label", "class_name"}:
+    if classes and not set(map(own_name, cells)) & {"label", "class_name"}:
         cells["label"] = [classes[index] for index in lines.file_index.tolist()]
     fields = Fields(cells, NumberReader(lines.place), is_json=False, angle=None)
     detections = fields.detections(lines.names[0])
-    if "image_id" not in names:
+    if fields.nameless:
         if classes and len(lines.names) > 1:
             raise InputError("each file is a class, so --columns must name the image.")
         detections = detections.replace(
@@ -48,7 +48,7 @@ def read(lines: Lines, columns: Columns, classes: Sequence[str] = ()) -> Detecti
             source_index=lines.rows_in_file(),
             image_extras={},
         )
-    if detections.space == "unknown" and detections.box_format != "rotated":
+    if detections.space == "unknown" and detections.box_format in ("xyxy", "quad"):
         is_unit = np.median(np.abs(detections.boxes).max(axis=1)) <= LARGEST_UNIT
         detections.space = "unit" if is_unit else "unknown"
     return records.attach(detections, records.Source(FORMAT), lines.texts)
