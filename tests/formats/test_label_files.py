@@ -211,6 +211,27 @@ def test_columns_in_another_order_are_suggested_and_then_read():
     assert (detections.boxes[0].tolist(), detections.space) == ([0.6, 0.6, 0.9, 0.95], "unit")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "1,-1,794.2,47.5,71.2,174.8,0.67,-1,-1,-1",  # MOT
+        "10 20 110 20 110 80 10 80 3 0",  # A DOTA label of the class 3.
+        "0 0.5 0.5 0.2 0.1 -0.7",  # A YOLO box and its angle.
+    ],
+)
+def test_a_column_is_not_taken_for_the_score_in_silence(line):
+    with pytest.warns(DetpostWarning, match="scores are outside 0..1.*--columns"):
+        read(line)
+
+
+def test_a_header_tells_an_angle_from_a_score():
+    detections = read("class cx cy w h angle\n0 50 50 20 10 30.5\n")
+    assert (detections.boxes.tolist(), detections.scores.tolist()) == (
+        [[50, 50, 20, 10, 30.5]],
+        [1],
+    )
+
+
 def test_columns_that_keep_their_titles_still_tell_image_and_class():
     text = "image class l t r b\np 3 10.5 20 30 40\nq 4 10.5 20 30 40\n"
     for name in ("one/a.txt", "two/Task1_ship.txt"):

@@ -226,6 +226,17 @@ def format_of_lines(head: str, labels: bool = False) -> str | None:
     )
 
 
+def score_warning(scores: Array, layout: str) -> str:
+    """For lines that were only taken to have this `layout`: a sentence, or "" if they fit it."""
+    odd = scores[(scores < 0) | (scores > 1)]
+    if not len(odd):
+        return ""
+    return (
+        f"the lines are read as {layout}, but some scores are outside 0..1, such as {odd[0]:g}. "
+        "If the columns are others, name them with --columns or give --input-format."
+    )
+
+
 def _line_spans(data: bytes) -> Array:
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     return np.column_stack([np.append(0, ends + 1)[:-1], ends])

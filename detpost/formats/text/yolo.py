@@ -19,7 +19,7 @@ from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.field_names import has_geometry, own_name
 from detpost.formats.text.folders import image_files, image_id_of, with_need_of_scores
-from detpost.formats.text.lines import LARGEST_UNIT, Lines, line_texts
+from detpost.formats.text.lines import LARGEST_UNIT, Lines, line_texts, score_warning
 from detpost.formats.text.rows import Texts, joined
 from detpost.formats.text.shapes import UNIT_POLYGON, with_masks
 from detpost.formats.text.yolo_rows import read_rows
@@ -81,6 +81,8 @@ def _detections(
             "YOLO boxes are in 0..1, but these look like pixels, and are left so. If the columns "
             "are not class, cx, cy, w, h, name them with --columns."
         )
+    elif warning := score_warning(rows.scores, "class, box and score"):
+        rows.warnings.append(warning)
     for warning in rows.warnings:
         warn(warning, source)
     detections = Detections(
@@ -98,12 +100,12 @@ def _detections(
 
 
 def _unusual_header(lines: Lines) -> Columns | None:
-    """The columns of a header that has them in another order than YOLO's."""
+    """The columns of a header that has others than YOLO's, or another order."""
     for titles in sorted(lines.titles):
         names = tuple(_CENTRED.get(name, name) for name in map(own_name, titles))
         if len(names) == lines.widths[0] and has_geometry(set(names)):
             is_usual = names[1:5] == _USUAL or names[1:9:7] == ("x1", "y4")
-            return None if is_usual else Columns(order=names)
+            return None if is_usual and "angle" not in names else Columns(order=names)
     return None
 
 
