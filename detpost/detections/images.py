@@ -237,7 +237,7 @@ class ImageMatcher:
         if by_id != -1 or by_stem != -1:
             return by_stem if by_id == -1 else by_id
         row = self._row_of_file(name, is_file=False)
-        return self._by_value.get(_value(_bare(name)), -1) if row == -1 else row
+        return self._by_value.get(_value(without_image_extension(name)), -1) if row == -1 else row
 
     def _rows_of_files(self, file_names: Sequence[str]) -> Array:
         rows = [self._row_of_file(composed(name), is_file=True) for name in file_names]
@@ -249,7 +249,7 @@ class ImageMatcher:
         path = name.replace("\\", "/")
         if path in self._by_path:
             return self._by_path[path]
-        bare = _bare(path)
+        bare = without_image_extension(path)
         parts = bare.split("/")
         # The number that ends 48/1 or STEM/0 names nothing without what comes before it.
         whole_only = not is_file and bare == path and parts[-1].isdecimal()
@@ -299,7 +299,7 @@ class ImageMatcher:
 
     @cached_property
     def _bare_paths(self) -> list[str]:
-        strip = _without_extension if self.images.file_names else _bare
+        strip = _without_extension if self.images.file_names else without_image_extension
         return list(map(strip, self._paths))
 
     @cached_property
@@ -379,7 +379,7 @@ def common_images(sides: Sequence[Images]) -> tuple[Images, list[Array]]:
 
 def image_key(image_id: int | str) -> Hashable:
     """Equal for ids that differ only in leading zeros or in the extension of an image file."""
-    name = _bare(composed(str(image_id)))
+    name = without_image_extension(composed(str(image_id)))
     return _value(name) or name
 
 
@@ -421,8 +421,8 @@ def composed(name: str) -> str:
     return normalize("NFC", name)
 
 
-def _bare(name: str) -> str:
-    """Without the extension of an image. The end of v1.2 or of left.cam is part of the name."""
+def without_image_extension(name: str) -> str:
+    """The end of v1.2 or of left.cam is part of the name."""
     return name[: name.rindex(".")] if name.lower().endswith(IMAGE_EXTENSIONS) else name
 
 

@@ -13,13 +13,14 @@ from detpost.base.files import FilePath, atomic_output, writing
 from detpost.base.formatting import listing
 from detpost.detections import Detections
 from detpost.detections.concatenation import Join, empty_result
-from detpost.detections.images import scene_and_frame
+from detpost.detections.images import scene_and_frame, without_image_extension
 from detpost.formats.catalog import FORMATS, Format, formats_of, output_format
 from detpost.formats.text import records
 
 _IN_MEMORY = 2**27
 _BYTES_OF_A_PART, _BYTES_OF_AN_OBJECT = 2048, 256
-_WITHOUT_NAMES = ("coco", "bop", "yolo")
+_WITHOUT_NAMES = ("coco", "bop", "yolo", "yolo-boxes")
+_FILE_FOR_EACH_IMAGE = ("yolo", "yolo-boxes", "kitti", "dota-labels")
 
 
 class Spool:
@@ -153,6 +154,11 @@ class Writer:
             self._streams = self._format.name == "jsonl" and (usual or origin is not self._format)
         if self._format.name == "bop":
             detections = _for_bop(detections, self._identity_rotations)
+        if (
+            self._format.name in _FILE_FOR_EACH_IMAGE
+            and records.origin(detections) != self._format.name
+        ):
+            detections = _named_by_stems(detections)
         self._check_ids(detections)
         part = records.settle(self._join.note(detections), self._format.name)
         if len(part) and self._format.text:
@@ -230,6 +236,12 @@ def _for_bop(detections: Detections, identity_rotations: bool) -> Detections:
         ids = ["/".join(map(str, pair or ())) for pair in pairs]
         detections = detections.replace(image_ids=np.array(ids))
     return detections.replace(has_rotation=True) if identity_rotations else detections
+
+
+def _named_by_stems(detections: Detections) -> Detections:
+    """Trainers look for the labels of a.jpg in a.txt."""
+    ids = [without_image_extension(str(name)) or name for name in detections.image_ids.tolist()]
+    return detections.replace(image_ids=np.array(ids, str))
 
 
 def _warn_of_made_up_labels(format: str, names: list[str]) -> None:

@@ -125,6 +125,27 @@ def test_a_name_that_looks_like_a_comment_or_a_title_reads_back(tmp_path, format
     assert back.image_ids[back.image_index].tolist() == back.label_names() == [name, "z"]
 
 
+@pytest.mark.filterwarnings("ignore:.*have no scores")
+@pytest.mark.parametrize("format", ["yolo", "kitti", "dota-labels"])
+def test_a_file_of_labels_has_the_stem_of_its_photograph(tmp_path, format):
+    def of_images(*ids):
+        sizes, names = np.full((len(ids), 2), 200), np.array(["x", "y", "z"])
+        return made_result(ids, [1] * len(ids), image_shape=sizes, class_names=names)
+
+    back = rewritten(of_images("a%20b.JPG", "v1.2"), tmp_path / "out", format)
+    assert {path.stem for path in (tmp_path / "out").iterdir()} - {"classes"} == {"a%20b", "v1.2"}
+    assert back.image_ids.tolist() == ["a%20b", "v1.2"]
+    with pytest.raises(InputError, match="'a' occurs twice"):
+        write_detections(of_images("a.jpg", "a.png"), tmp_path / "twins", format)
+
+
+def test_filtered_files_keep_their_names_and_those_of_earlier_releases_their_meaning(tmp_path):
+    for name in ("a.jpg.txt", "b%2520c.txt"):
+        (tmp_path / name).write_text("0 0.5 0.5 0.1 0.1\n")
+    back = rewritten(read_detections(tmp_path), tmp_path / "out", "yolo")
+    assert back.image_ids.tolist() == ["a.jpg", "b%20c"]
+
+
 def test_a_rotated_box_turns_clockwise():
     detections = ONE_BOX.replace(boxes=np.array([[10, 20, 4, 2, 90.0]]))
     assert written(detections, "dota") == "7 0.9 11.0 18.0 11.0 22.0 9.0 22.0 9.0 18.0\n"

@@ -43,7 +43,8 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
     lasts = [words.pop() if len(words) > 1 and _is_number(words[-1]) else "0" for words in endings]
     values = np.array([word.replace(",", ".") for word in lasts], float)[index]
     scored = not np.isin(values, (0, 1, 2)).all() and not all(map(str.isdigit, lasts))
-    labels, class_names = number_names([from_file_name(" ".join(words)) for words in endings])
+    names = [from_file_name(" ".join(words), in_line=True) for words in endings]
+    labels, class_names = number_names(names)
     detections = Detections(
         boxes=boxes,
         scores=astype(values if scored else np.ones(len(lines)), "float32"),

@@ -49,7 +49,7 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
         raise lines.layout_error(row, "a KITTI line has a class, 14 numbers and optionally a score")
     values = lines.numbers({name: column for column, name in enumerate(_COLUMNS, 1)})
     names, index = lines.phrases(0, 0)
-    labels, class_names = number_names(list(map(from_file_name, names)))
+    labels, class_names = number_names([from_file_name(name, in_line=True) for name in names])
     is_object = np.array([name.lower() != "dontcare" for name in names], bool)[index]
     scores, scored = np.ones(len(lines)), lines.widths > _WIDTH
     for row in np.flatnonzero(is_object & ~scored) if (is_object & scored).any() else ():

@@ -52,7 +52,8 @@ def read(lines: Lines, coordinates: int, columns: Columns | None) -> Detections:
     values = lines.numbers({name: n - count for n, name in enumerate(_NUMBERS[:count])})
 
     names, seen = lines.phrases(0, -count - 1)
-    image_ids, ranks = np.unique(text_array(list(map(from_file_name, names))), return_inverse=True)
+    names = [from_file_name(name, in_line=True) for name in names]
+    image_ids, ranks = np.unique(text_array(names), return_inverse=True)
     numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes)
     labels = np.array([int(c) if numbered else n for n, c in enumerate(classes)], np.int64)
     detections = Detections(

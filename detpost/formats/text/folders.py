@@ -19,13 +19,15 @@ from detpost.formats.text.lines import Lines
 # The places where a # would make a comment of a word, and a colon a title of DOTA's.
 _COMMENT = r"^{}(?=#*$|[+-]?\.?\d[\d.eE+-]*$|nan$|[+-]?inf$)"
 _TITLE = r"(?i:(?<=^gsd)|(?<=^imagesource)){}"
-_CODES = (
-    r"(?:%(?:[01][0-9A-F]|2[025CEF]|3B|5C|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){2}"
+# Only what may have been encoded there is decoded: the labels of a%20b.jpg are in a%20b.txt.
+_NAME_CODES = r"%(?:[01][0-9A-F]|2[5EF]|5C)"
+_LINE_CODES = (
+    rf"(?:{_NAME_CODES}|%(?:2[02C]|3B|7C)|%C2%(?:85|A0)|%E[1-3](?:%[89AB][0-9A-F]){{2}}"
     f"|{_COMMENT.format('%23')}|{_TITLE.format('%3A')})"
 )
-_UNSAFE_IN_NAME = re.compile(rf"[/\\\x00-\x1f]|^\.|(?={_CODES})%")
+_UNSAFE_IN_NAME = re.compile(rf"[/\\\x00-\x1f]|^\.|(?={_NAME_CODES})%")
 _UNSAFE_IN_LINE = re.compile(
-    rf'[\s\x00-\x1f,;|"]|{_COMMENT.format("#")}|{_TITLE.format(":")}|(?={_CODES})%'
+    rf'[\s\x00-\x1f,;|"]|{_COMMENT.format("#")}|{_TITLE.format(":")}|(?={_LINE_CODES})%'
 )
 
 
@@ -35,8 +37,9 @@ def to_file_name(name: str, *, in_line: bool = False) -> str:
     return unsafe.sub(lambda match: "%2E" if match[0] == "." else quote(match[0], safe=""), name)
 
 
-def from_file_name(name: str) -> str:
-    return re.sub(_CODES, lambda match: unquote(match[0]), name) if "%" in name else name
+def from_file_name(name: str, *, in_line: bool = False) -> str:
+    codes = _LINE_CODES if in_line else _NAME_CODES
+    return re.sub(codes, lambda match: unquote(match[0]), name) if "%" in name else name
 
 
 def image_id_of(path: FilePath) -> str:
