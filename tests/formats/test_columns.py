@@ -174,6 +174,17 @@ def test_changed_bop_records_keep_their_scene_apart(read, tmp_path):
     assert json.loads((tmp_path / "b.json").read_text()) == [record | {"score": 0.5}]
 
 
+def test_bop_records_stay_on_their_images_in_a_data_set(read, tmp_path):
+    keys, box = ("scene_id", "image_id", "category_id"), {"bbox": [9, 9, 3, 4]}
+    rows = [(48, 2, 0), (48, 1, 1), (49, 3, 2)]
+    detections = read([dict(zip(keys, row, strict=True)) | box for row in rows])
+    with pytest.warns(DetpostWarning, match="sizes of images"):
+        write_detections(detections, tmp_path / "b.json", "coco-labels")
+    back = read_detections(tmp_path / "b.json")
+    assert back.image_extras["file_name"][back.image_index].tolist() == ["48/2", "48/1", "49/3"]
+    assert back.labels.tolist() == [0, 1, 2]
+
+
 def test_a_class_has_its_number_and_its_name_under_any_titles(read):
     detections = read("label,class_id,x1,y1,x2,y2\ndog,16,1,2,3,4\nDog,16,1,2,3,4\ncat,3,1,2,3,4")
     assert (detections.labels.tolist(), detections.numbered) == ([16, 16, 3], True)

@@ -37,6 +37,9 @@ def write(parts: Iterable[Detections], file: BinaryIO) -> None:
     if count := int(np.count_nonzero(objects.row_extras.get("difficult", 0) == 1)):
         warn(f"COCO's tools do not know the flag difficult, of {counted(count, 'object')} here.")
     ids = _whole_ids(objects.image_ids.tolist())
+    if objects.image_ids.dtype.kind == "U":
+        # Beside one of the new ids, a scene would name another image.
+        objects.row_extras = {n: a for n, a in objects.row_extras.items() if n != "scene_id"}
     names = {label: str(label) for label in used_labels(objects.labels).tolist()}
     categories = sorted((names | classes_of(objects)).items())
     lists = {
