@@ -122,6 +122,15 @@ def test_both_outlive_every_format(tmp_path, name):
     assert back == [records[0] | {"score": 0.25}, RECORD | {"score": 0.25, "keypoints": [0] * 6}]
 
 
+def test_masks_and_image_extras_outlive_an_image_that_is_only_listed(tmp_path):
+    record = {"image": "a.jpg", "segmentation": filled(TRIANGLE), "image.camera": "left"}
+    detections = read_detections(saved(tmp_path / "a.json", [record, {"image": "b.jpg"}]))
+    write_detections(detections, tmp_path / "b.npz")
+    back = read_detections(tmp_path / "b.npz")
+    assert back.image_shape.tolist() == [[HEIGHT, WIDTH], [0, 0]]
+    assert back.image_extras["camera"].tolist() == ["left", ""]
+
+
 def test_a_record_whose_mask_or_keypoints_changed_is_written_anew(tmp_path):
     record = RECORD | {"segmentation": filled(TRIANGLE), "keypoints": [1, 2, 1]}
     detections = read_detections(saved(tmp_path / "a.json", [record] * 3))

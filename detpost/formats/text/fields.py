@@ -14,7 +14,7 @@ from detpost.detections import Detections
 from detpost.detections.classes import name_key as class_key
 from detpost.detections.classes import name_table, number_names
 from detpost.detections.columns import text_array
-from detpost.detections.concatenation import empty_result
+from detpost.detections.concatenation import concatenate, empty_result
 from detpost.detections.fields import SPACES
 from detpost.detections.geometry import in_degrees, to_corners
 from detpost.detections.images import IMAGE_EXTENSIONS, with_scenes
@@ -333,8 +333,9 @@ def _could_be(role: str, name: str, array: Array) -> bool:
 
 
 def _with_empty_images(detections: Detections, names: list[str]) -> Detections:
-    ids = list(dict.fromkeys([*map(str, detections.image_ids.tolist()), *names]))
-    return detections.replace(image_ids=text_array(ids), image_shape=None, image_extras={})
+    known = set(map(str, detections.image_ids.tolist()))
+    ids = text_array([name for name in dict.fromkeys(names) if name not in known])
+    return concatenate([detections, empty_result().replace(image_ids=ids)])
 
 
 def holds_names(key: str, cells: Cells, numbers: NumberReader, file_name: str) -> bool:
