@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from made_files import COCO, RECORD_FILES
 
+from detpost import concatenate
 from detpost.formats import open_writer, read_detections, write_detections
 
 
@@ -49,6 +50,30 @@ def test_a_change_in_place_is_written(tmp_path):
     detections.scores[1] = 0.0625
     scores = [record["score"] for record in new_records(detections, tmp_path / "b.json")]
     assert scores == [0.123456789012, 0.0625, 0.5]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.csv", "a.txt"])
+def test_an_extra_that_was_added_or_changed_is_written(tmp_path, name):
+    detections, output = sample(tmp_path, name), tmp_path / "out" / name
+    detections.row_extras["track_id"] = np.array([7, 8, 9])
+    write_detections(detections, output)
+    detections = read_detections(output)
+    detections.row_extras["track_id"][1] = 5
+    write_detections(detections, output)
+    assert read_detections(output).row_extras["track_id"].tolist() == [7, 5, 9]
+
+
+def test_the_gaps_that_joining_leaves_change_no_record(tmp_path):
+    extras = ['"a":1,"b":"x"', '"a":1.50,"c":[1,2]', f'"d":"{"y" * 99}"']
+    lines = [
+        f'{{"image_id":{n},"label":0,"score":0.50,"box":[1,2,3,4],{extra}}}\n'
+        for n, extra in enumerate(extras)
+    ]
+    for n, line in enumerate(lines):
+        (tmp_path / f"{n}.jsonl").write_text(line)
+    joined = concatenate(read_detections(tmp_path / f"{n}.jsonl") for n in range(3))
+    write_detections(joined, tmp_path / "all.jsonl")
+    assert (tmp_path / "all.jsonl").read_text() == "".join(lines)
 
 
 def test_records_with_a_source_index_of_their_own_are_unchanged(tmp_path):

@@ -5,6 +5,7 @@ is reused only for a row that still means just that.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class _File:
 
     def __init__(self, source: Source, texts: Sequence[str] | Excerpts, read: Detections) -> None:
         self.source, self._texts = source, texts
-        self._read = read.replace(row_extras={}, image_extras={})
+        self._read = read.replace(row_extras={**read.row_extras}, image_extras={})
 
     def reusable(self, rows: Array, now: Detections, places: Array) -> list[str]:
         """The text of each of `rows`, or "" if the row at that place of `now` has changed."""
@@ -64,6 +65,8 @@ class _File:
             same &= then.masks is now.masks
         else:
             same &= same_rows(then.masks[rows], now.masks[places])
+        for name in now.row_extras.keys() - {RECORD}:
+            same &= _same_extra(then.row_extras.get(name), rows, now.row_extras[name], places)
         # YOLO has the image, and DOTA the class, in the name of the file and not in its lines.
         if format != "yolo":
             images = then.image_index[rows], now.image_index[places]
@@ -103,7 +106,8 @@ def attach(detections: Detections, source: Source, texts: Sequence[str] | Excerp
             masks.data.flags.writeable = False
         kept = {name: getattr(ranked, name) for name in (*_NUMBERS, "labels", "image_index")}
         ranked = ranked.replace(
-            **{n: array.copy() for n, array in kept.items() if array is not None}
+            **{n: array.copy() for n, array in kept.items() if array is not None},
+            row_extras={n: a if n == RECORD else copy(a) for n, a in ranked.row_extras.items()},
         )
     shifts = ranked.row_extras[RECORD] - ranked.source_index
     if shifts.any():
@@ -173,6 +177,21 @@ def _same_numbers(then: Array, rows: Array, now: Array, places: Array) -> Array:
     if not same.all():
         same |= (old != old) & (new != new)
     return same.all() or same.reshape(len(rows), -1).all(axis=1)
+
+
+def _same_extra(then: Array, rows: Array, now: Array, places: Array) -> Array:
+    """A gap, as joining leaves, is the same as having no such extra."""
+    if isinstance(now, Ragged):
+        if isinstance(then, Ragged):
+            return same_rows(then[rows], now[places])
+        if not now.is_text:
+            return then is None and now.lengths[places] == 0
+        now, places = np.asarray(now[places]), np.arange(len(places))
+    is_text = now.dtype.kind in "UO"
+    if then is None:
+        then, rows = np.full((1, *now.shape[1:]), "" if is_text else np.nan), 0 * rows
+    alike = {then.dtype.kind, now.dtype.kind} <= set("UO" if is_text else "biuf")
+    return alike and not isinstance(then, Ragged) and _same_numbers(then, rows, now, places)
 
 
 def same_rows(first: Ragged, second: Ragged) -> Array:
