@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 __all__ = ["BOX_FORMATS", "SPACES", "Detections", "PaddedDetections", "load"]
 
+_OTHER_EXTENSIONS = (
+    *(".json", ".jsonl", ".ndjson", ".geojson", ".csv", ".tsv", ".txt", ".parquet"),
+    *(".gz", ".xz"),
+)
+
 
 class Detections(DetectionTable[A]):
     """M detections on B images, as flat arrays ordered by image and then by rank.
@@ -129,7 +134,7 @@ class Detections(DetectionTable[A]):
         """
         from detpost.detections.result_file import write_whole
 
-        if os.fspath(path).lower().endswith((".json", ".jsonl", ".csv", ".txt")):
+        if os.fspath(path).lower().endswith(_OTHER_EXTENSIONS):
             raise ConfigError(
                 f"save writes an .npz file, which the name {path} would hide. For other formats, "
                 "call detpost.write, or save it as .npz and run `detpost convert`."

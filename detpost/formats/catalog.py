@@ -233,11 +233,22 @@ def is_input_name(path: FilePath) -> bool:
 
 def output_format(path: FilePath | None, format: str | None = None) -> Format:
     """`format` if it is given, else what the extension names. A stream's default is JSON Lines."""
+    if path is not None and plain_name(path) != os.fspath(path):
+        raise ConfigError(
+            f"{path}: detpost does not compress its output. Write {plain_name(path)}, and compress "
+            "that."
+        )
     if format is not None or path is None:
         return named_format(format or "jsonl", writable=True)
-    for candidate in formats_of(path):
+    candidates = formats_of(path)
+    for candidate in candidates:
         if candidate.writable:
             return candidate
+    if candidates and candidates[0].signature:
+        raise ConfigError(
+            f"{path} is a file of {candidates[0].name}, which cannot be written. Choose another "
+            "name, or give --format to replace it."
+        )
     known = dict.fromkeys(format.extensions[0] for format in _TABLE if format.writable)
     raise ConfigError(
         f"{path}: the name does not tell a format that can be written. "

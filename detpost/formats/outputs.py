@@ -200,7 +200,13 @@ class Writer:
     def _finish(self) -> None:
         format, file, source = self._format, self._file, self._common_source()
         parts = self._parts(keep_unusual=source is not None)
-        tabs = format.name == "csv" and (self._path or "").lower().endswith(".tsv")
+        extension = os.path.splitext(self._path or "")[1].lower()
+        tabs = format.name == "csv" and extension == ".tsv"
+        # A table is written anew if the output's name asks for another separator.
+        if source and tabs and "\t" not in source.layout:
+            source = None
+        if source and source.is_tsv and extension == ".csv":
+            source = None
         if format.name in _WITHOUT_NAMES and not self._join.classes.numbered and source is None:
             _warn_of_made_up_labels(format.name, self._join.classes.names().tolist())
         if format.many_files:
@@ -211,7 +217,7 @@ class Writer:
             return
         elif format.name == "npz":
             self._join.write(file, (part for part, _ in self._spool))
-        elif format.name in ("csv", "bop") and source and (not tabs or "\t" in source.layout):
+        elif format.name in ("csv", "bop") and source:
             from detpost.formats.text.table import write_originals
 
             write_originals(source, parts, file)

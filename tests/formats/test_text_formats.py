@@ -214,6 +214,23 @@ def test_a_format_that_cannot_be_written_is_wrong_usage(tmp_path, name, format):
         write_detections(ONE_BOX, tmp_path / name, format)
 
 
+def test_a_file_is_what_its_name_says(tmp_path):
+    with pytest.raises(ConfigError, match="does not compress"):
+        write_detections(ONE_BOX, tmp_path / "a.json.gz")
+    with pytest.raises(ConfigError, match="save writes an"):
+        ONE_BOX.save(tmp_path / "a.parquet")
+    (tmp_path / "a.tsv").write_text("x1\ty1\tx2\ty2\n1\t2\t3\t4\n")
+    for name, start in (("b.csv", "image_id,label,"), ("b.tsv", "x1\ty1")):
+        write_detections(read_detections(tmp_path / "a.tsv"), tmp_path / name)
+        assert (tmp_path / name).read_text().startswith(start)
+
+
+def test_a_labelme_file_is_not_replaced_by_accident(tmp_path):
+    (tmp_path / "a.json").write_text('{"shapes": []}')
+    with pytest.raises(ConfigError, match="a file of labelme"):
+        write_detections(ONE_BOX, tmp_path / "a.json")
+
+
 @pytest.mark.parametrize("format", ["npz", "coco", "jsonl", "csv", "yolo", "dota", "bop"])
 def test_standard_input_is_recognised_by_its_content(monkeypatch, format):
     detections = made_poses() if format == "bop" else ONE_BOX

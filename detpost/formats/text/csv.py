@@ -73,6 +73,7 @@ def parse(data: bytes, name: str, angle: str | None, columns: Columns | None = N
     source = records.Source(
         "csv", table.header, fields.nameless, table.numbers.mark, fields.angle, not header.titles
     )
+    source = source._replace(is_tsv=name.lower().endswith(".tsv"))
     texts = table.texts._replace(spans=table.texts.spans[fields.kept])
     return records.attach(detections, source, texts)
 

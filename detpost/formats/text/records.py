@@ -33,6 +33,8 @@ class Source(NamedTuple):
     """The unit of its angles, if the file left that open and the caller gave it."""
     has_header: bool = True
     """False if `layout` is only what a table's columns were taken to be."""
+    is_tsv: bool = False
+    """Whether the file's name said that tabs are between its cells."""
 
     @property
     def is_usual(self) -> bool:
