@@ -134,7 +134,9 @@ def _open(path: FilePath) -> Iterator[BinaryIO]:
             raise InputError("it is closed.")
         yield _in_memory(sys.stdin.buffer)
     elif plain_name(path) != os.fspath(path):
-        yield io.BytesIO(read_bytes(path))
+        inflated = io.BytesIO(read_bytes(path))
+        inflated.name = os.fspath(path)  # Label formats name their images after the file.
+        yield inflated
     else:
         with open(path, "rb", buffering=0) as file:
             yield file if file.seekable() else _in_memory(file)

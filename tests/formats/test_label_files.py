@@ -320,6 +320,11 @@ def test_a_cvat_video_has_every_frame_and_its_tracks():
     )
 
 
+def test_a_compressed_label_file_names_its_image():
+    write({"new.json.gz": gzip.compress(labelme().encode())})
+    assert read_detections("new.json.gz").image_ids.tolist() == ["new"]
+
+
 def test_grouped_polygons_are_one_object_and_other_shapes_are_named():
     parts = [("ship", "polygon", [[x, 5], [x + 10, 5], [x, 20]], 1) for x in (0, 50)]
     with pytest.warns(DetpostWarning) as caught:
