@@ -232,7 +232,7 @@ def _images(arrays: Mapping[str, Array], image_index: Array, count: int) -> tupl
         if high >= count + 2**20:
             raise InputError(f"image_index reaches {high}, and there is no array 'image_ids'.")
         ids = np.arange(max(high, 0) + 1)
-    ids = ids if ids.dtype.kind == "U" else _as_int64(ids, "image_ids")
+    ids = ids if ids.dtype.kind == "U" else as_int64(ids, "image_ids")
     if count and image_index is None and len(ids) != 1:
         raise InputError(f"there are {len(ids)} image_ids, but no array 'image_index'.")
     if count and not 0 <= low <= high < len(ids):
@@ -260,17 +260,17 @@ def _array(
         expected = str(shape).replace("None", "N", 1).replace("None", "k")
         raise InputError(f"{name} must have shape {expected}, got {array.shape}.")
     if array.dtype.kind == "f" and "whole" in kind:
-        array = _as_int64(array, name)
+        array = as_int64(array, name)
     if array.dtype.kind not in _KINDS[kind]:
         raise InputError(f"{name} must hold {kind}, got {array.dtype}.")
     if array.dtype.kind == "S":
         return as_text(array)
     if dtype == "int64":
-        return _as_int64(array, name)
+        return as_int64(array, name)
     return array if dtype is None else astype(array, dtype)
 
 
-def _as_int64(array: Array, name: str) -> Array:
+def as_int64(array: Array, name: str) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         whole = array.astype(np.int64, copy=False)
         if whole is not array and (wrong := whole != array).any():

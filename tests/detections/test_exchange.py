@@ -75,6 +75,15 @@ def test_a_frame_of_ones_own(pandas):
             Detections.from_pandas(wrong)
 
 
+def test_class_names_are_kept_whatever_the_labels(pandas):
+    columns = {"image_id": 1, "score": 1, "class_name": ["a", "b"], "x": 0, "y": 0, "w": 4, "h": 5}
+    frame = pandas.DataFrame(columns)
+    assert Detections.from_pandas(frame.assign(label=[0.0, 2.0])).label_names() == ["a", "b"]
+    with pytest.warns(DetpostWarning, match="names are an extra"):
+        made = Detections.from_pandas(frame.assign(label=[-1, 2]))
+    assert made.row_extras["class_name"].tolist() == ["a", "b"]
+
+
 def assert_same_rows(back, whole):
     back = back.numpy()
     for name in ("boxes", "scores", "labels", "image_index", "image_ids", "keypoints"):

@@ -14,7 +14,7 @@ from detpost.detections.fields import BOX_COLUMNS, POSE_COLUMNS, RECORD, as_keyp
 from detpost.detections.geometry import to_corners
 from detpost.detections.images import distinct
 from detpost.detections.ragged import Ragged
-from detpost.detections.schema import FORMAT_VERSION
+from detpost.detections.schema import FORMAT_VERSION, as_int64
 from detpost.detections.table import DetectionTable, Table
 
 _SHAPE_COLUMNS = ("image_height", "image_width")
@@ -122,7 +122,8 @@ def _classes(labels: Array, names: Array, noted: dict[str, Any]) -> dict[str, Ar
     names, numbered = list(map(str, names.tolist())), noted.get("numbered", True)
     if labels is None:
         (labels, table), numbered = number_names(names), False
-    elif labels.dtype.kind in "iu":
+    elif labels.dtype.kind in "iuf":
+        labels = as_int64(labels, "labels")
         pairs = set(zip(labels.tolist(), names, strict=True))
         unused = dict(enumerate(noted.get("class_names") or ())).items()
         used = {label for label, _ in pairs}
@@ -132,6 +133,9 @@ def _classes(labels: Array, names: Array, noted: dict[str, Any]) -> dict[str, Ar
                 "one label has several values of class_name. To go by the names, drop the column "
                 "label."
             )
+        if table is None and any(names):
+            warn("the class names are an extra, since a label is negative or too large for one.")
+            return {"labels": labels, "row.class_name": np.array(names, str)}
     else:
         table = None
     return {"labels": labels, "class_names": table, "numbered": numbered}
