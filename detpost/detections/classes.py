@@ -111,7 +111,7 @@ class ClassMatcher:
         self.classes, self._occupied = classes, set(occupied)
         self._namesakes: dict[str, list[int]] = {}
         for label, name in classes.items():
-            self._namesakes.setdefault(name_key(name), []).append(label)
+            self._namesakes.setdefault(_class_key(name), []).append(label)
 
     def find(self, name: str, label: int | None = None) -> int | None:
         """The label of the class of this name, or None. Several are an InputError.
@@ -119,9 +119,8 @@ class ClassMatcher:
         A category without objects gives way to its namesake with objects. Among the rest, the
         result's own `label` decides, and then the exact spelling.
         """
-        found = self._namesakes.get(name_key(name), []) if name else []
+        found = self._namesakes.get(_class_key(name), []) if name else []
         for fits in (
-            lambda n: _class_key(self.classes[n]) == _class_key(name),
             lambda n: n in self._occupied,
             lambda n: n == label,
             lambda n: self.classes[n] == name,

@@ -59,6 +59,7 @@ def test_file_names_decide_over_ids():
 def test_spellings_and_namesakes():
     labels, names = number_names(["Small vehicle", "a", "small-vehicle", "A"])
     assert names[labels].tolist() == ["Small vehicle", "a", "Small vehicle", "A"]
+    assert [ClassMatcher({0: "A", 1: "b"}).find(name) for name in "Aa"] == [0, None]
     twins = {0: "Fish", 1: "fish", 2: "shark"}
     assert ClassMatcher(twins, [1, 2]).find("Fish", 0) == 1
     assert ClassMatcher(twins, [0, 1]).find("fish") == 1
