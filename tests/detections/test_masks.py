@@ -82,14 +82,15 @@ def test_rows_without_a_mask_and_runs_of_zero():
     assert len(masks.moved(runs[:0], *[sizes[:0]] * 4)) == 0
 
 
-def test_what_is_refused():
+def test_what_is_refused(monkeypatch):
     with pytest.raises(InputError, match="Threshold"):
         masks.from_bitmaps(np.full((1, 2, 2), 0.3))
     full, one = masks.from_bitmaps(np.ones((1, 1, 1))), np.ones((1, 2))
     with pytest.raises(InputError, match="whole pixels"):
         masks.moved(full, one, one, one, one * 2**16)
+    monkeypatch.setenv("DETPOST_MAX_ARRAY_BYTES", "1M")
     with pytest.raises(InputError, match="DETPOST_MAX_ARRAY_BYTES"):
-        masks.moved(full, one, one * 2**31, 0 * one, np.array([[1, 2**31]]))
+        masks.moved(full, one, one * 2**22, 0 * one, np.array([[1, 2**22]]))
 
 
 def test_a_side_that_float32_would_round_is_refused():
