@@ -74,6 +74,8 @@ def test_the_columns_reach_workers_and_tell_runs_apart():
         ("Foto,l,o,r,u,Art,p\n" + ROWS, "image=foto,x1=l,y1=o,x2=r,y2=u,class=Art,score=p"),
         ("Foto,x1,y1,x2,y2,class,p\n" + ROWS, "image=Foto,score=7"),
         ("ImgPath,XMin,YMin,XMax,YMax,ClassName,ConfidenceScore\n" + ROWS, None),
+        ("Bounding box annotations\n" + ORDER + "\n" + ROWS, None),
+        ("Bounding box,,,,,,\n" + ORDER + "\n" + ROWS, None),
         ("# boxes as x1 y1 x2 y2\n" + ORDER + "\n" + ROWS, None),
         (f"# {ORDER}\n{ROWS}".replace(",", " "), None),
     ],
@@ -172,6 +174,17 @@ def test_changed_bop_records_keep_their_scene_apart(read, tmp_path):
     assert json.loads((tmp_path / "b.json").read_text()) == [record | {"score": 0.5}]
 
 
+def test_bop_records_stay_on_their_images_in_a_data_set(read, tmp_path):
+    keys, box = ("scene_id", "image_id", "category_id"), {"bbox": [9, 9, 3, 4]}
+    rows = [(48, 2, 0), (48, 1, 1), (49, 3, 2)]
+    detections = read([dict(zip(keys, row, strict=True)) | box for row in rows])
+    with pytest.warns(DetpostWarning, match="sizes of images"):
+        write_detections(detections, tmp_path / "b.json", "coco-labels")
+    back = read_detections(tmp_path / "b.json")
+    assert back.image_extras["file_name"][back.image_index].tolist() == ["48/2", "48/1", "49/3"]
+    assert back.labels.tolist() == [0, 1, 2]
+
+
 def test_a_class_has_its_number_and_its_name_under_any_titles(read):
     detections = read("label,class_id,x1,y1,x2,y2\ndog,16,1,2,3,4\nDog,16,1,2,3,4\ncat,3,1,2,3,4")
     assert (detections.labels.tolist(), detections.numbered) == ([16, 16, 3], True)
@@ -187,6 +200,7 @@ def test_a_class_has_its_number_and_its_name_under_any_titles(read):
         ({"bbox": {"left": 1, "top": 2, "width": 3, "height": 4}}, [1, 2, 4, 6]),
         ({"boundingBox": {"ymax": 4, "xmax": 3, "ymin": 2, "xmin": 1}}, [1, 2, 3, 4]),
         ({"box": {f"{a}{n}": n for n in range(1, 5) for a in "xy"}}, [1, 1, 2, 2, 3, 3, 4, 4]),
+        ({f"{a}{n}": n for n in range(4) for a in "xy"}, [0, 0, 1, 1, 2, 2, 3, 3]),
         ({"polygon": [[0, 0], [4, 0], [4, 2], [0, 2]]}, [0, 0, 4, 0, 4, 2, 0, 2]),
         (
             {"rbox": [9, 9, 4, 2, 0.1], "poly": [7, 8, 11, 8, 11, 9, 7, 9]},

@@ -212,6 +212,40 @@ def test_columns_in_another_order_are_suggested_and_then_read():
 
 
 @pytest.mark.parametrize(
+    "line",
+    [
+        "1,-1,794.2,47.5,71.2,174.8,0.67,-1,-1,-1",  # MOT
+        "10 20 110 20 110 80 10 80 3 0",  # A DOTA label of the class 3.
+        "0 0.5 0.5 0.2 0.1 -0.7",  # A YOLO box and its angle.
+    ],
+)
+def test_a_column_is_not_taken_for_the_score_in_silence(line):
+    with pytest.warns(DetpostWarning, match="scores are outside 0..1.*--columns"):
+        read(line)
+
+
+def test_a_header_tells_an_angle_from_a_score():
+    detections = read("class cx cy w h angle\n0 50 50 20 10 30.5\n")
+    assert (detections.boxes.tolist(), detections.scores.tolist()) == (
+        [[50, 50, 20, 10, 30.5]],
+        [1],
+    )
+
+
+def test_columns_that_keep_their_titles_still_tell_image_and_class():
+    text = "image class l t r b\np 3 10.5 20 30 40\nq 4 10.5 20 30 40\n"
+    for name in ("one/a.txt", "two/Task1_ship.txt"):
+        detections = read(text, name, columns="x1=l,y1=t,x2=r,y2=b")
+        assert (detections.image_ids.tolist(), detections.labels.tolist()) == (["p", "q"], [3, 4])
+
+
+def test_columns_may_name_a_pose_or_a_small_3d_box():
+    text = "1 1 0 0 0 0.5 0.25 2\n"
+    assert read(text, columns="class,qw,qx,qy,qz,tx,ty,tz").poses[0, 4:].tolist() == [0.5, 0.25, 2]
+    assert read(text, columns="class,x,y,z,l,w,h,yaw").space == "unknown"
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "# class cx cy w h\n2 0.5 0.5 0.5 0.5 # checked\n#0 0.1 0.1 0.1 0.1\n",
@@ -284,6 +318,11 @@ def test_a_cvat_video_has_every_frame_and_its_tracks():
         [1],
         [4],
     )
+
+
+def test_a_compressed_label_file_names_its_image():
+    write({"new.json.gz": gzip.compress(labelme().encode())})
+    assert read_detections("new.json.gz").image_ids.tolist() == ["new"]
 
 
 def test_grouped_polygons_are_one_object_and_other_shapes_are_named():

@@ -9,10 +9,10 @@ from detpost.base.arrays import astype
 from detpost.base.errors import warn
 from detpost.detections import Detections
 from detpost.detections.classes import classes_of, number_names
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import need_boxes, to_quads
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import (
     LineReader,
     from_file_name,
@@ -43,7 +43,8 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
     lasts = [words.pop() if len(words) > 1 and _is_number(words[-1]) else "0" for words in endings]
     values = np.array([word.replace(",", ".") for word in lasts], float)[index]
     scored = not np.isin(values, (0, 1, 2)).all() and not all(map(str.isdigit, lasts))
-    labels, class_names = number_names([from_file_name(" ".join(words)) for words in endings])
+    names = [from_file_name(" ".join(words), in_line=True) for words in endings]
+    labels, class_names = number_names(names)
     detections = Detections(
         boxes=boxes,
         scores=astype(values if scored else np.ones(len(lines)), "float32"),

@@ -12,10 +12,10 @@ from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError, warn
 from detpost.detections import Detections
 from detpost.detections.classes import number_names
+from detpost.detections.columns import text_array
 from detpost.detections.geometry import need_boxes
 from detpost.formats.text import named_lines, records
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import text_array
 from detpost.formats.text.folders import (
     LineReader,
     from_file_name,
@@ -25,6 +25,7 @@ from detpost.formats.text.folders import (
     with_need_of_scores,
 )
 from detpost.formats.text.lines import Lines
+from detpost.formats.text.numbers import float32_texts
 
 IMAGE_BOX = "image_box"
 """The row extra with the x1, y1, x2, y2 of a 3D box. Others are truncated, occluded and alpha."""
@@ -48,7 +49,7 @@ def _detections(lines: Lines, columns: Columns | None) -> Detections:
         raise lines.layout_error(row, "a KITTI line has a class, 14 numbers and optionally a score")
     values = lines.numbers({name: column for column, name in enumerate(_COLUMNS, 1)})
     names, index = lines.phrases(0, 0)
-    labels, class_names = number_names(list(map(from_file_name, names)))
+    labels, class_names = number_names([from_file_name(name, in_line=True) for name in names])
     is_object = np.array([name.lower() != "dontcare" for name in names], bool)[index]
     scores, scored = np.ones(len(lines)), lines.widths > _WIDTH
     for row in np.flatnonzero(is_object & ~scored) if (is_object & scored).any() else ():
@@ -137,16 +138,12 @@ def _lines(detections: Detections, scored: bool) -> list[str]:
     ]
     columns[2] = [text.removesuffix(".00") for text in columns[2]]
     if scored:
-        columns.append(astype(detections.scores, "float32").astype(str).tolist())
+        columns.append(float32_texts(detections.scores).tolist())
     return list(map(" ".join, zip(*columns, strict=True)))
 
 
 def _text(value: float, unknown: float) -> str:
     """As KITTI writes it, unless two decimals are too few."""
-    return (
-        f"{value:.0f}"
-        if value == unknown
-        else f"{value:.2f}"
-        if round(value, 2) == value
-        else repr(value)
-    )
+    if value == unknown:
+        return f"{value:.0f}"
+    return f"{value:.2f}" if round(value, 2) == value else repr(value)
