@@ -123,3 +123,25 @@ def test_categories_without_a_name_are_no_namesakes(tmp_path):
     (path := tmp_path / "instances.json").write_text(json.dumps(document))
     assert read_truth(path).classes == {0: "0", 1: "1"}
     assert read_detections(path).class_names.tolist() == ["0", "1"]
+
+
+@pytest.mark.parametrize("name", ["iscrowd", "difficult"])
+@pytest.mark.parametrize("marks", [("1", ""), ("True", "False"), ("True", ""), ("yes", "no")])
+def test_a_tables_flags_in_any_spelling(name, marks, tmp_path):
+    table = f"image_id,x1,y1,x2,y2,{name}\n1,0,0,9,9,{marks[0]}\n1,40,30,120,90,{marks[1]}"
+    truth = read_truth(write(tmp_path, {"a.csv": table}))
+    assert evaluate(detections([(1, 0, 1, SHIP)]), truth)["AR100"] == 1
+
+
+@pytest.mark.parametrize("areas", [("81", ""), ("north", "south")])
+def test_an_area_that_is_no_number_is_that_of_the_box(areas, tmp_path):
+    table = f"image_id,x1,y1,x2,y2,area\n1,0,0,9,9,{areas[0]}\n1,40,30,120,90,{areas[1]}"
+    score = evaluate(detections([(1, 0, 1, SHIP)]), read_truth(write(tmp_path, {"a.csv": table})))
+    assert [score[name] for name in ("ARs", "ARm", "ARl")] == [0, 1, -1]
+
+
+def test_a_list_of_classes_that_contradicts_the_truths_names(tmp_path):
+    path = write(tmp_path, FILES["coco"]) / "instances.json"
+    with pytest.warns(DetpostWarning, match="'class 0' is label 0 in the ground truth and 1 in"):
+        read_truth(path, classes={0: "background", 1: "class 0", 2: "class 1"})
+    assert read_truth(path, classes={0: "ship", 1: "Class-1"}).classes[0] == "ship"

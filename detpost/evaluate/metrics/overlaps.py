@@ -1,7 +1,8 @@
 """What a metric compares: boxes, masks or keypoints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ def measures(detections: Detections, truth: Truth, protocol: Protocol) -> Measur
         if protocol.one_based and in_pixels:
             boxes = boxes + np.array([1, 1, 0, 0])
         overlap = box_overlap(boxes, true_boxes, protocol.pixel_offset and in_pixels)
-        return Measures(overlap, areas(boxes), objects.row_extras.get("area", areas(true_boxes)))
+        return Measures(overlap, areas(boxes), _stated_areas(objects, lambda: areas(true_boxes)))
     if objects.space == "unit" and len(detections):
         sizes = objects.image_extras.get("image_hw", objects.image_shape)
         if sizes is None or not (sizes[objects.image_index] > 0).all():
@@ -54,6 +55,15 @@ def measures(detections: Detections, truth: Truth, protocol: Protocol) -> Measur
     if protocol.compares == "masks":
         return _masks(detections, truth)
     return _keypoints(detections, objects, protocol.sigmas)
+
+
+def _stated_areas(side: Detections, measured: Callable[[], Array]) -> Array:
+    """The row extra `area` where it has a number, and elsewhere what `measured` gives."""
+    stated = side.row_extras.get("area")
+    if stated is None or stated.ndim != 1 or stated.dtype.kind not in "iuf":
+        return measured()
+    gaps = np.isnan(stated)
+    return np.where(gaps, measured(), stated) if gaps.any() else stated
 
 
 def _in_pixels(side: Detections, sizes: Array) -> Detections:
@@ -87,9 +97,8 @@ def _filled(truth: Truth) -> Truth:
                 f"this metric compares masks, and {lacking:,} of the {len(objects):,} true objects "
                 "have none."
             )
-        if "area" not in objects.row_extras:
-            area = masks.areas(objects.masks)
-            objects = objects.replace(row_extras=objects.row_extras | {"area": area})
+        area = _stated_areas(objects, partial(masks.areas, objects.masks))
+        objects = objects.replace(row_extras=objects.row_extras | {"area": area})
     return replace(truth, objects=objects)
 
 
@@ -116,9 +125,7 @@ def _masks(detections: Detections, truth: Truth) -> Measures:
         return Masks(runs.data, runs.offsets, frames[side.image_index, 0])
 
     # As in pycocotools, a detection has the size of its box, unless it came without one.
-    area = detections.row_extras.get("area")
-    if area is None or area.ndim != 1 or area.dtype.kind not in "iuf":
-        area = areas(detections.boxes.astype(np.float64))
+    area = _stated_areas(detections, lambda: areas(detections.boxes.astype(np.float64)))
     true_area = objects.row_extras.get("area", np.zeros(len(objects)))
     return Measures(mask_overlap(native(detections), native(objects)), area, true_area)
 
@@ -146,6 +153,6 @@ def _keypoints(detections: Detections, objects: Detections, sigmas: Sequence[flo
         x.keypoints if len(x) else np.zeros((0, count, 3)) for x in (detections, objects)
     )
     boxes = enclosing(objects.boxes)
-    true_area = objects.row_extras.get("area", _FILLED_SHARE * areas(boxes))
+    true_area = _stated_areas(objects, lambda: _FILLED_SHARE * areas(boxes))
     overlap = keypoint_overlap(points, true_points, boxes, true_area, np.resize(spreads, count))
     return Measures(overlap, areas(detections.boxes.astype(np.float64)), true_area)

@@ -9,11 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from detpost.base.arrays import Array
-from detpost.base.errors import InputError
+from detpost.base.errors import InputError, warn
 from detpost.base.formatting import listing
 from detpost.detections import Detections, concatenate
-from detpost.detections.classes import ClassMatcher, classes_of, relabelled, used_labels
+from detpost.detections.classes import ClassMatcher, classes_of, name_key, relabelled, used_labels
 from detpost.detections.images import ImageMatcher, Images, images_of
+from detpost.formats.labels.xml_tree import is_set
+from detpost.formats.text.extras import JSON_SUFFIX
 from detpost.formats.text.shapes import with_masks
 
 NEGATIVE, NOT_EXHAUSTIVE = "neg_category_ids", "not_exhaustive_category_ids"
@@ -68,6 +70,7 @@ class Truth:
                 raise InputError(
                     f"the ground truth has the label {unlisted[0]}, which --classes does not list."
                 )
+            _warn_of_renumbering(self.classes, classes)
             return replace(self, classes=classes)
         own, matcher = classes_of(objects) | self.classes, ClassMatcher(classes)
         listed = {label: matcher.find(own[label]) for label in self.occupied}
@@ -99,10 +102,27 @@ class Truth:
 
     def flag(self, name: str) -> Array:
         """A row extra as a mask, all false if it is absent."""
-        return self.objects.row_extras.get(name, np.zeros(len(self.objects))) > 0
+        extras, absent = self.objects.row_extras, np.zeros(len(self.objects))
+        # A table's column of true, false and gaps is kept as JSON text.
+        column = extras.get(name, extras.get(name + JSON_SUFFIX, absent))
+        if column.dtype.kind in "biuf":
+            return column > 0
+        return np.array([is_set(cell) for cell in column.tolist()], bool)
 
     def only(self, images: Array) -> Truth:
         return replace(self, objects=pick_images(self.objects, images))
+
+
+def _warn_of_renumbering(own: dict[int, str], listed: dict[int, str]) -> None:
+    labels = {name_key(name): label for label, name in listed.items()}
+    for label, name in own.items():
+        if name_key(name) in labels and name_key(listed.get(label, "")) != name_key(name):
+            warn(
+                f"{name!r} is label {label} in the ground truth and {labels[name_key(name)]} in "
+                "--classes, which renames the truth's labels and does not move them. Leave out "
+                "--classes, and map the results with a relabel stage."
+            )
+            return
 
 
 def pick_images(detections: Detections, images: Array) -> Detections:
