@@ -6,20 +6,24 @@ So a worker that dies leaves nothing behind, and the scheduler gives its inputs 
 import logging
 import os
 import pickle
+import threading
+import warnings
 from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
+from functools import cache
 from typing import Any
 
 from detpost import __version__
 from detpost.backend import set_threads
-from detpost.base.errors import ConfigError, DetpostError, warn
+from detpost.base.errors import ConfigError, DetpostError, DetpostWarning, warn
 from detpost.batch.device_choice import DeviceChoice
-from detpost.batch.executors import chunks, in_order
+from detpost.batch.executors import chunks, in_order, warning_here
 from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.worker import Worker
 
 _FEWEST_WORKERS = 8  # Planned for, since workers may join after the job has begun.
+_task = threading.local()
 
 
 def run_on_cluster(
@@ -58,7 +62,7 @@ def run_on_cluster(
 
         try:
             planned = max(_FEWEST_WORKERS, sum(workers.values()))
-            yield from in_order(submit, chunks(sources, planned), planned)
+            yield from warning_here(in_order(submit, chunks(sources, planned), planned))
         except distributed.KilledWorker:
             raise DetpostError("several workers died on the same inputs; see their logs.") from None
         except (CancelledError, distributed.comm.core.CommClosedError):
@@ -71,6 +75,27 @@ def _unpack(version: str, packed: bytes) -> Any:
     return Worker(*pickle.loads(packed))
 
 
-def _process(worker: Worker, chunk: bytes, threads: int | None) -> list[Outcome]:
+def _process(worker: Worker, chunk: bytes, threads: int | None) -> list[Outcome | Warning]:
     set_threads(threads or 1)  # The worker's own threads already go across inputs.
-    return worker.process(pickle.loads(chunk))
+    _divert_warnings()
+    _task.warnings = []
+    try:
+        outcomes = worker.process(pickle.loads(chunk))
+        return [*_task.warnings, *outcomes]
+    finally:
+        del _task.warnings
+
+
+@cache
+def _divert_warnings() -> None:
+    """Into the list of the task that issues them: `catch_warnings` cannot tell threads apart."""
+    show = warnings.showwarning
+
+    def divert(message: Any, *details: Any, **more: Any) -> None:
+        if hasattr(_task, "warnings"):
+            _task.warnings.append(message)
+        else:
+            show(message, *details, **more)
+
+    warnings.simplefilter("always", DetpostWarning)
+    warnings.showwarning = divert

@@ -86,17 +86,24 @@ def _in_processes(worker: Worker, sources: Sequence[Source], workers: int) -> It
     choice.undecided = False
     try:
         with closing(ForkedPool(process, workers)) as pool:
-            for item in in_order(pool.submit, chunks(sources[done:], workers), workers):
-                if isinstance(item, Warning):
-                    warnings.warn(item, stacklevel=1)
-                else:
-                    done += len(item.sources)
-                    yield item
+            parts = chunks(sources[done:], workers)
+            for outcome in warning_here(in_order(pool.submit, parts, workers)):
+                done += len(outcome.sources)
+                yield outcome
     except ChildProcessError:
         raise DetpostError(
             f"a worker died on one of the inputs from {sources[done].label} on. If memory ran "
             "out, try fewer --threads."
         ) from None
+
+
+def warning_here(items: Iterator[Outcome | Warning]) -> Iterator[Outcome]:
+    """Another process sends its warnings among its outcomes. They are issued again in this one."""
+    for item in items:
+        if isinstance(item, Warning):
+            warnings.warn(item, stacklevel=1)
+        else:
+            yield item
 
 
 def in_order(

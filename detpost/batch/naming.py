@@ -31,6 +31,10 @@ class Naming:
         self._names = name_table(classes.items()) if classes else None
         self.matcher = None if images is None else ImageMatcher(read_images(images))
 
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's workers may not see the file of --images, so its categories go along."""
+        return vars(self) | {"_class_matcher": self._class_matcher}
+
     @cached_property
     def _class_matcher(self) -> ClassMatcher | None:
         """Few runs need it, so the file of --images is read again for those that do."""

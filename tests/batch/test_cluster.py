@@ -1,5 +1,6 @@
 """`--scheduler`, against a real scheduler and worker processes on loopback."""
 
+import json
 import os
 import socket
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import pytest
 from commandline import invoke, start, write_crowds
+
+import detpost
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -63,6 +66,21 @@ def test_a_bad_file_is_named_and_resume_finishes(cluster, inputs):
     assert "39 skipped" in invoke("nms", "in", *flags, "--resume").stderr
     invoke("convert", "out", "-o", "merged.npz")
     assert same_as_expected("merged.npz")
+
+
+def test_workers_warnings_reach_the_command(cluster):
+    Path("a.csv").write_text("image_id,p,x1,y1,x2,y2\n1,0.5,0,0,9,9")
+    alone = invoke("nms", "a.csv", "-q").stderr
+    said = invoke("nms", Path("a.csv").absolute(), "-q", "--scheduler", cluster[0]).stderr
+    assert "warning" in alone and said.replace(f"{Path.cwd()}/", "") == alone
+
+
+def test_workers_need_not_see_the_file_of_images(cluster):
+    Path("a.csv").write_text("image_id,class_name,score,x1,y1,x2,y2\n1,cat,0.5,0,0,9,9")
+    truth = {"images": [{"id": 1}], "categories": [{"id": 17, "name": "cat"}]}
+    Path("truth.json").write_text(json.dumps(truth))
+    invoke("nms", "a.csv", "--images", "truth.json", "-o", "out.npz", "--scheduler", cluster[0])
+    assert detpost.load("out.npz").labels.tolist() == [17]
 
 
 def holds(worker, path):
