@@ -9,7 +9,7 @@ import numpy as np
 
 from detpost.base.errors import ConfigError, InputError, warn
 from detpost.base.files import reading
-from detpost.batch.inputs import Source, expand_inputs
+from detpost.batch.inputs import Source
 from detpost.batch.naming import Naming
 from detpost.batch.outputs import DistinctIds, protect_inputs, result_paths
 from detpost.batch.results import read_result
@@ -56,13 +56,12 @@ def command(**flags: Any) -> None:
     """
     output = None if flags["output"] == "-" else flags["output"]
     one_each = writes_one_each(flags, output)
-    beside = list(filter(None, (flags["images"], flags["classes"])))
-    sources = expand_inputs(flags["inputs"], flags["input_format"], beside, flags["strict"])
+    sources = options.find_inputs(flags["inputs"], flags)
     format = output_format(output, flags["format"] or ("npz" if one_each else None))
     if format.name == "coco" and not flags["format"] and _is_label_set(sources[0].path, flags):
         flags["format"] = "coco-labels"
         format = FORMATS["coco-labels"]
-    read = files_read(flags, sources, beside)
+    read = files_read(flags, sources)
     naming = Naming(flags["images"], flags["id_pattern"], options.load_classes(flags["classes"]))
     results = _results(sources, flags, naming, format.name)
 

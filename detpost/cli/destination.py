@@ -9,6 +9,7 @@ from typing import Any
 from detpost.base.errors import ConfigError, InputError
 from detpost.batch.inputs import Source
 from detpost.batch.outputs import Writer, protect_inputs
+from detpost.cli.options import named_files
 from detpost.formats import open_writer, output_format
 from detpost.formats.catalog import data_file, input_files, named_format
 
@@ -26,9 +27,9 @@ def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
     return format is not None and not format.many_files
 
 
-def files_read(flags: Mapping[str, Any], sources: Sequence[Source], beside: list[str]) -> list[str]:
+def files_read(flags: Mapping[str, Any], sources: Sequence[Source]) -> list[str]:
     lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
-    read = [*(source.path for source in sources), *beside, *lists]
+    read = [*(source.path for source in sources), *named_files(flags), *lists]
     for source in sources[:1]:
         if described := data_file(source.path):
             from detpost.formats.labels.yolo import split_files

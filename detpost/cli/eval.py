@@ -12,7 +12,6 @@ import click
 from detpost.backend import get_threads
 from detpost.backend.devices import check_devices
 from detpost.base.errors import ConfigError
-from detpost.batch.inputs import expand_inputs
 from detpost.batch.results import load_results
 from detpost.cli import options
 from detpost.cli import truth_options as shared
@@ -186,8 +185,7 @@ def _run_config(
 
     pipeline = options.load_pipeline(flags["config"], flags["settings"])
     run_config = options.load_run_config(pipeline, flags)
-    beside = [*flags["with_files"], *filter(None, map(flags.get, ("images", "config", "gt")))]
-    sources = expand_inputs(inputs, flags["input_format"], beside)
+    sources = options.find_inputs(inputs, flags)
     feeder, batches = cache(new_feeder), list[Detections]()
 
     def feed(batch: Detections) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -12,6 +12,7 @@ import click
 from detpost.base.errors import ConfigError
 
 if TYPE_CHECKING:
+    from detpost.batch.inputs import Source
     from detpost.batch.job import RunConfig
     from detpost.pipeline import Pipeline
 
@@ -186,7 +187,7 @@ reading_options = together(
     naming_options,
     strict_option,
 )
-"""Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`, for `load_job`."""
+"""Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`."""
 
 device_options = together(
     click.option(
@@ -257,6 +258,19 @@ def load_pipeline(
     if config is None:
         return Pipeline.from_dict({"stages": [stage]}, overrides)
     return Pipeline.from_yaml(config, overrides)
+
+
+def named_files(flags: Mapping[str, Any]) -> list[str]:
+    """The files that the command's flags name."""
+    single = map(flags.get, ("images", "classes", "config", "gt"))
+    return [*flags.get("with_files", ()), *filter(None, single)]
+
+
+def find_inputs(arguments: Sequence[str], flags: Mapping[str, Any]) -> list[Source]:
+    """Folders and globs pass over the `named_files`."""
+    from detpost.batch.inputs import expand_inputs
+
+    return expand_inputs(arguments, flags["input_format"], named_files(flags), flags["strict"])
 
 
 def load_classes(path: str | None) -> dict[int, str] | None:

@@ -11,7 +11,7 @@ import click
 from detpost.backend.devices import check_devices
 from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output
-from detpost.batch.inputs import Source, expand_inputs
+from detpost.batch.inputs import Source
 from detpost.batch.job import Outcome, RunConfig
 from detpost.batch.outputs import FolderOutput, protect_inputs, result_paths
 from detpost.batch.runner import Execution, Run
@@ -41,12 +41,8 @@ def run_command(flags: Mapping[str, Any], stage: str | None = None) -> None:
     if flags["device"] != "auto" and not flags["scheduler"]:
         check_devices(flags["device"])
     run_config = options.load_run_config(pipeline, flags, flags["classes"])
-    beside = [
-        *flags["with_files"],
-        *filter(None, [flags["images"], flags["classes"], flags["config"]]),
-    ]
-    sources = expand_inputs(flags["inputs"], flags["input_format"], beside, flags["strict"])
-    read = files_read(flags, sources, beside)
+    sources = options.find_inputs(flags["inputs"], flags)
+    read = files_read(flags, sources)
     execution = Execution(
         flags["device"], flags["threads"], flags["scheduler"], flags["keep_going"]
     )
@@ -86,12 +82,9 @@ def _run_into_one(
     flags: Mapping[str, Any],
     read: list[str],
 ) -> tuple[Run, Progress]:
-    progress = Progress(len(sources), flags["quiet"])
+    progress, written = Progress(len(sources), flags["quiet"]), [output] if output else []
     with (
-        _watched(run_config, flags, progress, read, [output] if output else []) as (
-            run_config,
-            watch,
-        ),
+        _watched(run_config, flags, progress, read, written) as (run_config, watch),
         open_output(output, flags) as writer,
         progress,
     ):

@@ -9,7 +9,6 @@ import click
 from detpost.backend.devices import check_devices
 from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output
-from detpost.batch.inputs import expand_inputs
 from detpost.cli import options
 from detpost.cli import truth_options as shared
 from detpost.cli.options import PATH
@@ -74,10 +73,9 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
     )
     if flags["thresholds"] and SweepCriteria(**criteria).metric_for(truth) in ("pose", "bop"):
         raise ConfigError("--thresholds needs a metric for boxes.")
-    beside = [*flags["with_files"], *filter(None, [flags["images"], flags["config"], flags["gt"]])]
-    sources = expand_inputs(inputs, flags["input_format"], beside, flags["strict"])
+    sources = options.find_inputs(inputs, flags)
     models = shared.load_models(flags, truth)
-    criteria.pop("id_pattern", None)  # The job has applied it.
+    criteria.pop("id_pattern", None)  # The run applies it.
     if flags["device"] != "auto":
         check_devices(flags["device"])  # Last, since the driver has been starting meanwhile.
     with share_bar(flags["quiet"]) as advance:

@@ -156,3 +156,13 @@ def test_fuse_knows_a_model_by_its_folder():
         assert fused.image_ids.tolist() == ["b.jpg", "c.jpg", "a"]
         assert fused.scores.tolist() == [1, 1, 0.25]
     assert "leave it open" in invoke(*weights, "[ot]*/*").stderr
+
+
+@pytest.mark.parametrize("command", ["eval", "sweep"])
+def test_scoring_through_a_config_finds_inputs_as_a_run_does(command):
+    arguments = [command, "-c", "nms", "parts", "--gt", "in/*.npz", "--strict"]
+    shard(1)
+    assert "lacks 2 of its run's 4" in invoke(*arguments, status=1).stderr
+    shard(0)
+    Path("parts/classes.json").write_text('{"categories": [{"id": 0, "name": "cat"}]}')
+    invoke(*arguments, "--classes", "parts/classes.json")
