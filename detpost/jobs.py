@@ -67,7 +67,8 @@ def sweep(
     from detpost.sweep import trials
 
     job, sources = _job(config, inputs, overrides, with_files, images, id_pattern, strict)
-    return trials.sweep(job, sources, grid, as_truth(truth), device=device, **options)
+    scored = as_truth(truth, job.naming.images)
+    return trials.sweep(job, sources, grid, scored, device=device, **options)
 
 
 def draw(
@@ -79,7 +80,7 @@ def draw(
     score_threshold: float | None = None,
     limit: int | None = None,
 ) -> list[str]:
-    """Draw a result into a picture, a PDF or a folder, as `detpost draw` does. Returns the files.
+    """Draw a result into a picture or a folder, as `detpost draw` does. Returns the files.
 
     `images` is a photograph or a folder of them. With `truth`, hits, false alarms and missed
     objects get colours of their own.
@@ -88,17 +89,20 @@ def draw(
 
     from detpost.batch.outputs import protect_inputs
     from detpost.evaluate.evaluation import as_result, as_truth
+    from detpost.formats import read_images
     from detpost.plot.backgrounds import find_photographs
     from detpost.plot.draw import Drawing
     from detpost.plot.gallery import Gallery, select
 
     chosen = select(as_result(detections).numpy(), (), limit, score_threshold)
-    scored = None if truth is None else as_truth(truth)
+    scored = None
+    if truth is not None:
+        scored = as_truth(truth, read_images(images) if images and os.path.isdir(images) else None)
     drawing = Drawing(chosen, scored, on_photographs=images is not None)
     photographs = {} if images is None else find_photographs(drawing.detections, Path(images))
     gallery = Gallery(drawing, os.fspath(output), "png", photographs)
     protect_inputs(gallery.paths, photographs.values(), "output")
-    gallery.save((), lambda share: None)
+    gallery.save()
     return list(gallery.paths)
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commandline import invoke, write_crowds
+from labelled import posed
 from made_results import assert_same_bytes
+from PIL import Image
 
 import detpost
 
@@ -51,3 +53,22 @@ def test_rescale_and_relabel():
     assert detpost.relabel(moved, mapping=[7]).labels.tolist() == [7, 7]
     with pytest.raises(detpost.InputError, match="relabel: it takes Detections"):
         detpost.relabel(sizes, offset=1)
+
+
+def test_sweep_and_draw_give_their_images_to_the_truth():
+    Path("truth.csv").write_text("image_id,x1,y1,x2,y2\na,0,0,9,9")
+    Path("a.csv").write_text("image_id,score,x1,y1,x2,y2\na,0.5,0,0,9,9\nb,0.9,0,0,9,9")
+    Path("photographs").mkdir()
+    for name in "ab":
+        Image.new("L", (40, 30)).save(f"photographs/{name}.png")
+    done = detpost.sweep("nms", "a.csv", "truth.csv", {}, images="photographs")
+    assert done.best.value == pytest.approx(0.5)
+    assert len(detpost.draw("a.csv", "out/", images="photographs", truth="truth.csv")) == 2
+
+
+def test_sweep_takes_models_as_evaluate_does():
+    truth = posed([(1, 1, 1, [1, 0, 0, 0, 0, 0, 1])])
+    posed([(1, 1, 1, [1, 0, 0, 0, 0, 0, 1.25])]).save("a.npz")
+    np.savetxt("1.xyz", np.eye(3) / 10)
+    done = detpost.sweep(detpost.Pipeline(["filter"]), "a.npz", truth, {}, models="1.xyz")
+    assert done.score["ADD"] == pytest.approx(0.25)

@@ -29,7 +29,8 @@ class Naming:
             pick_ids(np.array([], str), pattern)  # A bad pattern fails before any input is read.
         self.pattern, self.classes, self._path = pattern, classes, images
         self._names = name_table(classes.items()) if classes else None
-        self.matcher = None if images is None else ImageMatcher(read_images(images))
+        self.images = None if images is None else read_images(images)
+        self.matcher = None if self.images is None else ImageMatcher(self.images)
 
     def __getstate__(self) -> dict[str, object]:
         """A cluster's workers may not see the file of --images, so its categories go along."""

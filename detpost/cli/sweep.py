@@ -68,9 +68,7 @@ def command(inputs: tuple[str, ...], **flags: Any) -> None:
         chart_format(flags["plot"])
     shared.check_outputs([flags["output"], flags["thresholds"], flags["plot"]], inputs, flags)
     run_config = options.load_run_config(pipeline, flags)
-    truth = shared.load_truth(
-        flags, run_config.naming.matcher.images if run_config.naming.matcher else None
-    )
+    truth = shared.load_truth(flags, run_config.naming.images)
     if flags["thresholds"] and SweepCriteria(**criteria).metric_for(truth) in ("pose", "bop"):
         raise ConfigError("--thresholds needs a metric for boxes.")
     sources = options.find_inputs(inputs, flags)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from copy import copy
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detpost.base.arrays import Array
 from detpost.base.errors import warn
+from detpost.base.files import FilePath
 from detpost.detections import Detections, concatenate
 from detpost.detections.classes import used_labels
 from detpost.evaluate.align import OWN_LABEL, align
@@ -17,6 +19,7 @@ from detpost.evaluate.metrics.overlaps import with_mask_frames, with_true_masks
 from detpost.evaluate.metrics.precision import PrecisionScore
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth
+from detpost.evaluate.truth.models import read_models
 
 # Bringing a batch onto the truth takes a pass over the truth, so small batches wait for more.
 ROWS_AT_ONCE = 1 << 17
@@ -42,9 +45,11 @@ class Accumulator:
         self,
         truth: Truth,
         *,
-        models: Mapping[int, Array] | None = None,
+        models: Mapping[int, Array] | FilePath | None = None,
         **options: Any,
     ) -> None:
+        if isinstance(models, str | PathLike):
+            models = read_models(models, classes=truth.classes)
         self.device = "cpu"
         """Where boxes are matched. The score does not depend on it."""
         self.truth, self.criteria, self._models = truth, Criteria(**options), models

@@ -9,10 +9,10 @@ from detpost.base.errors import InputError
 from detpost.base.files import FilePath
 from detpost.batch.results import load_results
 from detpost.detections import Detections
+from detpost.detections.images import Images
 from detpost.evaluate.accumulator import Accumulator
 from detpost.evaluate.metrics.scoring import Score
 from detpost.evaluate.truth import Truth, read_truth
-from detpost.evaluate.truth.models import read_models
 from detpost.evaluate.truth.objects import truth_of
 
 
@@ -29,17 +29,15 @@ def evaluate(
     counts, unless `listed_images_only` is set. An image or label that the truth does not have is
     an InputError. Equal scores are ranked by image id, then by row.
     """
-    truth = as_truth(truth)
-    if isinstance(models, str | PathLike):
-        models = read_models(models, classes=truth.classes)
-    accumulator = Accumulator(truth, models=models, **options)
+    accumulator = Accumulator(as_truth(truth), models=models, **options)
     accumulator.update(as_result(found))
     return accumulator.compute()
 
 
-def as_truth(truth: Truth | Detections | FilePath) -> Truth:
+def as_truth(truth: Truth | Detections | FilePath, images: Images | None = None) -> Truth:
+    """`images` are for truth that is yet to be read, as in `read_truth`."""
     if isinstance(truth, str | PathLike):
-        return read_truth(truth)
+        return read_truth(truth, images=images)
     if isinstance(truth, Detections):
         return truth_of(truth.numpy(), "detections")
     if not isinstance(truth, Truth):
