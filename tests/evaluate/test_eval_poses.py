@@ -121,3 +121,11 @@ def test_a_missing_model_is_named(tmp_path):
     truth = read_truth(scene(tmp_path, {1: [(4, np.eye(3), [0, 0, 1])]}))
     with pytest.raises(InputError, match="no model for label 4"):
         evaluate(posed([("48/1", 4, 1, [*UPRIGHT, 0, 0, 1])]), truth, models={1: CUBE})
+
+
+def test_the_folder_above_the_models_is_not_one_model(tmp_path):
+    (tmp_path / "models").mkdir()
+    for label in (1, 2):
+        (tmp_path / "models" / f"obj_{label:06}.ply").write_bytes(ply(None))
+    with pytest.raises(InputError, match="models holds several"):
+        read_models(tmp_path)

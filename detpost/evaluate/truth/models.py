@@ -1,6 +1,7 @@
 """The points of objects' 3D models, for ADD and ADD-S."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,9 @@ def read_models(
         named = _from_archive(files[0])
     else:
         inside = Path(path).is_dir() and files[0].parent != Path(path)
+        for one, other in pairwise(files) if inside else ():
+            if one.parent == other.parent:
+                raise InputError(f"{one.parent} holds several models. Give that folder itself.")
         named = {file.parent.name if inside else file.stem: _points(file) for file in files}
     for name, points in named.items():
         if not len(points) or not np.isfinite(points).all():
