@@ -143,3 +143,8 @@ def test_3d_boxes_differ_by_their_height_and_heading():
     raised = diff(a, a.replace(boxes=a.boxes + np.eye(7)[2] / 4))
     assert raised.deviations["box"].values == pytest.approx([0.25, 0.25])
     assert not diff(a, a.replace(boxes=a.boxes + np.eye(7)[6] * np.pi)).agree
+
+
+def test_poses_that_one_side_has_lost_are_named(ours):
+    with pytest.warns(DetpostWarning, match="only B has poses"):
+        assert diff(ours, ours.replace(poses=np.ones((60, 7), np.float32))).agree

@@ -98,7 +98,7 @@ def diff(
     limits = Tolerances(**given)
     a, b = (with_mask_frames(x.numpy().ranked()) for x in (a, b))
     a, b, lone_images = on_common_images(a, b, id_pattern)
-    for field in ("masks", "keypoints") if len(a) and len(b) else ():
+    for field in ("masks", "keypoints", "poses") if len(a) and len(b) else ():
         if (getattr(a, field) is None) != (getattr(b, field) is None):
             side = "B" if getattr(a, field) is None else "A"
             warn(f"only {side} has {field}, so they are not compared.")
