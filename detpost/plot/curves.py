@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from detpost.base.arrays import Array
+from detpost.base.errors import ConfigError
 from detpost.evaluate.metrics.bop import FRACTIONS, BopScore
 from detpost.evaluate.metrics.poses import AUC_LIMIT, PoseScore
 from detpost.evaluate.metrics.precision import PrecisionScore, precision_at
@@ -31,6 +32,8 @@ def plot_curves(score: Score, path: str | Path) -> None:
             _recall_against_threshold(score, figure.subplots())
         elif isinstance(score, PrecisionScore):
             _recall_against_iou(score, figure.subplots())
+        else:
+            raise ConfigError(f"--plot has no curves for the {score.metric} metric.")
     for axes in figure.axes:
         axes.set_ylim(0, 1.02)
         axes.margins(x=0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from commandline import invoke
 
 import detpost
 from detpost import ConfigError, DetpostWarning
@@ -128,3 +129,10 @@ def test_other_metrics_compare_3d_boxes_by_volume(tmp_path):
         evaluate(found, truth, metric="dota", iou_threshold=t)["recall"] for t in (0.59, 0.61)
     ]
     assert recalls == [1, 0]
+
+
+def test_it_has_no_curves_to_plot(tmp_path):
+    written(street(0), tmp_path)
+    flags = ["--gt", tmp_path / "truth", "--plot", tmp_path / "a.png"]
+    assert "kitti metric" in invoke("eval", tmp_path / "found", *flags, status=2).stderr
+    assert not (tmp_path / "a.png").exists()
