@@ -175,6 +175,7 @@ class Drawing:
             return Canvas(np.array([0, 0, 1.0, 1.0]), photograph)
         if detections.space != "network" and "image_hw" in detections.image_extras:
             shapes.append(detections.image_extras["image_hw"][0])
+        shapes = [shape for shape in shapes if min(shape) > 0]  # 0 stands for an unknown size.
         if photograph is not None:
             shapes.append(photograph.size[::-1])
             _check_fit(detections, shapes[0], photograph)

@@ -35,7 +35,8 @@ class Scenes:
     @classmethod
     def beside(cls, objects: Detections) -> "Scenes | None":
         """Those of true poses that were read from scene_gt.json files, if each has its cameras."""
-        files = [_cameras_of(Path(file)) for file in np.unique(objects.image_extras.get(SCENE, []))]
+        scenes = np.unique(objects.image_extras.get(SCENE, []))  # "" for what --images added
+        files = [_cameras_of(Path(file)) for file in scenes if file]
         return cls(files) if files and all(map(Path.exists, files)) else None
 
     def cameras(self, ids: Array) -> list[Camera]:

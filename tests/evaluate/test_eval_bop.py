@@ -285,3 +285,8 @@ def test_a_file_that_does_not_fit_is_named(file, content, message, expected):
     if content:
         Path("bricks", file).write_text(content)
     assert message in scored(status=1)[1]
+
+
+def test_further_images_do_not_hide_the_cameras_from_draw(expected):
+    Path("images.csv").write_text("\n".join(["id", "1/spare", *(f"7/{n}" for n in range(6))]))
+    invoke("draw", "found.csv", "--gt", "bricks", "--images", "images.csv", "-o", "sheet.png")

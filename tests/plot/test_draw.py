@@ -170,3 +170,9 @@ def test_3d_boxes_are_seen_from_above(tmp_path, photographs):
     assert pixel(tmp_path / "a.png", 20, 150) == TRUE_POSITIVE
     invoke(*arguments, "--no-tags")
     assert (np.asarray(Image.open(tmp_path / "a.png"))[:200] == TRUE_POSITIVE).all(axis=2).any()
+
+
+def test_an_unknown_size_is_the_photographs():
+    result = detections([(1, 0, 1, [20, 20, 90, 90])], image_shape=np.zeros((1, 2)))
+    picture = Drawing(result).picture(0, Image.new("RGB", (400, 300), GREY))
+    assert (picture.size, picture.getpixel((200, 200))) == ((400, 300), GREY)
