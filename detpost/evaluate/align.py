@@ -51,7 +51,7 @@ def align(
 
     detections = _usable(detections, getattr(detections, kind))
     if poses and detections.has_rotation and not (valid := detections.poses[:, :4].any(1)).all():
-        count = counted(np.count_nonzero(~valid), "pose")
+        count = counted(int(np.count_nonzero(~valid)), "pose")
         warn(f"a quaternion of zeros is no rotation, so the results lose {count}.")
         detections = detections.take(valid)
 
