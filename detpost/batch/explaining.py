@@ -40,7 +40,7 @@ class Explainer(NamedTuple):
     @staticmethod
     def of(pipeline: Pipeline, path: str) -> "Explainer":
         extension = os.path.splitext(path)[1].lower()
-        if not path or path == "-" or extension not in ("", ".csv", ".txt", ".jsonl", ".ndjson"):
+        if path == "-" or extension not in ("", ".csv", ".txt", ".jsonl", ".ndjson"):
             raise ConfigError(f"--explain writes a .csv or a .jsonl file, not '{path}'.")
         matching = [(at, each) for at, each in enumerate(pipeline.stages) if isinstance(each, Nms)]
         if len(matching) != 1:

@@ -16,8 +16,6 @@ from detpost.formats.catalog import data_file, input_files, named_format
 
 def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
     """Whether each input gets its own result. Refuses formats and outputs that cannot be."""
-    if output == "":
-        raise ConfigError("-o is empty. Give it a file or a folder, or leave it out.")
     if flags["input_format"]:
         named_format(flags["input_format"])
     is_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))

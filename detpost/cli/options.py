@@ -17,8 +17,17 @@ if TYPE_CHECKING:
     from detpost.pipeline import Pipeline
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-PATH = click.Path(readable=False)
-"""Completes as a path. Whoever opens it reports what is wrong with it."""
+
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":  # It would stand for the working folder, or for no flag at all.
+            self.fail("it is empty. Is a variable of the shell not set?", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Path(readable=False)
+"""Completes as a path. Whoever opens it reports what else is wrong with it."""
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:

@@ -136,6 +136,8 @@ def check_outputs(
 ) -> None:
     """Refuse outputs that would replace each other, an input, or a file that a flag names."""
     paths = [path for path in outputs if path]
+    if "-" in paths:
+        raise ConfigError("this command cannot write a file to standard output (-). Name a file.")
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise ConfigError("two outputs have the same name.")
     if any(Path(path).exists() for path in paths):

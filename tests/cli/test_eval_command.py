@@ -116,6 +116,11 @@ def test_a_flag_that_would_do_nothing_is_refused(half_found, flag):
     assert "needs --" in invoke(*half_found, flag, status=2).stderr
 
 
+@pytest.mark.parametrize("flag", ["--gt", "--images", "--classes", "--against", "--plot"])
+def test_an_empty_path_is_refused(half_found, flag):
+    assert f"'{flag}': it is empty" in invoke(*half_found, flag, "", status=2).stderr
+
+
 def test_many_inputs_are_matched_batch_by_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(accumulator, "ROWS_AT_ONCE", 30)
     document, detections = crowded_scene(1, 30)

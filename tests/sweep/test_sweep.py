@@ -214,4 +214,5 @@ def test_a_saved_result_in_several_files_needs_no_config(tmp_path):
     assert list(yaml.safe_load((tmp_path / "c.yaml").read_text())["stages"][0]) == ["nms"]
     arguments += ["-g", "filter.max_detections=5"]
     assert "would replace" in invoke(*arguments, "-o", arguments[3], status=2).stderr
+    assert "standard output" in invoke(*arguments, "-o", "-", status=2).stderr
     assert "AP50" in invoke(*arguments, "--figure", "mAP", status=2).stderr
