@@ -62,7 +62,7 @@ class Explainer(NamedTuple):
         return encode_text(csv_text([COLUMNS])) if self.as_csv else b""
 
     def explain(self, detections: Detections, bound: Bound, device: str) -> bytes:
-        """The lines for one input. `found` is its first stage's result, with its images named."""
+        """The lines for one input. `detections` is its first stage's result, with named images."""
         if self.earlier is None and isinstance(bound.head, Nms):
             read = {name: a for name, a in bound.arrays.items() if Nms.reads(name)}
             told = explain_arrays(bound.head, read | {"image_ids": detections.image_ids}, device)

@@ -128,7 +128,7 @@ def config_digest(run_config: RunConfig) -> str:
     formats = run_config.input_format, run_config.output_format, run_config.identity_rotations
     settings = (__version__, stages, sections, formats, naming.settings(), run_config.strict)
     arrays = sorted(run_config.common.items())
-    arrays += naming.matcher.images._asdict().items() if naming.matcher else []
+    arrays += naming.images._asdict().items() if naming.images else []
     parts: list[bytes | str] = [ascii(settings)]
     for name, array in ((name, np.asarray(value)) for name, value in arrays if value is not None):
         parts += [ascii((name, array.dtype.str, array.shape)), array.tobytes()]

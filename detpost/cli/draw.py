@@ -16,7 +16,6 @@ from detpost.cli import truth_options as shared
 from detpost.cli.errors import say
 from detpost.cli.options import PATH
 from detpost.cli.progress import share_bar
-from detpost.evaluate.truth import read_classes
 from detpost.evaluate.truth.models import read_models
 from detpost.formats import match_images, pick_ids, read_images
 from detpost.formats.images import IMAGE_EXTENSIONS
@@ -112,7 +111,7 @@ def command(results: tuple[str, ...], output: str, **flags: Any) -> None:
             match_images(detections.image_ids, listed)
         ]
     truth = flags["gt"] and shared.load_truth(flags, listed)
-    classes = flags["classes"] and read_classes(flags["classes"])
+    classes = options.load_classes(flags["classes"])
     scenes = Scenes.at(flags["cameras"], flags["split"]) if flags["cameras"] else None
     if truth and not scenes and not common:
         scenes = Scenes.beside(truth.objects)

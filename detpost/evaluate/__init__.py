@@ -1,4 +1,4 @@
-"""Scoring results against ground truth, comparing two results, and sweeping options."""
+"""Scoring results against ground truth, and comparing two results."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

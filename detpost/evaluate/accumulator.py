@@ -90,13 +90,6 @@ class Accumulator:
             batches, self._waiting, self._waiting_rows = self._waiting, [], 0
             self._matched.append(self._match(batches))
 
-    def merge(self, other: "Accumulator") -> None:
-        """Add the batches of an accumulator with the same truth and options."""
-        self._matched += other._matched
-        self._waiting += other._waiting
-        self._waiting_rows += other._waiting_rows
-        self.detection_count += other.detection_count
-
     def compute(self) -> Score:
         """The score of all batches so far."""
         if self.metric == "bop":

@@ -78,10 +78,9 @@ def sweep(
         raise ConfigError("a sweep cannot resample the kitti metric. See --metric dota or coco.")
     scoring = {name: value for name, value in criteria.given.items() if name in Criteria.options}
     settings = expand(run_config.pipeline, grid)
-    given = [identity(setting.pipeline) for setting in settings].index(
-        identity(run_config.pipeline)
-    )
-    run = SweepRun(run_config, sources, [setting.pipeline for setting in settings], device)
+    pipelines = [setting.pipeline for setting in settings]
+    given = list(map(identity, pipelines)).index(identity(run_config.pipeline))
+    run = SweepRun(run_config, sources, pipelines, device)
     values, counts = np.empty(len(settings)), [0] * len(settings)
     resampled = np.empty((len(settings), criteria.resamples))
     weights_for = cache(partial(draw_weights, resamples=criteria.resamples, seed=criteria.seed))

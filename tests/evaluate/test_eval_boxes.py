@@ -229,14 +229,13 @@ def test_many_objects_in_an_image_equal_pycocotools(seed, tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"metric": "voc"}, {"listed_images_only": True}])
 @pytest.mark.filterwarnings("ignore:the results list")
-def test_batches_in_any_order_and_merged_give_the_same_score(options, tmp_path, monkeypatch):
+def test_batches_in_any_order_give_the_same_score(options, tmp_path, monkeypatch):
     monkeypatch.setattr(accumulator, "ROWS_AT_ONCE", 30)
     document, found = crowded_scene(7, 30)
     truth = truth_of(document, tmp_path)
-    one, other = Accumulator(truth, **options), Accumulator(truth, **options)
+    one = Accumulator(truth, **options)
     for start in np.random.default_rng(0).permutation(np.arange(0, 28, 2)):
-        (one if start % 3 else other).update(found.images(start, start + 2))
-    one.merge(other)
+        one.update(found.images(start, start + 2))
     assert one.compute().to_dict() == evaluate(found.images(0, 28), truth, **options).to_dict()
 
     one.update(found.images(3, 4))

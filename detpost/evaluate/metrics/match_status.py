@@ -32,7 +32,6 @@ def judge(
     *,
     iou_threshold: float = 0.5,
     class_agnostic: bool = False,
-    id_pattern: str | None = None,
 ) -> MatchStatus:
     """Boxes are matched by the rules of the truth's metric. A pose is a hit within 0.1 m."""
     poses = truth.metric == "pose"
@@ -42,7 +41,7 @@ def judge(
         poses=poses,
         listed_images_only=True,
         class_agnostic=class_agnostic,
-        id_pattern=id_pattern,
+        id_pattern=None,
     )
     if poses:
         score = PoseScore(detections, truth, None)
