@@ -95,9 +95,8 @@ def draw(
     from detpost.plot.gallery import Gallery, select
 
     chosen = select(as_result(detections).numpy(), (), limit, score_threshold)
-    scored = None
-    if truth is not None:
-        scored = as_truth(truth, read_images(images) if images and os.path.isdir(images) else None)
+    listed = read_images(images) if images and truth is not None and Path(images).is_dir() else None
+    scored = None if truth is None else as_truth(truth, listed)
     drawing = Drawing(chosen, scored, on_photographs=images is not None)
     photographs = {} if images is None else find_photographs(drawing.detections, Path(images))
     gallery = Gallery(drawing, os.fspath(output), "png", photographs)
