@@ -40,7 +40,7 @@ class Explainer(NamedTuple):
     @staticmethod
     def of(pipeline: Pipeline, path: str) -> "Explainer":
         extension = os.path.splitext(path)[1].lower()
-        if not path or path == "-" or extension not in ("", ".csv", ".txt", ".jsonl", ".ndjson"):
+        if path == "-" or extension not in ("", ".csv", ".txt", ".jsonl", ".ndjson"):
             raise ConfigError(f"--explain writes a .csv or a .jsonl file, not '{path}'.")
         matching = [(at, each) for at, each in enumerate(pipeline.stages) if isinstance(each, Nms)]
         if len(matching) != 1:
@@ -62,7 +62,7 @@ class Explainer(NamedTuple):
         return encode_text(csv_text([COLUMNS])) if self.as_csv else b""
 
     def explain(self, detections: Detections, bound: Bound, device: str) -> bytes:
-        """The lines for one input. `found` is its first stage's result, with its images named."""
+        """The lines for one input. `detections` is its first stage's result, with named images."""
         if self.earlier is None and isinstance(bound.head, Nms):
             read = {name: a for name, a in bound.arrays.items() if Nms.reads(name)}
             told = explain_arrays(bound.head, read | {"image_ids": detections.image_ids}, device)

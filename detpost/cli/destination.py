@@ -9,14 +9,13 @@ from typing import Any
 from detpost.base.errors import ConfigError, InputError
 from detpost.batch.inputs import Source
 from detpost.batch.outputs import Writer, protect_inputs
+from detpost.cli.options import named_files
 from detpost.formats import open_writer, output_format
 from detpost.formats.catalog import data_file, input_files, named_format
 
 
 def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
     """Whether each input gets its own result. Refuses formats and outputs that cannot be."""
-    if output == "":
-        raise ConfigError("-o is empty. Give it a file or a folder, or leave it out.")
     if flags["input_format"]:
         named_format(flags["input_format"])
     is_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
@@ -26,9 +25,9 @@ def writes_one_each(flags: Mapping[str, Any], output: str | None) -> bool:
     return format is not None and not format.many_files
 
 
-def files_read(flags: Mapping[str, Any], sources: Sequence[Source], beside: list[str]) -> list[str]:
+def files_read(flags: Mapping[str, Any], sources: Sequence[Source]) -> list[str]:
     lists = [argument[1:] for argument in flags["inputs"] if argument.startswith("@")]
-    read = [*(source.path for source in sources), *beside, *lists]
+    read = [*(source.path for source in sources), *named_files(flags), *lists]
     for source in sources[:1]:
         if described := data_file(source.path):
             from detpost.formats.labels.yolo import split_files

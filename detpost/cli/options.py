@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -12,12 +12,22 @@ import click
 from detpost.base.errors import ConfigError
 
 if TYPE_CHECKING:
+    from detpost.batch.inputs import Source
     from detpost.batch.job import RunConfig
     from detpost.pipeline import Pipeline
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-PATH = click.Path(readable=False)
-"""Completes as a path. Whoever opens it reports what is wrong with it."""
+
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":  # It would stand for the working folder, or for no flag at all.
+            self.fail("it is empty. Is a variable of the shell not set?", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Path(readable=False)
+"""Completes as a path. Whoever opens it reports what else is wrong with it."""
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -186,7 +196,7 @@ reading_options = together(
     naming_options,
     strict_option,
 )
-"""Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`, for `load_job`."""
+"""Gives `with_files`, `images`, `id_pattern`, `input_format` and `strict`."""
 
 device_options = together(
     click.option(
@@ -257,6 +267,19 @@ def load_pipeline(
     if config is None:
         return Pipeline.from_dict({"stages": [stage]}, overrides)
     return Pipeline.from_yaml(config, overrides)
+
+
+def named_files(flags: Mapping[str, Any]) -> list[str]:
+    """The files that the command's flags name."""
+    single = map(flags.get, ("images", "classes", "config", "gt"))
+    return [*flags.get("with_files", ()), *filter(None, single)]
+
+
+def find_inputs(arguments: Sequence[str], flags: Mapping[str, Any]) -> list[Source]:
+    """Folders and globs pass over the `named_files`."""
+    from detpost.batch.inputs import expand_inputs
+
+    return expand_inputs(arguments, flags["input_format"], named_files(flags), flags["strict"])
 
 
 def load_classes(path: str | None) -> dict[int, str] | None:
