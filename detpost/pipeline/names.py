@@ -73,8 +73,9 @@ def stage_names(
         return name in DESCRIPTIONS or any(stage.reads(name) for stage in stages)
 
     def renamed(source: str, target: str) -> dict[str, str]:
-        levels = [name for name in present if re.fullmatch(rf"{re.escape(source)}(_\d+)?", name)]
-        pairs = {target + name[len(source) :]: name for name in levels}
+        """With its pyramid levels, and with the scale and zero point of a quantised array."""
+        family = rf"{re.escape(source)}(_\d+)?(_scale|_zero_point)?"
+        pairs = {target + n[len(source) :]: n for n in present if re.fullmatch(family, n)}
         return {new: old for new, old in pairs.items() if wanted(new)}
 
     names: dict[str, str] = {}

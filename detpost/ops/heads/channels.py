@@ -1,7 +1,7 @@
 """Where a dense head's values lie: an array and a range of channels for each role and level."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from detpost.backend import views
 from detpost.backend.engine import Engine
 from detpost.base.arrays import Array, astype, dtype_name, like, to_numpy
+from detpost.base.formatting import listing
 from detpost.base.layout import Layout
 from detpost.base.options import Either, ListOf, MapOf, Number, Text, option
 from detpost.ops.stage import Arrays, Stage
@@ -67,6 +68,12 @@ class ReadsQuantised(Stage):
         "For an array X of integers, [scale, zero point], each a number or one for each channel. "
         "Else the arrays X_scale and X_zero_point. A value is (X - zero point) × scale.",
     )
+
+    def check_quantised_names(self, names: Collection[str]) -> None:
+        """Refuse an entry of `quantisation` that is for none of these arrays."""
+        if unknown := set(self.quantisation or ()) - set(names):
+            problem = f"quantisation names '{min(unknown)}', which this stage does not read."
+            raise self.config_error("quantisation", f"{problem} It reads {listing(list(names))}.")
 
     def factors(self, arrays: Arrays, name: str) -> tuple[Array, Array] | None:
         """An array's scale and zero point, as flat float32 arrays, if it has any."""

@@ -57,11 +57,9 @@ class Dense(DenseOptions, EngineHead):
         super().check()
         own = [source.array for sources in self.sources.values() for source in sources]
         stored = [self.anchors] if self.anchors else []
-        if unknown := set(self.quantisation or ()) - {*own, *stored}:
-            problem = f"quantisation names '{min(unknown)}', which this stage does not read."
-            raise self.config_error("quantisation", problem)
         self._own = tuple(dict.fromkeys(own))
         vars(self)["required"] = (*self._own, *stored)
+        self.check_quantised_names(self.required)
         self._read = [n + end for n in self.required for end in ("", "_scale", "_zero_point")]
 
     @classmethod

@@ -46,6 +46,9 @@ class Masks(ReadsQuantised, Step):
         "By default 0.5 for box_masks or after a sigmoid, and otherwise 0, as for logits.",
     )
 
+    def check(self) -> None:
+        self.check_quantised_names(MASK_MAPS)
+
     def reads(self, name: str) -> bool:  # type: ignore[override]
         return name.removesuffix("_scale").removesuffix("_zero_point") in self.inputs
 

@@ -4,7 +4,7 @@ from dense_reference import inside, sampled, sigmoid
 from devices import torch_for
 
 import detpost
-from detpost import Detections, InputError, Pipeline
+from detpost import ConfigError, Detections, InputError, Pipeline
 from detpost.detections.masks import from_bitmaps, to_bitmaps
 
 HEAD = {"layout": "rows", "box": "corners", "boxes": "out[:4]", "scores": "out[4]"}
@@ -157,3 +157,14 @@ def test_a_flat_list_of_boxes_picks_its_maps_by_row(device):
     arrays |= {"box_masks": maps, "image_shape": np.array([[4, 4], [4, 4]])}
     got = Pipeline([{"nms": {"iou_threshold": None}}, "masks"])(arrays, device=device)
     assert [runs.tolist() for runs in got.masks] == [[16], [0, 16], [16]]
+
+
+def test_renamed_prototypes_keep_their_scale_and_zero_point(sample_data):
+    arrays = dict(np.load(sample_data / "yolo_segment.npz"))
+    pipeline, scale = Pipeline.from_yaml("yolo_segment"), np.abs(arrays["output1"]).max() / 100
+    stored = np.uint8(np.round(arrays["output1"] / scale) + 128)
+    expected = pipeline(arrays | {"output1": (np.float32(stored) - 128) * np.float32(scale)})
+    got = pipeline(arrays | {"output1": stored, "output1_scale": scale, "output1_zero_point": 128})
+    np.testing.assert_equal(got.to_arrays(), expected.to_arrays())
+    with pytest.raises(ConfigError, match=r"quantisation names 'output1'.*prototypes"):
+        pipeline.with_options({"masks.quantisation": {"output1": [0.5, 128]}})
