@@ -55,6 +55,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
     def add_levels(self, engine: Engine, arrays: Layouts, levels: list[Level]) -> None:
         columns, before = engine.columns, 0
         total = sum([level.rows for level in levels])
+        has_variances = "variances" in self.inputs and "variances" in map(self.base_name, arrays)
         for index, level in enumerate(levels):
             width, steps = 0, (0.0, 0.0)
             if self.anchor_sizes is None:
@@ -62,7 +63,7 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             else:
                 anchors, width, steps = self._generated(engine, arrays, levels, index)
             variances = None
-            if "variances" in self.inputs and self._name_for(arrays, "variances", level):
+            if has_variances:
                 variances = self._stored(engine, arrays, "variances", level, before, total)
             centerness = None
             if level.centerness is not None:
@@ -167,16 +168,11 @@ class PyramidHead(EngineHead, GeneratesAnchors):
             return views.planes(engine, array, columns)
         return views.table(engine.numbers(array), level.anchors).moved(level.first_row, 0)
 
-    def _name_for(self, arrays: Arrays, base: str, level: Level) -> str | None:
-        if arrays.get(base + level.suffix) is not None:
-            return base + level.suffix
-        return None if arrays.get(base) is None else base
-
     def _stored(
         self, engine: Engine, arrays: Layouts, base: str, level: Level, before: int, total: int
     ) -> View:
         """Anchors or variances: the level's own, or its share of one array for all levels."""
-        name = self._name_for(arrays, base, level) or base + level.suffix
+        name = base if base in arrays and base + level.suffix not in arrays else base + level.suffix
         array, columns = self.need(arrays, name), engine.columns
         shape = tuple(array.shape)
         if name != base:

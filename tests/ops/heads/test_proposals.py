@@ -58,11 +58,20 @@ def test_pyramid(device, options):
 def test_variances(device):
     (scores, deltas, anchors, shape), expected = case(PYRAMID, variances=(0.5, 0.5, 2, 2))
     row = F([0.5, 0.5, 2, 2])
-    for variances in (row, [np.broadcast_to(row, level.shape) for level in anchors]):
+    for variances in (row, list(row), [np.broadcast_to(row, level.shape) for level in anchors]):
         assert_matches(
             detpost.proposals(scores, deltas, anchors, shape, variances=variances, device=device),
             expected,
         )
+
+
+def test_variances_that_miss_a_level_are_not_passed_over():
+    scores, deltas, anchors, shape = made_heads.pyramid(PYRAMID)
+    variances = [F([0.5, 0.5, 2, 2])] * 2
+    with pytest.raises(detpost.InputError, match="no array 'variances_2'"):
+        detpost.proposals(scores, deltas, anchors, shape, variances=variances)
+    with pytest.raises(detpost.InputError, match="no array 'variances'"):
+        detpost.proposals(scores[0], deltas[0], anchors[0], shape, variances=variances)
 
 
 def test_every_way_to_give_the_same_levels(device):
