@@ -66,7 +66,9 @@ def decoded(arrays: Arrays, known: Arrays) -> Match | None:
         if scores is not None and not (named or is_named(scores, "scores") or len(beside) <= 2):
             continue
         match = Match("nms", "decoded boxes", {"boxes": name})
-        if not _guess_format(match, boxes, scores is not None):
+        if "box_format" in known:  # A guess would be an option, and so win over the array.
+            match.options["box_format"] = None
+        elif not _guess_format(match, boxes, scores is not None):
             continue
         if scores is not None:
             match.inputs["scores"] = scores
@@ -85,9 +87,10 @@ def maps_of_boxes(arrays: Arrays, known: Arrays) -> Match | None:
         return None
     name, maps = names[0], arrays[names[0]]
     match = decoded({other: arrays[other] for other in arrays if other != name}, known)
-    if match is None or match.options["box_format"] != "xyxy" or max(maps.shape[-2:]) > _MOST_CELLS:
+    if match is None or match.options["box_format"] not in ("xyxy", None):
         return None
-    if arrays[match.inputs["boxes"]].shape[:-1] != maps.shape[:-3]:
+    rows = arrays[match.inputs["boxes"]].shape[:-1]
+    if rows != maps.shape[:-3] or max(maps.shape[-2:]) > _MOST_CELLS:
         return None
     match.guess("the boxes are finished, since each has its maps.", iou_threshold=None)
     count, height, width = maps.shape[-3:]

@@ -142,6 +142,19 @@ def test_a_head_that_does_not_fit_is_not_named(tmp_path):
     assert "unknown" in printed and "500 rows" in printed
 
 
+@pytest.mark.parametrize(
+    ("box_format", "box", "expected"),
+    [
+        ("cxcywh", [50, 50, 10, 10], [45, 45, 55, 55]),
+        ("xywh", [1, 1, 5, 5], [1, 1, 6, 6]),
+        ("box3d", [1, 2, 3, 4, 5, 6, 0.5], [1, 2, 3, 4, 5, 6, 0.5]),
+    ],
+)
+def test_a_stated_box_format_is_not_guessed(box_format, box, expected):
+    arrays = {"boxes": np.float32([box]), "scores": np.ones(1), "box_format": np.array(box_format)}
+    assert detpost.Pipeline.from_dict(recognise(arrays).config)(arrays).boxes.tolist() == [expected]
+
+
 def test_a_letterbox_is_not_guessed_from_nothing(sample_data):
     arrays = np.load(sample_data / "yolox.npz")
     found = recognise({"pred": arrays["pred"], "image_hw": arrays["image_hw"]})
