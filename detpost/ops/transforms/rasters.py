@@ -1,8 +1,8 @@
 """Where a raster lies on a map, from its GeoTIFF tags or its world file."""
 
+import io
 import os
 import struct
-import warnings
 from typing import Any, NamedTuple
 
 from detpost.base.errors import InputError
@@ -83,7 +83,7 @@ def _of_tiff(path: str) -> Placement:
         elif _TRANSFORMATION in tags:
             transform = tuple(tags[_TRANSFORMATION][at] for at in (0, 1, 3, 4, 5, 7))
         transform = tuple(map(float, transform))
-    except (SyntaxError, ValueError, TypeError, IndexError, OverflowError, struct.error, Warning):
+    except (SyntaxError, ValueError, TypeError, IndexError, OverflowError, struct.error):
         raise InputError("it is not a TIFF, or its tags are damaged.") from None
     if transform and keys.get(_RASTER_TYPE) == _PIXEL_IS_POINT:
         transform = _from_centres(*transform)
@@ -91,12 +91,21 @@ def _of_tiff(path: str) -> Placement:
     return Placement(transform, f"EPSG:{code}" if 0 < code < _USER_DEFINED else "")
 
 
+class _ExactReader(io.BufferedReader):
+    """Raises where a file is cut short. Pillow only warns, and warning filters span all threads."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if len(data) < (size or 0):
+            raise ValueError
+        return data
+
+
 def _tags(path: str) -> dict[int, Any]:
     """Only the directory is read, since Pillow cannot open rasters with many bands."""
     from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
-    with open(path, "rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("error")  # That is how Pillow reports a directory that is cut short.
+    with _ExactReader(io.FileIO(path)) as file:
         header = file.read(16)
         directory = ImageFileDirectory_v2(header if header[2:3] == b"+" else header[:8])  # BigTIFF
         file.seek(directory.next)

@@ -1,4 +1,6 @@
 import json
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,6 +103,14 @@ def test_a_projection_of_ones_own_is_not_named_after_its_datum(tmp_path, keys, n
     write_tiff(tmp_path / "1.tif", NORTH_UP, keys=keys)
     moved = detpost.georeference(detections([(1, 0, 1, BOX)]), rasters=str(tmp_path))
     assert moved.image_extras["crs"].tolist() == [name]
+
+
+def test_threads_that_read_rasters_leave_the_warning_filters_alone(tmp_path):
+    write_tiff(tmp_path / "1.tif", NORTH_UP)
+    given, before = detections([(1, 0, 1, BOX)]), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: detpost.georeference(given, rasters=str(tmp_path)), range(300)))
+    assert warnings.filters == before
 
 
 def test_mistakes(tmp_path):
