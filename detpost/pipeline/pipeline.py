@@ -180,7 +180,7 @@ class Pipeline:
         common = common or {}
         if is_result(arrays):
             self._check_takes_results()
-            return Bound({**common, **arrays}, None, ())
+            return Bound({**self._mapped(common), **arrays}, None, ())
         key = (tuple(arrays), tuple(common))
         plan = self._last_plan
         if plan is None or plan[0] != key:
@@ -193,43 +193,50 @@ class Pipeline:
             head = with_stated_format(head, bound["box_format"])
         return Bound(bound, head, spare)
 
-    def annotate(self, found: Detections, bound: Bound) -> list[str]:
+    def annotate(self, detections: Detections, bound: Bound) -> list[str]:
         """Add ids and extras to the head's result. Returns warnings."""
-        describe(found, bound.arrays)
+        describe(detections, bound.arrays)
         if bound.head is None:
-            apply_roles(found, self.extras)
-            return _idle_options(self.stages[0], found, bound.arrays)
+            apply_roles(detections, self.extras)
+            return _idle_options(self.stages[0], detections, bound.arrays) + _idle_inputs(
+                self.inputs
+            )
         if not bound.spare:
             return []
         rows = bound.head.row_shape(bound.arrays)
         roles = {n: "image" for s in self._gathered if isinstance(s, Gather) for n in s.inputs}
         input_warnings = carry_extras(
-            found, bound.arrays, bound.spare, rows, {**roles, **self.extras}
+            detections, bound.arrays, bound.spare, rows, {**roles, **self.extras}
         )
         unassigned = [name for name in bound.spare if name not in self.extras]
         return input_warnings + lookalikes(bound.head, unassigned, bound.arrays)
 
-    def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
+    def refine(self, detections: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
         for step in self._tail.steps if bound.head else self._steps:
-            found = step.apply(found, bound.arrays, device)
-        return found
+            detections = step.apply(detections, bound.arrays, device)
+        return detections
 
     def combine(
         self, results: Sequence[Detections], device: str | None, common: Arrays | None = None
     ) -> Detections:
         """Run the first stage that gathers, and all after it. Without one, there is one result."""
+        common = self._mapped(common or {})
         for stage in self._gathered:
             if isinstance(stage, Gather):
-                results = [stage.combine(results, common or {}, device)]
+                results = [stage.combine(results, common, device)]
             elif isinstance(stage, Step):
-                results = [stage.apply(results[0], common or {}, device)]
+                results = [stage.apply(results[0], common, device)]
         (detections,) = results
         return detections
 
     def _run_one(self, arrays: Arrays | Detections, device: str | None) -> Detections:
         if isinstance(arrays, Detections):
             self._check_takes_results()
+            if self.extras:  # on a copy, since the result is the caller's
+                rows, images = dict(arrays.row_extras), dict(arrays.image_extras)
+                arrays = arrays.replace(row_extras=rows, image_extras=images)
+                apply_roles(arrays, self.extras)
             return self.refine(arrays, Bound({}, None, ()), device)
         bound = self._bound(arrays)
         head, steps, folded = bound.head, self._tail.steps, None
@@ -255,6 +262,10 @@ class Pipeline:
                 f"{type(arrays).__name__}. For one array, pass {{'output': array}}."
             )
         return self.bind({name: array for name, array in arrays.items() if array is not None})
+
+    def _mapped(self, common: Arrays) -> Arrays:
+        """The arrays that are common to all inputs, also under the names that `inputs` gives."""
+        return {**common, **{new: common[old] for new, old in self.inputs.items() if old in common}}
 
     def _configure(self, config: Config, overrides: Mapping[str, Any] | None) -> Pipeline:
         for key, value in (overrides or {}).items():
@@ -316,6 +327,15 @@ def _idle_options(first: Stage, detections: Detections, arrays: Arrays) -> list[
         "it. The option is for plain arrays, boxes and scores."
         for name, value in own.items()
         if len(detections) and first.given.get(name) not in (None, value)
+    ]
+
+
+def _idle_inputs(inputs: Mapping[str, str]) -> list[str]:
+    return [
+        f"this input is a result, which has its own {name}, so inputs.{name} has no effect on it. "
+        f"For a table or text file, name its columns with --columns."
+        for name in ("boxes", "scores", "labels", "image_index")
+        if inputs.get(name, name) != name
     ]
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from commandline import invoke
 from devices import torch_for
 from numpy.testing import assert_array_equal
 
@@ -114,6 +115,26 @@ def test_a_result_is_an_input_and_keeps_its_source_index():
         assert NMS(again).source_index.tolist() == [1, 2]
     with pytest.raises(InputError, match="finished result"):
         Pipeline(["proposals"])(first)
+
+
+def test_the_roles_of_extras_apply_to_a_result_in_memory():
+    given = NMS({"boxes": BOXES, "corners": np.ones((3, 4, 2)), "other": np.ones(3)})
+    rescale = {"rescale": {"mode": "stretch", "input_hw": [1, 1], "image_hw": [2, 3]}}
+    moved = Pipeline([rescale], extras={"corners": "keypoints", "other": "drop"})(given)
+    assert moved.keypoints[0, 0].tolist() == [3, 2, 1] and not moved.row_extras
+    assert list(given.row_extras) == ["corners", "other"] and given.keypoints is None
+
+
+def test_inputs_rename_common_arrays_for_results_and_warn_of_their_own(in_tmp_path):
+    NMS({"boxes": np.stack([BOXES, BOXES]), "space": "network"}).save("tiles.npz")
+    np.savez("grid.npz", offsets=np.zeros((2, 2)), scene=[7, 8], size=[200, 200])
+    with open("c.yaml", "w") as file:
+        print("inputs: {parent_ids: scene, image_hw: size, scores: quality}", file=file)
+        print("stages: [rescale: {mode: stretch, input_hw: [100, 100]}, merge_tiles]", file=file)
+    done = invoke("run", "-c", "c.yaml", "tiles.npz", "--with", "grid.npz", "-o", "out.npz")
+    merged = detpost.load("out.npz")
+    assert (merged.image_ids.tolist(), merged.boxes[0].tolist()) == ([7, 8], [0, 0, 20, 20])
+    assert "inputs.scores has no effect" in done.stderr
 
 
 def test_a_step_takes_plain_boxes():
