@@ -100,12 +100,14 @@ class Step(Stage):
         """`arrays` is the input that `detections` came from, for the stage's own `inputs`."""
         raise NotImplementedError
 
-    def apply_to(self, detections: object) -> Detections:
+    def apply_to(
+        self, detections: object, arrays: Arrays | None = None, device: str | None = None
+    ) -> Detections:
         """The body of the stage's public function."""
         if not isinstance(detections, Detections):
             kind = type(detections).__name__
             raise self.input_error(f"it takes Detections, such as suppress returns; got {kind}.")
-        return self.apply(detections, {})
+        return self.apply(detections, arrays or {}, device)
 
     def before(self, later: Sequence[Stage]) -> "Step":
         """This step as it runs in a pipeline, where these follow it."""

@@ -31,9 +31,26 @@ def test_an_empty_list_has_no_overlaps():
     assert detpost.iou(BOXES, []).shape == (len(BOXES), 0)
 
 
-def test_mistakes_say_what_to_call(tmp_path):
+@pytest.mark.parametrize(
+    ("call", "arrays"),
+    [
+        ("filter", 1),
+        ("weighted_nms", 1),
+        ("masks", 2),
+        ("keypoints", 2),
+        ("georeference", 2),
+        ("pnp", 3),
+        ("correct_depth", 4),
+    ],
+)
+def test_a_step_refuses_plain_boxes(call, arrays):
     with pytest.raises(detpost.InputError, match="takes Detections"):
-        detpost.filter(BOXES, score_threshold=0.5)
+        getattr(detpost, call)(*[BOXES] * arrays)
+
+
+def test_mistakes_say_what_to_call(tmp_path):
+    with pytest.raises(detpost.InputError, match="takes a list"):
+        detpost.fuse(boxes for boxes in [BOXES, BOXES])
     with pytest.raises(detpost.ConfigError, match="from_yaml"):
         detpost.Pipeline("rpn.yaml")
     with pytest.raises(detpost.ConfigError, match="detpost convert"):

@@ -107,4 +107,4 @@ class Keypoints(Step):
 
 def keypoints(detections: Detections, heat_maps: Array, **options: Any) -> Detections:
     """The `keypoints` stage, on a result whose source indices pick from `heat_maps`."""
-    return Keypoints(**options).apply(detections, {"heat_maps": heat_maps})
+    return Keypoints(**options).apply_to(detections, {"heat_maps": heat_maps})

@@ -175,4 +175,4 @@ def masks(
     To have masks from prototypes or queries in the photograph's pixels, use a `Pipeline`.
     """
     arrays = {"prototypes": prototypes, "query_masks": query_masks, "box_masks": box_masks}
-    return Masks.shared(options).apply(detections, arrays, device)
+    return Masks.shared(options).apply_to(detections, arrays, device)

@@ -180,4 +180,4 @@ def correct_depth(
         "points": points,
         "coordinate_map": coordinate_map,
     }
-    return CorrectDepth(**options).apply(detections, arrays)
+    return CorrectDepth(**options).apply_to(detections, arrays)

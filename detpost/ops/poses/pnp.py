@@ -188,7 +188,7 @@ def pnp(
         "intrinsics": intrinsics,
         "distortion": distortion,
     }
-    return Pnp(**options).apply(detections, arrays, device)
+    return Pnp(**options).apply_to(detections, arrays, device)
 
 
 def dense_pnp(

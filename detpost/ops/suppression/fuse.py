@@ -183,7 +183,7 @@ def fuse(
     stays alone, and a score of zero or less does not move a fused box.
     """
     stage = Fuse(**options)
-    if isinstance(inputs, Detections) or (not isinstance(inputs, Sequence) and inputs.ndim < 3):
+    if not isinstance(inputs, Sequence) and getattr(inputs, "ndim", 0) < 3:
         raise stage.input_error(
             "it takes a list with an entry for each model. For one, pass [boxes]."
         )

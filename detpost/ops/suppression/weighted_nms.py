@@ -78,4 +78,4 @@ def weighted_nms(
     detections: Detections, *, device: str | None = None, **options: Any
 ) -> Detections:
     """The `weighted_nms` stage, on a result."""
-    return WeightedNms(**options).apply(detections, {}, device)
+    return WeightedNms(**options).apply_to(detections, {}, device)

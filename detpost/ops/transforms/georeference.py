@@ -158,4 +158,4 @@ class Georeference(Step):
 def georeference(detections: Detections, transform: Array = None, **options: Any) -> Detections:
     """The `georeference` stage. `transform` is (6,) or (B, 6), unless `rasters` gives it."""
     arrays = {} if transform is None else {"transform": transform}
-    return Georeference(**options).apply(detections, arrays)
+    return Georeference(**options).apply_to(detections, arrays)
