@@ -111,6 +111,7 @@ def test_no_images():
         (result(WHOLE), "pass --images"),
         (result(WHOLE, image_hw=SIZES), "Set the option input_hw"),
         (result(WHOLE, "image", image_hw=SIZES), "already"),
+        (result([WHOLE[0]] * 3, "unit", image_hw=[[9, 9, 3]] * 2), r"shape \(3, 2\)"),
         (result(WHOLE, "unit", image_hw=[[0, 1], [1, 1]]), "image_hw must be above 0"),
     ],
 )
