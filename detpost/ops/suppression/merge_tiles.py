@@ -97,7 +97,7 @@ class MergeTiles(Gather, BoxOptions):
             raise self.input_error(
                 "the boxes are in 0..1. Bring them to pixels with the rescale stage."
             )
-        if tiles.space == "network" and (to_numpy(tiles.image_extras.get("ratio", 1)) != 1).any():
+        if tiles.space == "network" and _were_resized(tiles.image_extras):
             warn("merge_tiles: the tiles were resized for the network. Put rescale before it.")
         warn_of_unmoved(self.name, tiles)
         offsets, scales, parents = self._placement(tiles, arrays)
@@ -193,6 +193,15 @@ class MergeTiles(Gather, BoxOptions):
             parts.append((float(match[3]), float(match[4]), rate, match[1]))
         numbers = np.array([part[:3] for part in parts], np.float64).reshape(-1, 3)
         return numbers[:, :2], numbers[:, 2], np.array([part[3] for part in parts], str)
+
+
+def _were_resized(extras: Arrays) -> bool:
+    """Whether the tiles' image extras state or imply a letterbox scale other than 1."""
+    ratios = to_numpy(extras.get("ratio", 1))
+    sizes = [to_numpy(extras.get(name, ())) for name in ("input_hw", "image_hw")]
+    if "ratio" not in extras and all(s.shape[1:] == (2,) and s.dtype.kind in "iuf" for s in sizes):
+        ratios = (sizes[0] / sizes[1]).min(axis=1)
+    return bool((ratios != 1).any())
 
 
 def merge_tiles(

@@ -115,9 +115,10 @@ def test_boxes_that_are_not_in_the_pixels_of_the_tile():
     tiles = tiles_of(*crowd(8))
     with pytest.raises(detpost.InputError, match="rescale"):
         detpost.merge_tiles(tiles.replace(space="unit"), OFFSETS)
-    resized = tiles.replace(space="network", image_extras={"ratio": np.full(4, 0.5)})
-    with pytest.warns(detpost.DetpostWarning, match="rescale"):
-        detpost.merge_tiles(resized, OFFSETS)
+    sizes = {"input_hw": np.full((4, 2), 640), "image_hw": np.full((4, 2), 1024)}
+    for extras in ({"ratio": np.full(4, 0.5)}, sizes):
+        with pytest.warns(detpost.DetpostWarning, match="rescale"):
+            detpost.merge_tiles(tiles.replace(space="network", image_extras=extras), OFFSETS)
 
 
 def test_offsets_come_from_each_file_or_from_one(tmp_path):
