@@ -109,6 +109,9 @@ def _identified(images: Iterable[Any] | Mapping[Any, Any]) -> Iterator[tuple[int
             "dump: images must be several, not one path. For a folder, pass "
             "sorted(Path(folder).glob('*.jpg'))."
         )
+    shape = tuple(getattr(images, "shape", ()))
+    if hasattr(images, "convert") or (len(shape) == 3 and 3 in (shape[0], shape[2])):
+        raise InputError("dump: images must be several, not one image. Pass [image].")
     for position, item in enumerate(images.items() if isinstance(images, Mapping) else images):
         if isinstance(item, str | os.PathLike):
             yield Path(item).stem, item

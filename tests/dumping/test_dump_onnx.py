@@ -89,6 +89,8 @@ def test_unknown_outputs_are_dumped_with_a_warning(tmp_path):
     [
         ([], "no images"),
         ("photographs", "not one path"),
+        (white(), "not one image"),
+        (Image.new("RGB", (8, 8)), "not one image"),
         (["absent.jpg"], "absent.jpg"),
         ([("a", white()), ("A", white())], "two images have the id"),
         ([(white(), {"boxes": []})], r"must be \(id, image\)"),
