@@ -141,7 +141,7 @@ def _roles(channels: dict[str, int], outputs: Arrays) -> _Level | None:
         if channels[scores] % (channels[deltas] // columns) == 0
     ]
 
-    def warning(pair: tuple[str, str, int]) -> tuple[int, bool, float]:
+    def implausibility(pair: tuple[str, str, int]) -> tuple[int, bool, float]:
         scores, deltas, anchors = pair
         named = is_named(scores, "scores") + is_named(deltas, "deltas")
         # With a third array, the narrow one is the centerness. Logits lie further below 0.
@@ -151,7 +151,7 @@ def _roles(channels: dict[str, int], outputs: Arrays) -> _Level | None:
 
     if not pairs:
         return None
-    scores, deltas, anchors = min(pairs, key=warning)
+    scores, deltas, anchors = min(pairs, key=implausibility)
     level = {"scores": scores, "deltas": deltas}
     rest = [name for name in channels if name not in level.values() and channels[name] == anchors]
     if centerness := likeliest(rest, "centerness"):

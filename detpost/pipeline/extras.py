@@ -56,11 +56,11 @@ def carry_extras(
     rows: tuple[int, ...] | None,
     roles: Mapping[str, str],
 ) -> list[str]:
-    """Add the arrays `names` to a new result. Returns a sentence for each that was in doubt.
+    """Add the arrays `names` to a new result. Returns warnings about them.
 
     `rows` is how an array with a value for each input row begins. `roles` is the config's `extras`.
     """
-    input_warnings, count = [], detections.image_count
+    warnings, count = [], detections.image_count
     for key in names:
         array = _native(as_array(arrays[key]))
         prefix, _, rest = key.partition(".")
@@ -69,7 +69,7 @@ def carry_extras(
         stated = "row" if stated in _FIELD_ROLES else stated
         fitting = [stated] if stated else _fitting_roles(tuple(array.shape), rows, count)
         if len(fitting) != 1:
-            input_warnings.append(_role_warning(key, tuple(array.shape), fitting, count))
+            warnings.append(_role_warning(key, tuple(array.shape), fitting, count))
         if fitting[:1] == ["row"]:
             copy = _picked_rows(name, array, rows, detections)
             detections.row_extras.setdefault(name, copy)
@@ -79,12 +79,12 @@ def carry_extras(
         else:
             continue
         if not stated and copy.nbytes > _LARGE_BYTES * max(len(copy), 1):
-            input_warnings.append(
+            warnings.append(
                 f"no stage reads '{key}' {tuple(array.shape)}, which adds {copy.nbytes >> 10:,} "
                 f"KiB to the result. Pass --set extras.{key}=drop, or ={fitting[0]} to keep it."
             )
     apply_roles(detections, roles)
-    return input_warnings
+    return warnings
 
 
 def apply_roles(detections: Detections, roles: Mapping[str, str]) -> None:

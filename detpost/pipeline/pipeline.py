@@ -198,18 +198,17 @@ class Pipeline:
         describe(detections, bound.arrays)
         if bound.head is None:
             apply_roles(detections, self.extras)
-            return _idle_options(self.stages[0], detections, bound.arrays) + _idle_inputs(
-                self.inputs
-            )
+            warnings = _idle_options(self.stages[0], detections, bound.arrays)
+            return warnings + _idle_inputs(self.inputs)
         if not bound.spare:
             return []
         rows = bound.head.row_shape(bound.arrays)
         roles = {n: "image" for s in self._gathered if isinstance(s, Gather) for n in s.inputs}
-        input_warnings = carry_extras(
+        warnings = carry_extras(
             detections, bound.arrays, bound.spare, rows, {**roles, **self.extras}
         )
         unassigned = [name for name in bound.spare if name not in self.extras]
-        return input_warnings + lookalikes(bound.head, unassigned, bound.arrays)
+        return warnings + lookalikes(bound.head, unassigned, bound.arrays)
 
     def refine(self, detections: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
@@ -333,7 +332,7 @@ def _idle_options(first: Stage, detections: Detections, arrays: Arrays) -> list[
 def _idle_inputs(inputs: Mapping[str, str]) -> list[str]:
     return [
         f"this input is a result, which has its own {name}, so inputs.{name} has no effect on it. "
-        f"For a table or text file, name its columns with --columns."
+        "For a table or text file, name its columns with --columns."
         for name in ("boxes", "scores", "labels", "image_index")
         if inputs.get(name, name) != name
     ]

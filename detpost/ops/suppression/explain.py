@@ -52,13 +52,13 @@ class Explanation(NamedTuple):
 def explain_result(stage: Nms, detections: Detections, device: str | None) -> Explanation:
     detections = detections.numpy()
     stage = stage.for_results(detections.box_format)
-    told = explain_arrays(stage, result_rows(stage, detections), device)
-    by, own = told.by_source_index, detections.source_index[told.source_index]
-    told = told._replace(
+    explained = explain_arrays(stage, result_rows(stage, detections), device)
+    by, own = explained.by_source_index, detections.source_index[explained.source_index]
+    explained = explained._replace(
         source_index=own, by_source_index=np.where(by < 0, -1, detections.source_index[by])
     )
-    order = np.lexsort((own, told.image_index))
-    return Explanation(*(array[order] for array in told))
+    order = np.lexsort((own, explained.image_index))
+    return Explanation(*(array[order] for array in explained))
 
 
 def explain_arrays(stage: Nms, arrays: Arrays, device: str | None) -> Explanation:
@@ -110,15 +110,11 @@ def explain_arrays(stage: Nms, arrays: Arrays, device: str | None) -> Explanatio
         lowest = float(limits.min(initial=1))
         kernel = Rescoring(ranked, spec, device, stage.class_agnostic, lowest, stage.inclusive)
         suppressors, overlaps, _ = kernel.find_suppressors(is_kept, limits)
-        suppressorsd = suppressors >= 0
-        reason[at[suppressorsd]], by[at[suppressorsd]] = (
-            REASONS.index("iou_threshold"),
-            at[suppressors[suppressorsd]],
-        )
-        overlap[at[suppressorsd]], threshold[at[suppressorsd]] = (
-            overlaps[suppressorsd],
-            limits[suppressorsd],
-        )
+        is_suppressed = suppressors >= 0
+        dropped = at[is_suppressed]
+        reason[dropped] = REASONS.index("iou_threshold")
+        by[dropped] = at[suppressors[is_suppressed]]
+        overlap[dropped], threshold[dropped] = overlaps[is_suppressed], limits[is_suppressed]
 
     image, source = np.divmod(row, max(boxes.shape[1], 1)) if batched else (row * 0, row)
     if "image_index" in arrays:

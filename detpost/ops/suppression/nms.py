@@ -156,18 +156,18 @@ class Nms(RaggedHead, Step, SolidOptions):
         boxes, scores, _, box_format = self.columns(arrays)
         # Any scale of scores ranks alike, so logits matter only to a threshold or an activation.
         matters = self.score_threshold is not None or self.activation != "none"
-        detections = (
-            super().input_warnings({"scores": scores}) if matters and scores is not None else []
-        )
-        detections += index_warnings(arrays)
+        warnings = []
+        if matters and scores is not None:
+            warnings += super().input_warnings({"scores": scores})
+        warnings += index_warnings(arrays)
         boxes = boxes.reshape(-1, boxes.shape[-1])
         if box_format == "rotated":
-            return detections + angle_warnings(self.name, boxes[:, 4], self.given.get("angle"))
-        if box_format == "box3d":
-            return detections + box3d_warnings(self.name, boxes)
-        if box_format == "quad":
-            return detections
-        return detections + box_warnings(self.name, boxes, box_format, self.pixel_offset)
+            warnings += angle_warnings(self.name, boxes[:, 4], self.given.get("angle"))
+        elif box_format == "box3d":
+            warnings += box3d_warnings(self.name, boxes)
+        elif box_format != "quad":
+            warnings += box_warnings(self.name, boxes, box_format, self.pixel_offset)
+        return warnings
 
 
 def result_rows(stage: Stage, detections: Detections) -> Arrays:

@@ -197,14 +197,14 @@ MIX_UPS = {
 
 
 @pytest.mark.parametrize("warning", MIX_UPS)
-def test_mix_ups_are_doubted(warning, sample_data):
+def test_mix_ups_get_a_warning(warning, sample_data):
     arrays = dict(np.load(sample_data / "poses.npz"))
     arrays.update({name: arrays[name][0] for name in Hough().batch_axes(arrays)})
     arrays.update({name: change(arrays[name]) for name, change in MIX_UPS[warning].items()})
     assert warning in Hough().input_warnings(arrays)[0]
 
 
-def test_sound_input_raises_no_doubt(sample_data):
+def test_sound_input_gets_no_warning(sample_data):
     arrays = dict(np.load(sample_data / "poses.npz"))
     second = {name: arrays[name][1] for name in Hough().batch_axes(arrays)}
     for scene in (arrays, {**arrays, **second}, blank(5, 5), blank(0, 5), blank(5, 5, images=0)):
