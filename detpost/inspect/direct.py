@@ -9,6 +9,7 @@ from detpost.inspect.clues import (
     Match,
     are_corners,
     floats,
+    is_fraction,
     is_named,
     lacks_objectness,
     likeliest,
@@ -151,7 +152,7 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
     if (max(pred.shape[-2:]) < 20 and name != "pred") or not len(table):
         return None
     # Scores come first among the channels after the box; mask weights and keypoints leave 0..1.
-    is_score: Array = ((table[:, 4:] >= -1e-3) & (table[:, 4:] <= 1.001)).all(axis=0)
+    is_score = is_fraction(table[:, 4:])
     scores = int(np.append(is_score, False).argmin())
     centres, sizes = np.abs(table[:, :2]), table[:, 2:4]
     logs = (sizes < 0).mean() > 0.01 or (np.median(centres) < 2 and np.median(sizes) > 1)

@@ -201,12 +201,8 @@ def _rescale(match: Match, space: str, known: Arrays, mode: str | None) -> list[
 
 
 def _relabel(match: Match, known: Arrays) -> list[dict[str, Any]]:
-    if "category_ids" in known and match.stage not in (
-        "proposals",
-        "hough",
-        "keypoint_voting",
-        "pnp",
-    ):
+    keeps_labels = match.stage in ("proposals", "hough", "keypoint_voting", "pnp")
+    if "category_ids" in known and not keeps_labels:
         match.guess("category_ids holds the data set's id of each class.")
         return [{"relabel": {"mapping": "category_ids"}}]
     if match.stage == "ssd" and known[match.inputs["scores"]].shape[-2] == 91:

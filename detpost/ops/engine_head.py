@@ -149,8 +149,7 @@ class EngineHead(Head):
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
         scores = [arrays[name] for name in arrays if self.base_name(name) == self.score_input]
-        threshold = getattr(self, "score_threshold", None)
-        return activation_warnings(self.name, self.activation, scores, threshold)
+        return activation_warnings(self.name, self.activation, scores, self.score_threshold)
 
     def base_name(self, name: str) -> str:
         """`scores` for `scores_2`, if the stage takes pyramids."""

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from detpost.base import arrays as backend
-from detpost.base.arrays import Array
+from detpost.base.arrays import Array, like
 from detpost.detections import Detections, concatenate
 from detpost.ops.stage import Stage
 from detpost.ops.suppression.nms import result_rows
@@ -20,4 +19,4 @@ def all_rows(stage: Stage, results: Sequence[Detections]) -> Detections:
 
 def for_each_row(per_image: Array, detections: Detections) -> Array:
     """Spreads a NumPy array with a row for each image over the detections, on their device."""
-    return backend.like(per_image, detections.image_index)[detections.image_index]
+    return like(per_image, detections.image_index)[detections.image_index]
