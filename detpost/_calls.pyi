@@ -560,11 +560,7 @@ def hough(
     the direction (u, v) from the pixel to the centre, and the log of the centre's depth in metres.
     It may have its channels first, or 3 channels for all classes. `extents` is (C, 3) in metres,
     `intrinsics` (B, 3, 3) or (3, 3), and `quaternions` (B, C, 4) as w, x, y, z. A single image may
-    leave out the batch axis.
-
-    The options are those of the `hough` stage: `skip_pixels` 10, `min_pixels` 500,
-    `inlier_threshold` 0.9, `vote_threshold` None, `refine` True, `voting` "cone" and
-    `training_targets` False, which reads `gt`.
+    leave out the batch axis. `gt` (G, 13) is read only for `training_targets`.
 
     Rows are ordered by image, then by descending votes, cell and class. Without `vote_threshold`
     there is at most one for each class of an image. On a GPU the host waits for their number.

@@ -233,8 +233,9 @@ class Pipeline:
         if isinstance(arrays, Detections):
             self._check_takes_results()
             if self.extras:  # on a copy, since the result is the caller's
-                rows, images = dict(arrays.row_extras), dict(arrays.image_extras)
-                arrays = arrays.replace(row_extras=rows, image_extras=images)
+                arrays = arrays.replace(
+                    row_extras=dict(arrays.row_extras), image_extras=dict(arrays.image_extras)
+                )
                 apply_roles(arrays, self.extras)
             return self.refine(arrays, Bound({}, None, ()), device)
         bound = self._bound(arrays)

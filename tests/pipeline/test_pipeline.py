@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from commandline import invoke
@@ -128,9 +130,10 @@ def test_the_roles_of_extras_apply_to_a_result_in_memory():
 def test_inputs_rename_common_arrays_for_results_and_warn_of_their_own(in_tmp_path):
     NMS({"boxes": np.stack([BOXES, BOXES]), "space": "network"}).save("tiles.npz")
     np.savez("grid.npz", offsets=np.zeros((2, 2)), scene=[7, 8], size=[200, 200])
-    with open("c.yaml", "w") as file:
-        print("inputs: {parent_ids: scene, image_hw: size, scores: quality}", file=file)
-        print("stages: [rescale: {mode: stretch, input_hw: [100, 100]}, merge_tiles]", file=file)
+    Path("c.yaml").write_text(
+        "inputs: {parent_ids: scene, image_hw: size, scores: quality}\n"
+        "stages: [rescale: {mode: stretch, input_hw: [100, 100]}, merge_tiles]"
+    )
     done = invoke("run", "-c", "c.yaml", "tiles.npz", "--with", "grid.npz", "-o", "out.npz")
     merged = detpost.load("out.npz")
     assert (merged.image_ids.tolist(), merged.boxes[0].tolist()) == ([7, 8], [0, 0, 20, 20])

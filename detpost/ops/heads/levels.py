@@ -33,7 +33,7 @@ def by_level(**arrays: Array) -> dict[str, Array]:
     """Names the arrays of a Python call. A list of arrays is a pyramid, finest level first."""
     named: dict[str, Array] = {}
     for name, value in arrays.items():
-        if isinstance(value, (list, tuple)) and value and getattr(value[0], "ndim", 0):
+        if isinstance(value, (list, tuple)) and value and getattr(value[0], "ndim", 0) > 0:
             for level, array in enumerate(value):
                 named[f"{name}_{level}" if len(value) > 1 else name] = array
         elif value is not None:

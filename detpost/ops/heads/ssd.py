@@ -131,6 +131,6 @@ def ssd(
     """
     arrays = {"scores": scores, "deltas": deltas, "anchors": anchors}
     variances = options.get("variances")
-    if is_tensor(variances) or isinstance(variances, np.ndarray):
+    if variances is not None and (is_tensor(variances) or isinstance(variances, np.ndarray)):
         arrays["variances"] = options.pop("variances")
     return Ssd.call(arrays, options, device, padded)
