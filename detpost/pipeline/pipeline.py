@@ -193,28 +193,26 @@ class Pipeline:
             head = with_stated_format(head, bound["box_format"])
         return Bound(bound, head, spare)
 
-    def annotate(self, detections: Detections, bound: Bound) -> list[str]:
+    def annotate(self, found: Detections, bound: Bound) -> list[str]:
         """Add ids and extras to the head's result. Returns warnings."""
-        describe(detections, bound.arrays)
+        describe(found, bound.arrays)
         if bound.head is None:
-            apply_roles(detections, self.extras)
-            warnings = _idle_options(self.stages[0], detections, bound.arrays)
+            apply_roles(found, self.extras)
+            warnings = _idle_options(self.stages[0], found, bound.arrays)
             return warnings + _idle_inputs(self.inputs)
         if not bound.spare:
             return []
         rows = bound.head.row_shape(bound.arrays)
         roles = {n: "image" for s in self._gathered if isinstance(s, Gather) for n in s.inputs}
-        warnings = carry_extras(
-            detections, bound.arrays, bound.spare, rows, {**roles, **self.extras}
-        )
+        warnings = carry_extras(found, bound.arrays, bound.spare, rows, {**roles, **self.extras})
         unassigned = [name for name in bound.spare if name not in self.extras]
         return warnings + lookalikes(bound.head, unassigned, bound.arrays)
 
-    def refine(self, detections: Detections, bound: Bound, device: str | None) -> Detections:
+    def refine(self, found: Detections, bound: Bound, device: str | None) -> Detections:
         """Run the steps that work on each input alone."""
         for step in self._tail.steps if bound.head else self._steps:
-            detections = step.apply(detections, bound.arrays, device)
-        return detections
+            found = step.apply(found, bound.arrays, device)
+        return found
 
     def combine(
         self, results: Sequence[Detections], device: str | None, common: Arrays | None = None
