@@ -9,6 +9,7 @@ from detpost.inspect.clues import (
     Match,
     are_corners,
     floats,
+    is_fraction,
     is_named,
     lacks_objectness,
     likeliest,
@@ -66,7 +67,9 @@ def decoded(arrays: Arrays, known: Arrays) -> Match | None:
         if scores is not None and not (named or is_named(scores, "scores") or len(beside) <= 2):
             continue
         match = Match("nms", "decoded boxes", {"boxes": name})
-        if not _guess_format(match, boxes, scores is not None):
+        if "box_format" in known:  # A guess would be an option, and so win over the array.
+            match.options["box_format"] = None
+        elif not _guess_format(match, boxes, scores is not None):
             continue
         if scores is not None:
             match.inputs["scores"] = scores
@@ -85,9 +88,10 @@ def maps_of_boxes(arrays: Arrays, known: Arrays) -> Match | None:
         return None
     name, maps = names[0], arrays[names[0]]
     match = decoded({other: arrays[other] for other in arrays if other != name}, known)
-    if match is None or match.options["box_format"] != "xyxy" or max(maps.shape[-2:]) > _MOST_CELLS:
+    if match is None or match.options["box_format"] not in ("xyxy", None):
         return None
-    if arrays[match.inputs["boxes"]].shape[:-1] != maps.shape[:-3]:
+    rows = arrays[match.inputs["boxes"]].shape[:-1]
+    if rows != maps.shape[:-3] or max(maps.shape[-2:]) > _MOST_CELLS:
         return None
     match.guess("the boxes are finished, since each has its maps.", iou_threshold=None)
     count, height, width = maps.shape[-3:]
@@ -148,7 +152,7 @@ def yolo(arrays: Arrays, known: Arrays) -> Match | None:
     if (max(pred.shape[-2:]) < 20 and name != "pred") or not len(table):
         return None
     # Scores come first among the channels after the box; mask weights and keypoints leave 0..1.
-    is_score: Array = ((table[:, 4:] >= -1e-3) & (table[:, 4:] <= 1.001)).all(axis=0)
+    is_score = is_fraction(table[:, 4:])
     scores = int(np.append(is_score, False).argmin())
     centres, sizes = np.abs(table[:, :2]), table[:, 2:4]
     logs = (sizes < 0).mean() > 0.01 or (np.median(centres) < 2 and np.median(sizes) > 1)

@@ -46,6 +46,9 @@ class Masks(ReadsQuantised, Step):
         "By default 0.5 for box_masks or after a sigmoid, and otherwise 0, as for logits.",
     )
 
+    def check(self) -> None:
+        self.check_quantised_names(MASK_MAPS)
+
     def reads(self, name: str) -> bool:  # type: ignore[override]
         return name.removesuffix("_scale").removesuffix("_zero_point") in self.inputs
 
@@ -172,4 +175,4 @@ def masks(
     To have masks from prototypes or queries in the photograph's pixels, use a `Pipeline`.
     """
     arrays = {"prototypes": prototypes, "query_masks": query_masks, "box_masks": box_masks}
-    return Masks.shared(options).apply(detections, arrays, device)
+    return Masks.shared(options).apply_to(detections, arrays, device)
