@@ -74,7 +74,8 @@ class Steps:
             return views.View(self.engine.constant(np.array(value, np.float64)), 3, 0, 0, 0, 1)
         count = math.prod(value.shape)
         numeric = dtype_name(value).startswith(("int", "uint", "float", "bfloat"))
-        if not numeric or count not in (columns, columns * self.engine.images):
+        transposed = count > 4 and value.shape == (2, self.engine.images)
+        if not numeric or transposed or count not in (columns, columns * self.engine.images):
             return None
         address, code, strides = self.engine.reals(value.reshape(count // columns, columns))
         across = strides[1] * (columns > 1)

@@ -198,7 +198,7 @@ class Rescale(Step):
             return None
         sizes, shape = to_numpy(value), (detections.image_count, columns)
         fits = sizes.size in (columns, shape[0] * columns)
-        transposed = columns == 2 and sizes.size > 2 and sizes.shape[-1] != 2
+        transposed = sizes.size > 4 and sizes.shape == (2, shape[0])
         if sizes.dtype.kind not in "iuf" or not fits or transposed:
             raise self.wrong_shape(name, sizes, str(shape), "It must hold numbers.")
         sizes = np.broadcast_to(sizes.astype(np.float64).reshape(-1, columns), shape)

@@ -3,7 +3,7 @@ import pytest
 from devices import torch_for
 from numpy.testing import assert_allclose, assert_array_equal
 
-from detpost import ConfigError, Detections, InputError
+from detpost import ConfigError, Detections, InputError, Pipeline
 from detpost.ops.transforms.rescale import Rescale
 
 
@@ -123,3 +123,14 @@ def test_what_is_missing_is_named(found, message):
 def test_the_mode_is_never_guessed():
     with pytest.raises(ConfigError, match="mode is required"):
         Rescale()
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("name", ["image_hw", "input_hw"])
+def test_a_plan_does_not_pair_transposed_sizes(name, padded):
+    pipeline = Pipeline([{"yolo": {"variant": "v8"}}, {"rescale": {"mode": "stretch"}}])
+    sizes = np.array([[10, 20], [30, 40], [50, 60]])
+    arrays = {"pred": np.ones((3, 5, 8), np.float32), "image_hw": sizes, "input_hw": sizes}
+    pipeline(arrays, padded=padded)
+    with pytest.raises((ConfigError, InputError), match="rescale|" + name):
+        pipeline(arrays | {name: sizes.T}, padded=padded)
