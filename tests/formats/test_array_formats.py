@@ -1,6 +1,8 @@
 """.npy, .safetensors and .pt inputs."""
 
 import struct
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -126,4 +128,19 @@ def test_pt_files_are_not_opened_by_a_flawed_torch(tmp_path, monkeypatch, versio
     monkeypatch.setattr(torch, "__version__", version)
     monkeypatch.delattr(torch, "load")
     with pytest.raises(InputError, match=r"Install torch 2\.10 or later"):
+        read_arrays(tmp_path / "a.pt")
+
+
+def test_reading_a_pt_file_leaves_other_threads_their_warnings(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    torch.save(torch.ones(2), tmp_path / "a.pt")
+    load = torch.load
+
+    def load_while_another_thread_warns(*arguments, **options):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(warnings.warn, "from elsewhere").result()
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(torch, "load", load_while_another_thread_warns)
+    with pytest.warns(UserWarning, match="from elsewhere"):
         read_arrays(tmp_path / "a.pt")

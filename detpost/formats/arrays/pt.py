@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import re
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
@@ -34,22 +32,11 @@ def read(file: BinaryIO) -> dict[str, Array]:
         )
 
     try:
-        if zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-            limits.check_inflation(size, file.seek(0, os.SEEK_END))
-        file.seek(0)
-        with warnings.catch_warnings(record=True) as remarks:
-            warnings.simplefilter("always")
-            content = torch.load(file, map_location="cpu", weights_only=True)
+        _check_container(file)
+        content = torch.load(file, map_location="cpu", weights_only=True)
     except (InputError, MemoryError):
         raise
     except pickle.UnpicklingError:
-        if protocol := re.search(r"pickle protocol ([45])", " ".join(map(str, remarks))):
-            raise InputError(
-                f"it was saved with pickle protocol {protocol[1]}, which torch cannot load safely. "
-                "Call torch.save without pickle_protocol."
-            ) from None
         raise InputError(
             "it is damaged, or holds Python objects other than tensors, which are never loaded. "
             "Save a dict of output tensors, not a model or NumPy arrays."
@@ -73,6 +60,25 @@ def read(file: BinaryIO) -> dict[str, Array]:
     if not arrays:
         raise InputError("it holds no tensors.")
     return arrays
+
+
+def _check_container(file: BinaryIO) -> None:
+    """The file is a pickle, or a ZIP archive with one. Leaves it at its start."""
+    start = file.read(2)
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            limits.check_inflation(size, file.seek(0, os.SEEK_END))
+            for name in archive.namelist():
+                if name.endswith("/data.pkl"):
+                    with archive.open(name) as pickled:
+                        start = pickled.read(2)
+    file.seek(0)
+    if start in (b"\x80\x04", b"\x80\x05"):
+        raise InputError(
+            f"it was saved with pickle protocol {start[1]}, which torch cannot load safely. "
+            "Call torch.save without pickle_protocol."
+        )
 
 
 def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
