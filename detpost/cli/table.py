@@ -6,7 +6,8 @@ import click
 
 from detpost.base.formatting import table
 from detpost.detections import Detections
-from detpost.formats.text.field_names import POSE_COLUMNS, own_columns
+from detpost.detections.fields import POSE_COLUMNS
+from detpost.formats.text.field_names import own_columns
 
 SHOWN_ROWS = 40
 _TEXT_COLUMNS = ("image", "class")

@@ -37,7 +37,7 @@ def read_arrays(
     Detections in a text format come as the arrays of a result's .npz file. Without `format`, the
     extension and then the content decide. Every fault is an InputError that names the file.
 
-    `angle` is the unit of the rotated boxes in CSV or JSON that detpost did not write. They come
+    `angle` is the unit of the rotated boxes in a text file that detpost did not write. They come
     in clockwise degrees, like any result's. `columns` says what the columns of a text file hold,
     as --columns does. A file whose name ends in .gz or .xz is inflated.
     """
@@ -91,6 +91,7 @@ def display_name(path: FilePath) -> FilePath:
 def _read(path: FilePath, format: str | None, angle: str | None, columns: str | None) -> Any:
     """Detections, or a dict of arrays."""
     given = getattr(format, "columns", None) if columns is None else Columns.parse(columns)
+    given = None if given is None else given._replace(angle=angle)
     candidates = [named_format(format)] if format else formats_of(path)
     if path != STANDARD_INPUT and os.path.isdir(path):
         chosen = _folder_module(path, format)

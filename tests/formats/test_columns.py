@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 
+import detpost
 from detpost import ConfigError, DetpostWarning, InputError
 from detpost.formats import read_detections, write_detections
 from detpost.formats.text.columns import Columns, InputFormat
@@ -238,3 +239,10 @@ def test_made_up_labels_are_still_known_as_such_after_another_format(read, tmp_p
     write_detections(detections.replace(scores=detections.scores / 2), tmp_path / name)
     with pytest.warns(DetpostWarning, match="Numbers were made up"):
         write_detections(read_detections(tmp_path / name), tmp_path / "c.json")
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.txt", " "), ("a.csv", ",")])
+def test_the_unit_of_angles_applies_to_named_columns(tmp_path, name, separator):
+    (tmp_path / name).write_text(separator.join(["50", "60", "20", "10", "0.5", "0.9"]))
+    given = {"columns": "cx,cy,w,h,angle,score", "angle": "ccw_radians"}
+    assert detpost.read(tmp_path / name, **given).boxes[0, 4] == pytest.approx(-28.64789)

@@ -23,6 +23,8 @@ class Columns(NamedTuple):
     """A name for each column; "" for one that is to be skipped."""
     sources: tuple[tuple[str, str], ...] = ()
     """Pairs of a name and the column that it stands for: its title, or its number from 1."""
+    angle: str | None = None
+    """The unit of a column `angle`, if the caller gave one."""
 
     @staticmethod
     def parse(text: str) -> "Columns":

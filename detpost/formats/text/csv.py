@@ -9,13 +9,13 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.text import encode_text, without_marks
 from detpost.detections import Detections
+from detpost.detections.fields import POSE_COLUMNS
 from detpost.detections.images import IMAGE_EXTENSIONS
 from detpost.formats.text import records, rows
 from detpost.formats.text.columns import Columns
 from detpost.formats.text.extras import extra_fields
 from detpost.formats.text.field_names import (
     ALIASES,
-    POSE_COLUMNS,
     SHAPE_COLUMNS,
     field_key,
     has_geometry,

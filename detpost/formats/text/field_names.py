@@ -2,6 +2,8 @@
 
 import re
 
+from detpost.detections.fields import POSE_COLUMNS
+
 FRAMES = ("frame", "frame_id", "frame_index", "frame_idx", "frame_number", "frame_no", "frame_num")
 PATHS = ("file_path", "path", "file")
 """Beside a frame, these are more likely its video."""
@@ -53,7 +55,6 @@ BOX_LISTS = {
 }
 """Fields that hold a whole box, with its format if the name tells it. The first counts."""
 ANGLE_COLUMN = re.compile(r"(angle|theta|rot|rotation|yaw|heading)[_(]*(deg\w*|rad\w*|[yz])?\)?")
-POSE_COLUMNS = ("qw", "qx", "qy", "qz", "tx", "ty", "tz")
 SHAPE_COLUMNS = ("image_height", "image_width")
 COCO_FIELDS = ("image_id", "category_id", "bbox", "score")
 RESERVED = {

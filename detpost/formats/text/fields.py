@@ -15,7 +15,7 @@ from detpost.detections.classes import name_key as class_key
 from detpost.detections.classes import name_table, number_names
 from detpost.detections.columns import text_array
 from detpost.detections.concatenation import concatenate, empty_result
-from detpost.detections.fields import SPACES
+from detpost.detections.fields import POSE_COLUMNS, SPACES
 from detpost.detections.geometry import in_degrees, to_corners
 from detpost.detections.images import IMAGE_EXTENSIONS, with_scenes
 from detpost.formats.image_ids import group_ids
@@ -28,7 +28,6 @@ from detpost.formats.text.field_names import (
     BOX_COLUMNS,
     FRAMES,
     PATHS,
-    POSE_COLUMNS,
     SEQUENCES,
     SHAPE_COLUMNS,
     field_key,

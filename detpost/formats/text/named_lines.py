@@ -36,7 +36,7 @@ def read(lines: Lines, columns: Columns, classes: Sequence[str] = ()) -> Detecti
     cells: dict[str, Cells] = {name: lines.cells(n) for n, name in enumerate(names) if name}
     if classes and not set(map(own_name, cells)) & {"label", "class_name"}:
         cells["label"] = [classes[index] for index in lines.file_index.tolist()]
-    fields = Fields(cells, NumberReader(lines.place), is_json=False, angle=None)
+    fields = Fields(cells, NumberReader(lines.place), is_json=False, angle=columns.angle)
     detections = fields.detections(lines.names[0])
     if fields.nameless:
         if classes and len(lines.names) > 1:
@@ -51,4 +51,4 @@ def read(lines: Lines, columns: Columns, classes: Sequence[str] = ()) -> Detecti
     if detections.space == "unknown" and detections.box_format in ("xyxy", "quad"):
         is_unit = np.median(np.abs(detections.boxes).max(axis=1)) <= LARGEST_UNIT
         detections.space = "unit" if is_unit else "unknown"
-    return records.attach(detections, records.Source(FORMAT), lines.texts)
+    return records.attach(detections, records.Source(FORMAT, angle=fields.angle), lines.texts)
