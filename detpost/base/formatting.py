@@ -33,7 +33,7 @@ def _width(text: str) -> int:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(values: Sequence[Any], most: int = 6) -> str:

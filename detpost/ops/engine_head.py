@@ -149,7 +149,15 @@ class EngineHead(Head):
 
     def input_warnings(self, arrays: Arrays) -> list[str]:
         scores = [arrays[name] for name in arrays if self.base_name(name) == self.score_input]
-        return activation_warnings(self.name, self.activation, scores, self.score_threshold)
+        warnings = activation_warnings(self.name, self.activation, scores, self.score_threshold)
+        return warnings + self.unread_variances(arrays)
+
+    def unread_variances(self, arrays: Arrays) -> list[str]:
+        """`ssd` and `proposals` read such an array, so a user may expect any head to."""
+        by_default = "variances" in self.options.keys() - self.inputs.keys() - self.given.keys()
+        if not by_default or "variances" not in arrays:
+            return []
+        return [f"{self.name} does not read the array variances. Set its option of that name."]
 
     def base_name(self, name: str) -> str:
         """`scores` for `scores_2`, if the stage takes pyramids."""

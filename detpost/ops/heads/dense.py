@@ -158,6 +158,7 @@ class Dense(DenseOptions, EngineHead):
         warnings = activation_warnings(
             self.name, self.activation, values("scores"), threshold, hint
         )
+        warnings += self.unread_variances(arrays)
         if not (self.strides or self.anchors or self.variances or self.sizes):
             boxes = values("boxes")[0].reshape(-1, 4).astype(np.float32)
             stated = "xyxy" if self.box == "corners" else "cxcywh"

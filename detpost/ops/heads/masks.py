@@ -25,7 +25,8 @@ class Masks(ReadsQuantised, Step):
     set if the map, sampled bilinearly at its centre, is over `threshold`. Prototypes are summed
     with the `mask_coefficients` of `dense`; they span the network's input, and a mask is cut to
     the pixels whose centres are in its box. A query's map spans the input and is not cut. A box's
-    map spans the box and has zeros around it. The source index picks a query's or a box's map.
+    map spans the box and has zeros around it. The source index picks a query's or a box's map,
+    and the label one of a box's classes, so a `relabel` to a data set's ids goes after this stage.
     """
 
     name = "masks"

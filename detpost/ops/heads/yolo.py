@@ -109,7 +109,7 @@ class Yolo(EngineHead):
 
     @classmethod
     def knows_frame(cls, options: Mapping[str, Any]) -> bool:
-        return options.get("variant") in ("yolox", "YOLOX")
+        return str(options.get("variant")).lower() == "yolox"
 
     def row_shape(self, arrays: Arrays) -> tuple[int, ...]:
         pred, rows, _, _ = self._measure(arrays)

@@ -9,6 +9,8 @@ from made_results import assert_same_bytes
 from reference import activate, as_table, assert_matches, best_only, corners, detect
 
 import detpost
+from detpost.ops.heads.proposals import Proposals
+from detpost.ops.heads.retinanet import Retinanet
 
 F = np.float32
 
@@ -163,3 +165,11 @@ def test_detr(device, activation):
     found = detpost.detr(logits, boxes, activation=activation, device=device)
     assert_matches(found, expected, 0)
     assert found.space == "unit"
+
+
+def test_an_array_of_variances_that_is_not_read_gets_a_warning():
+    arrays = {"variances": np.float32([0.1, 0.1, 0.2, 0.2])}
+    (warning,) = Retinanet().input_warnings(arrays)
+    assert "does not read the array variances" in warning
+    assert not Retinanet(variances=[1, 1, 1, 1]).input_warnings(arrays)
+    assert not Proposals().input_warnings(arrays)
