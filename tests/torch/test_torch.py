@@ -134,6 +134,15 @@ def test_a_compiled_call_follows_its_options(place, compiled):
         assert fast(*options).tolist() == call(*options).tolist()
 
 
+@pytest.mark.parametrize("variant", ["yolox", "Yolox"])
+def test_a_compiled_yolox_knows_its_frame(compiled, variant):
+    def call(pred):
+        return detpost.yolo(pred, variant=variant)
+
+    cells = sum((64 // stride) ** 2 for stride in (8, 16, 32))
+    assert compiled(call)(torch.zeros(1, cells, 7)).image_shape.tolist() == [[64, 64]]
+
+
 def test_a_compiled_call_returns_whole_detections(place, compiled):
     scores, deltas, anchors, _ = tensors_for("proposals", place)
 
