@@ -9,6 +9,7 @@ from functools import cache
 from typing import BinaryIO, TypeAlias
 
 from detpost.base.errors import DetpostError, InputError
+from detpost.base.formatting import one_line
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -22,7 +23,7 @@ def reading(name: FilePath) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise InputError(f"{name}: {one_line(str(error))}") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}.") from error
     except MemoryError:

@@ -6,7 +6,7 @@ from typing import Any
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
     """`align` has < or > for each column; its last one serves the rest."""
-    cells = [list(map(_one_line, row)) for row in rows]
+    cells = [list(map(one_line, row)) for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     sides = align.ljust(len(widths), align[-1])
 
@@ -17,10 +17,11 @@ def table(rows: Sequence[Sequence[str]], align: str) -> str:
     return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in cells)
 
 
-def _one_line(cell: str) -> str:
-    if cell.isprintable():
-        return cell
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in cell)
+def one_line(text: str) -> str:
+    """With line breaks and other control characters as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def _width(text: str) -> int:

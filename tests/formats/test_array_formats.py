@@ -79,6 +79,13 @@ def test_bad_safetensors(tmp_path, data, message):
         read_arrays(tmp_path / "a.safetensors")
 
 
+def test_control_characters_of_a_file_are_escaped_in_its_message(tmp_path):
+    (tmp_path / "a.safetensors").write_bytes(safetensors({"a": entry("\n\x1b", [], 0, 1)}, b"0"))
+    with pytest.raises(InputError) as raised:
+        read_arrays(tmp_path / "a.safetensors")
+    assert r"\n\x1b" in str(raised.value) and str(raised.value).isprintable()
+
+
 def test_pt_files_are_flattened(tmp_path):
     torch = pytest.importorskip("torch")
     half = torch.tensor([1.5], dtype=torch.bfloat16, requires_grad=True)
