@@ -15,7 +15,9 @@ def corners(boxes: Array) -> Array:
 
 def footprints(boxes: Array) -> Array:
     """(N, 5) 3D boxes from above, as rotated boxes."""
-    return np.column_stack([boxes[:, [0, 1, 3, 4]], np.degrees(boxes[:, 6], dtype=np.float64)])
+    with np.errstate(over="ignore"):  # A box that is not finite overlaps nothing.
+        degrees = np.degrees(boxes[:, 6], dtype=np.float64)
+    return np.column_stack([boxes[:, [0, 1, 3, 4]], degrees])
 
 
 def enclosing(boxes: Array) -> Array:

@@ -68,6 +68,13 @@ def test_a_quaternion_of_zeros_is_no_estimate(tmp_path):
         assert evaluate(posed(rows), truth, models={1: CUBE})["recall"] == 0.5
 
 
+@pytest.mark.parametrize("w", [0, np.inf, np.nan])
+def test_a_true_quaternion_that_is_no_rotation_is_refused(w):
+    truth = posed([("48/1", 1, 1, [w, 0, 0, 0, 0, 0, 1])])
+    with pytest.raises(InputError, match="quaternion of the ground truth is zero or not finite"):
+        evaluate(posed([("48/1", 1, 0.9, [*UPRIGHT, 0, 0, 1])]), truth)
+
+
 def test_without_rotations_only_translation_is_reported(tmp_path):
     rows = np.array([[0, 3, 0, 0, 0, 0, *UPRIGHT, 0, 0, 1]], np.float32)
     np.savez(tmp_path / "shelf.npz", gt=rows)

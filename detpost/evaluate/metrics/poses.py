@@ -172,6 +172,8 @@ def _area_under_accuracy(distances: Array, weights: Array) -> Array:
 def _rotation_errors(
     estimated: Array, true: Array, labels: Array, models: Mapping[int, Array] | None
 ) -> dict[str, Array]:
+    if not (np.isfinite(true).all() and true[:, :4].any(axis=1).all()):
+        raise InputError("a quaternion of the ground truth is zero or not finite.")
     estimated, true = pose_matrices(estimated), pose_matrices(true)
     chord = np.linalg.norm((estimated - true)[..., :3], axis=(1, 2)) / np.sqrt(8)
     errors = {"rotation": np.degrees(2 * np.arcsin(np.minimum(chord, 1)))}
