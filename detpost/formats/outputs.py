@@ -175,7 +175,7 @@ class Writer:
 
     def _check_ids(self, detections: Detections) -> None:
         ids = list(map(str, detections.image_ids.tolist()))
-        if self._format.text and "" in ids:
+        if (self._format.text or self._format.named_fields) and "" in ids:
             raise InputError(f"an image id is empty, which {self._format.name} cannot express.")
         for image_id in ids:
             if image_id in self._ids:

@@ -267,3 +267,19 @@ def test_rows_are_ranked_by_image_then_score_then_position(tmp_path, special):
     (tmp_path / "a.csv").write_text("image,score,x1,y1,x2,y2\n" + "".join(rows))
     order = read_detections(tmp_path / "a.csv").source_index
     assert order.tolist() == np.lexsort((-scores, images)).tolist()
+
+
+@pytest.mark.parametrize("format", ["coco", "coco-labels", "jsonl", "csv"])
+def test_an_extra_of_long_doubles_is_written_as_numbers(tmp_path, format):
+    arrays = {"boxes": [[0, 0, 2, 3]], "image_shape": [[4, 4]], "scores": [0.5]}
+    detections = Detections.from_arrays({name: np.array(a) for name, a in arrays.items()})
+    detections.row_extras["depth"] = np.array([1.5], np.longdouble)
+    write_detections(detections, tmp_path / "a", format)
+    assert read_detections(tmp_path / "a", format).row_extras["depth"].tolist() == [1.5]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_an_empty_image_id_is_refused_by_tables(tmp_path, format):
+    detections = Detections.from_arrays({"boxes": np.ones((1, 4)), "scores": np.ones(1)})
+    with pytest.raises(InputError, match="an image id is empty"):
+        write_detections(detections.replace(image_ids=np.array([""])), tmp_path / "a", format)

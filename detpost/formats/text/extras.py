@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detpost.backend.text import INTEGERS, MISSING
-from detpost.base.arrays import Array
+from detpost.base.arrays import Array, astype
 from detpost.base.errors import InputError
 from detpost.base.text import parse_json
 from detpost.detections import Detections, Ragged
@@ -63,6 +63,8 @@ def extra_fields(
             array = Ragged.from_texts(json.dumps(row.tolist()) for row in array)
         elif array.dtype.kind == "S":
             array = np.char.decode(array, "utf-8", "replace")
+        elif array.dtype == np.longdouble:
+            array = astype(array, "float64")
         elif array.dtype.kind not in "biufUO":
             array = array.astype(str)
         plain = name.removesuffix(JSON_SUFFIX)
