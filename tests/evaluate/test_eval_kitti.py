@@ -121,6 +121,14 @@ def test_results_with_less_give_fewer_figures(tmp_path):
         paired_difference(whole, whole)
 
 
+@pytest.mark.parametrize("alpha", [np.nan, np.inf, 1e308])
+def test_an_alpha_that_is_no_angle_leaves_orientation_unscored(tmp_path, alpha):
+    found, truth = written(street(0), tmp_path)
+    found.row_extras["alpha"][0] = alpha
+    with pytest.warns(DetpostWarning, match="orientation is not scored"):
+        assert not [name for name in evaluate(found, truth).figures if "aos" in name]
+
+
 def test_other_metrics_compare_3d_boxes_by_volume(tmp_path):
     car = np.array([0, 0, 0, 0, 0, 60, 60, 2, 2, 4, 0, 1, 10, 0.3])
     raised = np.r_[car[:11], 0.5, car[12:], 0.9]

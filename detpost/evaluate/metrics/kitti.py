@@ -56,6 +56,11 @@ class KittiScore(Score):
         alpha = detections.row_extras.get("alpha", np.full(len(detections), _NO_ALPHA))
         has_alpha = "2d" in self._boxes and "alpha" in objects.row_extras
         self._alpha = alpha if has_alpha and (alpha != _NO_ALPHA).all() else None
+        if self._alpha is not None:
+            angles = np.concatenate([alpha, objects.row_extras["alpha"]], dtype=np.float64)
+            if not (np.abs(angles) < 1e30).all():
+                warn("an alpha is NaN or no angle, so orientation is not scored.")
+                self._alpha = None
         self._values: dict[str, float] = {}
         for name in names:
             for kind in self._boxes:
