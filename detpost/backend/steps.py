@@ -37,6 +37,13 @@ def _wrapped(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
+def holds_sizes(shape: tuple[int, ...], images: int, columns: int) -> bool:
+    """Whether the shape has `columns` numbers for each image or for all, and is not transposed."""
+    count = math.prod(shape)
+    transposed = count > 4 and shape == (2, images)
+    return count in (columns, columns * images) and not transposed
+
+
 class Steps:
     """The steps so far, and what they have made of the result. `finish` hands them over."""
 
@@ -74,8 +81,7 @@ class Steps:
             return views.View(self.engine.constant(np.array(value, np.float64)), 3, 0, 0, 0, 1)
         count = math.prod(value.shape)
         numeric = dtype_name(value).startswith(("int", "uint", "float", "bfloat"))
-        transposed = count > 4 and value.shape == (2, self.engine.images)
-        if not numeric or transposed or count not in (columns, columns * self.engine.images):
+        if not numeric or not holds_sizes(value.shape, self.engine.images, columns):
             return None
         address, code, strides = self.engine.reals(value.reshape(count // columns, columns))
         across = strides[1] * (columns > 1)

@@ -12,7 +12,7 @@ from detpost.base.errors import ConfigError
 from detpost.base.options import Choice, Flag, Integer, ListOf, Options, Text
 from detpost.batch.inputs import expand_inputs
 from detpost.batch.outputs import protect_inputs
-from detpost.cli.options import PATH, Command, together
+from detpost.cli.options import PATH, Command, named_files, together
 from detpost.evaluate.truth import TRUTH_FORMATS, Truth, read_classes, read_truth, truth_files
 from detpost.evaluate.truth.models import model_files, read_models
 from detpost.evaluate.truth.units import UNITS
@@ -143,8 +143,7 @@ def check_outputs(
     if any(Path(path).exists() for path in paths):
         read: list[str | PathLike[str]] = [s.path for s in expand_inputs(inputs)]
         read += [argument[1:] for argument in inputs if argument.startswith("@")]
-        read += filter(None, map(flags.get, ("classes", "images", "config")))
-        read += flags.get("with_files", ())
+        read += named_files({**flags, "gt": None})  # Not all that its folder holds is truth.
         read += truth_files(flags["gt"], flags["split"]) if flags["gt"] else ()
         read += model_files(flags["models"]) if flags.get("models") else ()
         protect_inputs(paths, read)

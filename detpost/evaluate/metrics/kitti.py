@@ -53,14 +53,7 @@ class KittiScore(Score):
         self.positives = np.array([(objects.labels == n).sum() for n in self.classes])
 
         self._boxes = _boxes_by_kind(detections, objects)
-        alpha = detections.row_extras.get("alpha", np.full(len(detections), _NO_ALPHA))
-        has_alpha = "2d" in self._boxes and "alpha" in objects.row_extras
-        self._alpha = alpha if has_alpha and (alpha != _NO_ALPHA).all() else None
-        if self._alpha is not None:
-            angles = np.concatenate([alpha, objects.row_extras["alpha"]], dtype=np.float64)
-            if not (np.abs(angles) < 1e30).all():
-                warn("an alpha is NaN or no angle, so orientation is not scored.")
-                self._alpha = None
+        self._alpha = _scored_alpha(detections, objects) if "2d" in self._boxes else None
         self._values: dict[str, float] = {}
         for name in names:
             for kind in self._boxes:
@@ -121,6 +114,18 @@ class KittiScore(Score):
         """`name` is KIND_DIFFICULTY, or a whole figure's, which stands for that part of it."""
         ending = "_".join(name.split("_")[-2:])
         return np.array([self._values[f"{own}_{ending}"] for own in self.classes.values()])
+
+
+def _scored_alpha(detections: Detections, objects: Detections) -> Array:
+    """The detections' alpha. None unless both sides have angles throughout."""
+    alpha = detections.row_extras.get("alpha", np.full(len(detections), _NO_ALPHA))
+    if "alpha" not in objects.row_extras or not (alpha != _NO_ALPHA).all():
+        return None
+    angles = np.concatenate([alpha, objects.row_extras["alpha"]], dtype=np.float64)
+    if not (np.abs(angles) < 1e30).all():
+        warn("an alpha is NaN or no angle, so orientation is not scored.")
+        return None
+    return alpha
 
 
 def _image_boxes(side: Detections) -> Array:

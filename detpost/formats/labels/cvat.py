@@ -18,7 +18,8 @@ from detpost.formats.labels.shapes import (
     image_size,
     turned,
 )
-from detpost.formats.labels.xml_tree import child_texts, is_set, parse_xml
+from detpost.formats.labels.xml_tree import child_texts, parse_xml
+from detpost.formats.text.extras import is_set
 
 _BYTES_OF_A_FRAME = 256
 

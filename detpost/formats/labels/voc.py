@@ -12,7 +12,8 @@ from detpost.formats.labels.shapes import (
     image_size,
     turned,
 )
-from detpost.formats.labels.xml_tree import child_texts, is_set, parse_xml
+from detpost.formats.labels.xml_tree import child_texts, parse_xml
+from detpost.formats.text.extras import is_set
 
 _HOLDERS = ("bndbox", "robndbox", "polygon")
 _SIDES = ("xmin", "ymin", "xmax", "ymax")

@@ -33,7 +33,3 @@ def child_texts(element: Element | None) -> dict[str, str]:
     """The text of each child, by its tag."""
     children = () if element is None else reversed(element)
     return {child.tag: (child.text or "").strip() for child in children}
-
-
-def is_set(flag: object) -> bool:
-    return str(flag).strip().lower() in ("1", "1.0", "true", "yes")

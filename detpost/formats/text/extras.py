@@ -28,6 +28,10 @@ _MAX_IMAGE_VALUES = 16  # A text format repeats an image's extras on each of its
 _CODE = re.compile(r"\+|-?0\d|-?\d{16,}$")  # 007, +44 and long digit strings are not quantities.
 
 
+def is_set(flag: object) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
+
+
 def extra_arrays(
     columns: Mapping[str, Cells], numbers: NumberReader, is_json: bool
 ) -> dict[str, Array]:

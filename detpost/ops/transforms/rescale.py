@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from detpost.backend.steps import Steps
+from detpost.backend.steps import Steps, holds_sizes
 from detpost.base.arrays import (
     Array,
     as_array,
@@ -197,9 +197,7 @@ class Rescale(Step):
         if value is None:
             return None
         sizes, shape = to_numpy(value), (detections.image_count, columns)
-        fits = sizes.size in (columns, shape[0] * columns)
-        transposed = sizes.size > 4 and sizes.shape == (2, shape[0])
-        if sizes.dtype.kind not in "iuf" or not fits or transposed:
+        if sizes.dtype.kind not in "iuf" or not holds_sizes(sizes.shape, *shape):
             raise self.wrong_shape(name, sizes, str(shape), "It must hold numbers.")
         sizes = np.broadcast_to(sizes.astype(np.float64).reshape(-1, columns), shape)
         wrong = ~(np.isfinite(sizes) & (sizes > 0))
