@@ -8,7 +8,7 @@ import os
 import pickle
 import threading
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import cache
 from typing import Any
@@ -35,7 +35,7 @@ def run_on_cluster(
     except ImportError:
         raise ConfigError("--scheduler needs Dask: install detpost's extra [cluster].") from None
     # Dask logs a traceback for each fault that the errors below put into one line.
-    for name in ("distributed", "distributed.client"):
+    for name in ("distributed", "distributed.client", "tornado.application"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         # A client that is given a malformed address takes a minute to close.
@@ -48,25 +48,52 @@ def run_on_cluster(
             f"no Dask scheduler answers at {address}. Start one with `dask scheduler`."
         ) from None
     with client:
-        workers = client.nthreads()
-        if not workers:
-            warn(f"the scheduler at {address} has no workers; waiting for `dask worker {address}`.")
-        share = max(1, len(sources) // max(1, len(workers)))
-        choice = DeviceChoice(device, share, max(workers.values(), default=1))
-        # A task, unlike scattered data, is computed again if the workers that hold it die.
-        shared = client.submit(_unpack, __version__, pickle.dumps((run_config, choice)), pure=False)
-
-        def submit(chunk: Sequence[Source]) -> Any:
-            absolute = [source._replace(path=os.path.abspath(source.path)) for source in chunk]
-            return client.submit(_process, shared, pickle.dumps(absolute), threads, pure=False)
-
         try:
-            planned = max(_FEWEST_WORKERS, sum(workers.values()))
-            yield from warning_here(in_order(submit, chunks(sources, planned), planned))
+            if not (workers := client.nthreads()):
+                warn(
+                    f"the scheduler at {address} has no workers; "
+                    f"waiting for `dask worker {address}`."
+                )
+            yield from _run(client, list(workers.values()), run_config, sources, device, threads)
         except distributed.KilledWorker:
             raise DetpostError("several workers died on the same inputs; see their logs.") from None
-        except (CancelledError, distributed.comm.core.CommClosedError):
+        except Exception as error:
+            # Until the client knows of the loss, it raises one of these; afterwards, one of many.
+            broken = isinstance(error, CancelledError | distributed.comm.core.CommClosedError)
+            if not broken and client.status == "running":
+                raise
             raise DetpostError(f"the connection to the scheduler at {address} was lost.") from None
+
+
+def _run(
+    client: Any,
+    worker_threads: Sequence[int],
+    run_config: RunConfig,
+    sources: Sequence[Source],
+    device: str,
+    threads: int | None,
+) -> Iterator[Outcome]:
+    share = max(1, len(sources) // max(1, len(worker_threads)))
+    choice = DeviceChoice(device, share, max(worker_threads, default=1))
+    # A task, unlike scattered data, is computed again if the workers that hold it die.
+    shared = client.sync(_submit, client, _unpack, __version__, pickle.dumps((run_config, choice)))
+
+    def submit(chunk: Sequence[Source]) -> Any:
+        absolute = [source._replace(path=os.path.abspath(source.path)) for source in chunk]
+        return client.sync(_submit, client, _process, shared, pickle.dumps(absolute), threads)
+
+    planned = max(_FEWEST_WORKERS, sum(worker_threads))
+    return warning_here(in_order(submit, chunks(sources, planned), planned))
+
+
+async def _submit(client: Any, *call: Any) -> Any:
+    """On the client's own thread, which cancels the futures when the connection breaks.
+
+    A future that another thread adds meanwhile may be left out, and then never ends.
+    """
+    if client.status != "running":
+        raise CancelledError
+    return client.submit(*call, pure=False)
 
 
 def _unpack(version: str, packed: bytes) -> Any:

@@ -106,19 +106,79 @@ def test_a_worker_killed_midway_changes_nothing(cluster, inputs):
     assert same_as_expected("out.npz")
 
 
-def test_a_lost_scheduler_is_one_line():
-    command = [sys.executable, "-m", "dask", "scheduler"]
+@pytest.fixture
+def idle_scheduler():
+    """A scheduler without workers: its process and its address."""
+    command = [sys.executable, "-m", "dask", "scheduler", "--no-dashboard"]
     command += ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
-    with subprocess.Popen([*command, "--no-dashboard"], stderr=subprocess.PIPE, text=True) as lost:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            address = next(line for line in lost.stderr if "Scheduler at:" in line).split()[-1]
-            with start("nms", "in", "-o", "out.npz", "--scheduler", address) as run:
-                assert "has no workers" in run.stderr.readline()
-                lost.kill()
-                said = run.stderr.read()
+            announced = next(line for line in process.stderr if "Scheduler at:" in line)
+            yield process, announced.split()[-1]
         finally:
-            lost.kill()
+            process.kill()
+
+
+def test_a_lost_scheduler_is_one_line(idle_scheduler, monkeypatch):
+    scheduler, address = idle_scheduler
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "5s")
+    with start("nms", "in", "-o", "out.npz", "--scheduler", address) as run:
+        assert "has no workers" in run.stderr.readline()
+        scheduler.kill()
+        said = run.stderr.read()
     assert said == f"error: the connection to the scheduler at {address} was lost.\n"
+    assert run.returncode == 1 and not Path("out.npz").exists()
+
+
+# The command, with its scheduler killed just before a call, which waits for a state of the client.
+LOSING = """
+import os, pkgutil, signal, sys, time
+from distributed.client import Client, FutureState
+from detpost.cli import main
+
+scheduler, home, name, state, *arguments = sys.argv[1:]
+home, cancel = pkgutil.resolve_name(home), FutureState.cancel
+original = getattr(home, name)
+
+def losing(*given):
+    (client,) = Client._instances
+    if state == "running":  # The stream closes under the first task, before the client knows.
+        if given[1]["op"] != "update-graph":
+            return original(*given)
+        client.scheduler_comm.comm.abort()
+    setattr(home, name, original)
+    os.kill(int(scheduler), signal.SIGKILL)
+    while client.status not in (state, "closed"):
+        time.sleep(0.01)
+    return original(*given)
+
+def cancel_slowly(*given, **named):  # The command goes on while the client cancels its futures.
+    time.sleep(0.1)
+    cancel(*given, **named)
+
+setattr(home, name, losing)
+FutureState.cancel = cancel_slowly
+main(arguments)
+"""
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "distributed:Client nthreads connecting",
+        "distributed:Client _send_to_scheduler_safe running",
+        "detpost.batch.cluster in_order connecting",
+        "detpost.batch.cluster in_order closed",
+    ],
+)
+def test_a_scheduler_may_be_lost_at_any_moment(idle_scheduler, monkeypatch, moment):
+    scheduler, address = idle_scheduler
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "5s")
+    command = [sys.executable, "-c", LOSING, str(scheduler.pid), *moment.split()]
+    command += ["nms", "in", "-o", "out.npz", "--scheduler", address]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    said = [line for line in run.stderr.splitlines() if "has no workers" not in line]
+    assert said == [f"error: the connection to the scheduler at {address} was lost."]
     assert run.returncode == 1 and not Path("out.npz").exists()
 
 
