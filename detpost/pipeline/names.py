@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from detpost.base.arrays import Array, as_array, to_numpy
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.options import suggest
-from detpost.ops.stage import Head, Stage
+from detpost.ops.stage import Arrays, Head, Stage
 
 ALIASES = {
     "cls_prob": "scores",
@@ -68,38 +68,62 @@ def stage_names(
     `stages` begins with the one that reads raw arrays. `mapped` is the config's `inputs`.
     """
     present = [*own, *(name for name in common if name not in own)]
-
-    def wanted(name: str) -> bool:
-        return name in DESCRIPTIONS or any(stage.reads(name) for stage in stages)
-
-    def renamed(source: str, target: str) -> dict[str, str]:
-        """With its pyramid levels, and with the scale and zero point of a quantised array."""
-        family = rf"{re.escape(source)}(_\d+)?(_scale|_zero_point)?"
-        pairs = {target + n[len(source) :]: n for n in present if re.fullmatch(family, n)}
-        return {new: old for new, old in pairs.items() if wanted(new)}
-
-    names: dict[str, str] = {}
     for target, source in mapped.items():
-        pairs = renamed(source, target)
-        if not pairs:
+        if not _family(source, target, present, stages):
             raise InputError(
                 f"the config maps {target} to '{source}', and there is no such array. "
                 f"{suggest(source, present)}"
             )
-        names.update(pairs)
-    for alias, target in ALIASES.items():
-        for new, old in renamed(alias, target).items() if alias in " ".join(present) else ():
-            if new not in present and old not in names.values():
-                names.setdefault(new, old)
-    taken = set(names.values())
-    names = {**{name: name for name in present if name not in taken}, **names}
-
+    names = renamed(present, stages, mapped)
     others = [name for name in own if names.get(name) == name]
     others = [name for name in others if name not in (*DESCRIPTIONS, *MODEL_ARRAYS)]
     needed = stages[0].required
-    if len(needed) == len(others) == 1 and needed[0] not in names and not wanted(others[0]):
+    if (
+        len(needed) == len(others) == 1
+        and needed[0] not in names
+        and not _wanted(others[0], stages)
+    ):
         names[needed[0]] = names.pop(others[0])
     return names
+
+
+def renamed(
+    present: Sequence[str], stages: Sequence[Stage], mapped: Mapping[str, str]
+) -> dict[str, str]:
+    """New names to old ones, by those of `mapped` and of the aliases that are present."""
+    names: dict[str, str] = {}
+    for target, source in mapped.items():
+        names.update(_family(source, target, present, stages))
+    for alias, target in ALIASES.items():
+        if alias in " ".join(present):
+            for new, old in _family(alias, target, present, stages).items():
+                if new not in present and old not in names.values():
+                    names.setdefault(new, old)
+    # The scale and zero point of an array that a mapping displaces are not the new one's.
+    displaced = [new for new, old in names.items() if new != old and new in present]
+    gone = {*names.values(), *(n + end for n in displaced for end in ("_scale", "_zero_point"))}
+    return {**{name: name for name in present if name not in gone}, **names}
+
+
+def picked(names: Mapping[str, str], own: Arrays, common: Arrays) -> dict[str, Array]:
+    """The arrays under their new names."""
+    arrays = {new: own[old] if old in own else common[old] for new, old in names.items()}
+    if names.get("intrinsics") == "meta_data":
+        arrays["intrinsics"] = camera_matrices(arrays["intrinsics"])
+    return arrays
+
+
+def _family(
+    source: str, target: str, present: Sequence[str], stages: Sequence[Stage]
+) -> dict[str, str]:
+    """An array is renamed with its pyramid levels, its scale and its zero point."""
+    family = rf"{re.escape(source)}(_\d+)?(_scale|_zero_point)?"
+    pairs = {target + name[len(source) :]: name for name in present if re.fullmatch(family, name)}
+    return {new: old for new, old in pairs.items() if _wanted(new, stages)}
+
+
+def _wanted(name: str, stages: Sequence[Stage]) -> bool:
+    return name in DESCRIPTIONS or any(stage.reads(name) for stage in stages)
 
 
 def lookalikes(head: Head, spare: Sequence[str], present: Container[str]) -> list[str]:

@@ -20,9 +20,10 @@ from detpost.pipeline.functions import FunctionStep
 from detpost.pipeline.names import (
     DESCRIPTIONS,
     MODEL_ARRAYS,
-    camera_matrices,
     first_reader,
     lookalikes,
+    picked,
+    renamed,
     stage_names,
     with_stated_format,
 )
@@ -186,9 +187,7 @@ class Pipeline:
         if plan is None or plan[0] != key:
             plan = self._last_plan = (key, *self._plan(*key))
         _, head, names, spare = plan
-        bound = {new: arrays[old] if old in arrays else common[old] for new, old in names.items()}
-        if names.get("intrinsics") == "meta_data":
-            bound["intrinsics"] = camera_matrices(bound["intrinsics"])
+        bound = picked(names, arrays, common)
         if "box_format" in bound:
             head = with_stated_format(head, bound["box_format"])
         return Bound(bound, head, spare)
@@ -262,8 +261,9 @@ class Pipeline:
         return self.bind({name: array for name, array in arrays.items() if array is not None})
 
     def _mapped(self, common: Arrays) -> Arrays:
-        """The arrays that are common to all inputs, also under the names that `inputs` gives."""
-        return {**common, **{new: common[old] for new, old in self.inputs.items() if old in common}}
+        """The arrays that are common to all inputs, also under the names that the stages read."""
+        names = renamed(list(common), self.stages, self.inputs)
+        return picked({**{old: old for old in names.values()}, **names}, {}, common)
 
     def _configure(self, config: Config, overrides: Mapping[str, Any] | None) -> Pipeline:
         for key, value in (overrides or {}).items():

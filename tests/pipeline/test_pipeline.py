@@ -140,6 +140,50 @@ def test_inputs_rename_common_arrays_for_results_and_warn_of_their_own(in_tmp_pa
     assert "inputs.scores has no effect" in done.stderr
 
 
+BOX_MASKS = np.random.default_rng(0).integers(-128, 128, (3, 1, 4, 4), np.int8)
+FACTORS = {"scale": np.float32(1 / 256), "zero_point": np.int8(-64)}
+
+
+def quantised(name):
+    return {name: BOX_MASKS, **{f"{name}_{end}": value for end, value in FACTORS.items()}}
+
+
+def masks_of_a_saved_result(common, *flags):
+    NMS({"boxes": BOXES, "scores": SCORES, "image_shape": np.array([64, 64])}).save("boxes.npz")
+    np.savez("maps.npz", **common)
+    Path("c.yaml").write_text("stages: [masks]")
+    invoke("run", "-c", "c.yaml", "boxes.npz", "--with", "maps.npz", "-o", "out.npz", *flags)
+    return detpost.load("out.npz").masks.data.tolist()
+
+
+def test_a_common_array_is_renamed_with_its_scale_and_zero_point(in_tmp_path):
+    expected = masks_of_a_saved_result({"box_masks": (BOX_MASKS + 64.0) / 256})
+    assert expected != masks_of_a_saved_result({"box_masks": BOX_MASKS})
+    assert masks_of_a_saved_result(quantised("out3"), "--set", "inputs.box_masks=out3") == expected
+
+
+def test_a_displaced_array_takes_its_scale_and_zero_point_with_it(in_tmp_path):
+    maps, mapped = np.ones((3, 1, 4, 4), np.float32), ("--set", "inputs.box_masks=refined")
+    both = {"refined": maps, **quantised("box_masks")}
+    assert masks_of_a_saved_result(both, *mapped) == masks_of_a_saved_result({"box_masks": maps})
+    pipeline = Pipeline(["nms", "masks"], inputs={"box_masks": "refined"})
+    bound = pipeline.bind({"boxes": BOXES, **both}).arrays
+    assert list(bound) == ["boxes", "box_masks"] and bound["box_masks"] is maps
+
+
+def test_factors_may_be_given_under_the_name_that_the_stage_reads():
+    pipeline = Pipeline(["nms", "masks"], inputs={"box_masks": "out3"})
+    bound = pipeline.bind({"boxes": BOXES, "out3": BOX_MASKS}, {"box_masks_scale": 0.5}).arrays
+    assert bound["box_masks_scale"] == 0.5
+
+
+def test_field_names_need_no_mapping_beside_a_result():
+    common = {"meta_data": np.arange(12.0), "label": np.zeros((1, 4, 4))}
+    bound = Pipeline(["correct_depth"]).bind(NMS({"boxes": BOXES}).to_arrays(), common).arrays
+    assert_array_equal(bound["intrinsics"], np.arange(9).reshape(3, 3))
+    assert bound["label_map"] is common["label"]
+
+
 def test_a_step_takes_plain_boxes():
     pipeline = Pipeline([{"filter": {"score_threshold": 0.1}}])
     assert pipeline({"boxes": BOXES, "scores": SCORES}).source_index.tolist() == [1, 2, 0]
