@@ -130,6 +130,7 @@ def config_digest(run_config: RunConfig) -> str:
     arrays = sorted(run_config.common.items())
     arrays += naming.images._asdict().items() if naming.images else []
     parts: list[bytes | str] = [ascii(settings)]
+    parts += [ascii(read) for stage in pipeline.stages if (read := stage.file_contents())]
     for name, array in ((name, np.asarray(value)) for name, value in arrays if value is not None):
         parts += [ascii((name, array.dtype.str, array.shape)), array.tobytes()]
     return digest(*parts)

@@ -18,6 +18,8 @@ from typing import BinaryIO, NamedTuple
 from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output, writing
 from detpost.base.formatting import counted
+from detpost.base.text import plain_name
+from detpost.formats.catalog import FORMATS, data_file, data_file_near
 
 _MANIFEST, _RUN = ".detpost-done", ".detpost-done-order"
 _TAIL = 4096
@@ -36,16 +38,16 @@ def digest(*parts: bytes | str) -> str:
 
 
 def fingerprint(path: str) -> str:
-    """A digest of the content of a file or folder, or "" if it cannot be read.
+    """A digest of the content of a file or folder.
 
+    It is "" for one that cannot be read, or that leads to files elsewhere, as a data.yaml does.
     The directory at the end of an .npz file holds each array's size and CRC, and stands for it.
     """
     try:
         if not stat.S_ISREG(mode := os.stat(path).st_mode):  # Looking into a pipe would empty it.
-            names = sorted(os.listdir(path)) if stat.S_ISDIR(mode) else []
-            files = [(name, os.path.join(path, name)) for name in names]
-            parts = [f"{name} {fingerprint(file)}" for name, file in files if os.path.isfile(file)]
-            return digest(*parts) if parts else ""
+            return _folder_digest(path) if stat.S_ISDIR(mode) else ""
+        if plain_name(path).lower().endswith(FORMATS["yolo-labels"].extensions):
+            return ""
         with open(path, "rb", buffering=0) as file:
             return _content_digest(file)
     except OSError:
@@ -54,6 +56,17 @@ def fingerprint(path: str) -> str:
 
 def fingerprint_of(content: bytes) -> str:
     return _content_digest(BytesIO(content))
+
+
+def _folder_digest(folder: str) -> str:
+    paths = {name: os.path.join(folder, name) for name in sorted(os.listdir(folder))}
+    nested = any(os.path.isdir(path) for name, path in paths.items() if name[0] != ".")
+    if nested or data_file(folder):
+        return ""
+    parts = [f"{name} {fingerprint(path)}" for name, path in paths.items() if os.path.isfile(path)]
+    if parts and (names := data_file_near(folder)):
+        parts.append(fingerprint_of(Path(names).read_bytes()))
+    return digest(*parts) if parts else ""
 
 
 def _content_digest(file: BinaryIO) -> str:

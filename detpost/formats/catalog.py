@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from detpost.base.errors import ConfigError
@@ -293,6 +294,13 @@ def data_file(path: FilePath) -> str | None:
     if _name(path).endswith(FORMATS["yolo-labels"].extensions):
         return os.fspath(path)
     return next(filter(os.path.isfile, (os.path.join(path, name) for name in DATA_FILES)), None)
+
+
+def data_file_near(labels: FilePath) -> str | None:
+    """The `data_file` in this folder, or above labels/SPLIT or SPLIT/labels."""
+    folder = Path(os.path.abspath(labels))
+    above = list(folder.parents)[:2] if "labels" in folder.parts[-2:] else []
+    return next(filter(None, map(data_file, [folder, *above])), None)
 
 
 def lines_format(paths: Sequence[FilePath], *, labels: bool = False) -> str:

@@ -52,6 +52,10 @@ class Stage(Options):
             )
         return as_array(array)  # type: ignore[return-value]
 
+    def file_contents(self) -> object:
+        """What it takes from files that its options name. --resume compares the `repr`."""
+        return None
+
     def input_error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")
 

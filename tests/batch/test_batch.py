@@ -164,6 +164,35 @@ def test_resume_notices_other_common_arrays():
     assert len(resumed("--with", "common.npz")) == 12
 
 
+def test_resume_notices_a_raster_that_has_moved():
+    Path("c.yaml").write_text("stages: [nms, georeference: {rasters: scene.tfw}]")
+
+    def placed(east):
+        Path("scene.tfw").write_text(f"1\n0\n0\n-1\n{east}\n0\n")
+        said = invoke("run", "-c", "c.yaml", "in", "-o", "out/", "--resume").stderr
+        return detpost.load("out/000.npz").boxes[0, 0], "12 skipped" in said
+
+    x, _ = placed(100)
+    assert placed(100) == (x, True)
+    assert placed(600) == (pytest.approx(x + 500), False)
+
+
+@pytest.mark.parametrize("source", ["set/data.yaml", "set", "set/labels/val"])
+def test_resume_notices_the_other_files_of_a_data_set(source):
+    Path("set/labels/val").mkdir(parents=True)
+
+    def read(label, names):
+        Path("set/labels/val/a.txt").write_text(f"{label} 0.5 0.5 0.2 0.2\n")
+        Path("set/data.yaml").write_text(f"val: images/val\nnames: {names}")
+        invoke("nms", source, "-o", "out/", "--resume")
+        found = detpost.load(next(Path("out").glob("*.npz")))
+        return found.class_names[found.labels].tolist()
+
+    assert read(0, "[cat, dog]") == ["cat"]
+    assert read(1, "[cat, dog]") == ["dog"]
+    assert read(1, "[cat, fox]") == ["fox"]
+
+
 def test_two_inputs_of_one_name_do_not_share_a_result():
     write_crowds(Path("other"), 1)
     assert "both be written" in invoke("nms", "in", "other", "-o", "out/", status=1).stderr

@@ -1,14 +1,12 @@
 """data.yaml, which describes a YOLO data set: its classes, its keypoints and its splits."""
 
-import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from detpost.base import limits
 from detpost.base.errors import InputError, warn
 from detpost.base.files import FilePath, reading
 from detpost.base.text import decode_text, read_bytes
-from detpost.formats.catalog import data_file
+from detpost.formats.catalog import data_file_near
 
 SPLITS = ("val", "valid", "test", "train", "minival")
 _MAX_LABEL = 2**20
@@ -45,10 +43,8 @@ def read_data_set(path: FilePath) -> DataSet:
 
 
 def data_set_of(labels: FilePath) -> DataSet | None:
-    """The one whose data.yaml is in this folder, or above labels/SPLIT or SPLIT/labels."""
-    folder = Path(os.path.abspath(labels))
-    above = list(folder.parents)[:2] if "labels" in folder.parts[-2:] else []
-    if path := next(filter(None, map(data_file, [folder, *above])), None):
+    """The one that a folder of labels belongs to."""
+    if path := data_file_near(labels):
         try:
             with reading(path):
                 return read_data_set(path)

@@ -1,13 +1,14 @@
 """From an image's pixels to a map."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from detpost.base.arrays import Array, astype, like, to_numpy
-from detpost.base.errors import warn
+from detpost.base.errors import InputError, warn
 from detpost.base.options import ListOf, Number, Text, option
 from detpost.detections import Detections
 from detpost.detections.geometry import to_quads
@@ -82,6 +83,13 @@ class Georeference(Step):
             row_extras=rows,
             image_extras=images | {"crs": systems},
         )
+
+    def file_contents(self) -> object:
+        placements = {}
+        for paths in self._files[0] if self.rasters else ():
+            with suppress(InputError):  # Only the inputs that need this raster fail.
+                placements[os.path.basename(paths[0])] = read_placement(paths)
+        return placements
 
     def _check_frame(self, detections: Detections) -> None:
         if detections.box_format in ("none", "box3d"):
