@@ -16,7 +16,7 @@ from detpost.batch.job import RunConfig
 from detpost.evaluate.accumulator import Accumulator
 from detpost.evaluate.analysis.bootstrap import Resampling, draw_weights, margins
 from detpost.evaluate.criteria import Criteria
-from detpost.evaluate.metrics.scoring import Score
+from detpost.evaluate.metrics.scoring import Score, find_figure
 from detpost.evaluate.truth import Truth
 from detpost.sweep.grid import Setting, expand, identity
 from detpost.sweep.running import SweepRun
@@ -74,8 +74,10 @@ def sweep(
     `options` are those of `SweepCriteria`. `advance` is told of each share of the work done.
     """
     criteria = SweepCriteria(**options)
-    if criteria.metric_for(truth) == "kitti":
+    if (metric := criteria.metric_for(truth)) == "kitti":
         raise ConfigError("a sweep cannot resample the kitti metric. See --metric dota or coco.")
+    if criteria.figure and (protocol := criteria.protocol(metric)):
+        find_figure(criteria.figure, protocol.figures, metric)  # Those of poses are known later.
     scoring = {name: value for name, value in criteria.given.items() if name in Criteria.options}
     settings = expand(run_config.pipeline, grid)
     pipelines = [setting.pipeline for setting in settings]

@@ -215,4 +215,5 @@ def test_a_saved_result_in_several_files_needs_no_config(tmp_path):
     arguments += ["-g", "filter.max_detections=5"]
     assert "would replace" in invoke(*arguments, "-o", arguments[3], status=2).stderr
     assert "standard output" in invoke(*arguments, "-o", "-", status=2).stderr
+    (tmp_path / "parts" / "4.npz").write_bytes(b"")  # The name is checked before any is read.
     assert "AP50" in invoke(*arguments, "--figure", "mAP", status=2).stderr

@@ -1,5 +1,6 @@
 """What every metric returns."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,7 @@ class Score:
 
     def figure_name(self, name: str) -> str:
         """The figure that a user means by `name`, in any letter case."""
-        for known in self.figures:
-            if known.casefold() == name.casefold():
-                return known
-        hint = suggest("", self.figures)
-        raise ConfigError(f"the {self.metric} metric has no figure '{name}' here. {hint}")
+        return find_figure(name, self.figures, self.metric)
 
     def __getitem__(self, name: str) -> float:
         return _defined(self.overall(self.figure_name(name)))
@@ -77,6 +74,13 @@ class Score:
         ]
         figures = {name: self[name] for name in self.figures}
         return figures | {"metric": self.metric, "images": self.image_count, "per_class": per_class}
+
+
+def find_figure(name: str, figures: Collection[str], metric: str) -> str:
+    for known in figures:
+        if known.casefold() == name.casefold():
+            return known
+    raise ConfigError(f"the {metric} metric has no figure '{name}' here. {suggest('', figures)}")
 
 
 def _defined(value: float) -> float:
