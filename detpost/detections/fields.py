@@ -35,6 +35,8 @@ MASK_MAPS = ("prototypes", "query_masks", "box_masks")
 INPUT_WINDOW = "input_window"
 """A row extra from `rescale` for `masks`: the corners of the network's input on the photograph."""
 
+JSON_SUFFIX = ".json"
+"""Ends the name of an extra whose values fit no array, and are held as JSON text."""
 RECORD = "__record__"
 """A row extra that ties a row to its line in a text file. Never saved."""
 

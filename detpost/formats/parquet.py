@@ -20,13 +20,13 @@ from detpost.base.npz.reader import read_npz
 from detpost.base.text import encode_text
 from detpost.detections import Detections, Ragged, concatenate
 from detpost.detections.classes import classes_of
-from detpost.detections.fields import POSE_COLUMNS
+from detpost.detections.fields import JSON_SUFFIX, POSE_COLUMNS
 from detpost.detections.images import on_images
 from detpost.detections.result_file import write_whole
 from detpost.formats.text import records, shapes
 from detpost.formats.text.cells import ArrayColumn, Cells
 from detpost.formats.text.columns import Columns
-from detpost.formats.text.extras import JSON_SUFFIX, extra_fields
+from detpost.formats.text.extras import extra_fields
 from detpost.formats.text.field_names import SHAPE_COLUMNS, own_columns
 from detpost.formats.text.fields import Fields
 from detpost.formats.text.numbers import NumberReader

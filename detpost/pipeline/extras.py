@@ -7,7 +7,7 @@ import numpy as np
 from detpost.base.arrays import Array, as_array, astype, is_tensor, like, namespace, to_numpy
 from detpost.base.errors import InputError
 from detpost.detections import masks
-from detpost.detections.fields import as_keypoints
+from detpost.detections.fields import JSON_SUFFIX, as_keypoints
 from detpost.detections.result import SPACES, Detections
 from detpost.detections.schema import as_text, checked_ids
 from detpost.ops.stage import Arrays
@@ -93,6 +93,7 @@ def apply_roles(detections: Detections, roles: Mapping[str, str]) -> None:
         name = key.removeprefix("row.").removeprefix("image.")
         if role == "drop":
             detections.row_extras.pop(name, None)
+            detections.row_extras.pop(name + JSON_SUFFIX, None)
             detections.image_extras.pop(name, None)
         elif role in _FIELD_ROLES and name in detections.row_extras:
             if getattr(detections, role) is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from made_files import COCO, RECORD_FILES
 
-from detpost import concatenate
+from detpost import Pipeline, concatenate
 from detpost.formats import open_writer, read_detections, write_detections
 
 
@@ -61,6 +61,16 @@ def test_an_extra_that_was_added_or_changed_is_written(tmp_path, name):
     detections.row_extras["track_id"][1] = 5
     write_detections(detections, output)
     assert read_detections(output).row_extras["track_id"].tolist() == [7, 5, 9]
+
+
+@pytest.mark.parametrize("owner", ['"ann"', "7", '{"id":[7]}'])
+def test_a_dropped_extra_leaves_the_records_that_had_it(tmp_path, owner):
+    plain = '{"image_id":1,"label":0,"score":0.50,"box":[1,2,3,4]}'
+    (tmp_path / "a.jsonl").write_text(f'{plain[:-1]},"owner":{owner}}}\n{plain}\n')
+    dropping = Pipeline(["filter"], extras={"owner": "drop"})
+    write_detections(dropping(read_detections(tmp_path / "a.jsonl")), tmp_path / "b.jsonl")
+    first, second = (tmp_path / "b.jsonl").read_text().splitlines()
+    assert "owner" not in first and second == plain
 
 
 def test_the_gaps_that_joining_leaves_change_no_record(tmp_path):

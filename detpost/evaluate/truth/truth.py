@@ -13,8 +13,9 @@ from detpost.base.errors import InputError, warn
 from detpost.base.formatting import listing
 from detpost.detections import Detections, concatenate
 from detpost.detections.classes import ClassMatcher, classes_of, name_key, relabelled, used_labels
+from detpost.detections.fields import JSON_SUFFIX
 from detpost.detections.images import ImageMatcher, Images, images_of
-from detpost.formats.text.extras import JSON_SUFFIX, is_set
+from detpost.formats.text.extras import is_set
 from detpost.formats.text.shapes import with_masks
 
 NEGATIVE, NOT_EXHAUSTIVE = "neg_category_ids", "not_exhaustive_category_ids"

@@ -15,14 +15,11 @@ from detpost.base.errors import InputError
 from detpost.base.text import parse_json
 from detpost.detections import Detections, Ragged
 from detpost.detections.columns import NEVER_RAGGED
-from detpost.detections.fields import RECORD
+from detpost.detections.fields import JSON_SUFFIX, RECORD
 from detpost.formats.text.cells import Cells, Column, distinct
 from detpost.formats.text.field_names import field_key
 from detpost.formats.text.numbers import NumberReader
 from detpost.formats.text.rows import encode_json
-
-JSON_SUFFIX = ".json"
-"""Ends the name of an extra that holds JSON text: values too irregular for an array."""
 
 _MAX_IMAGE_VALUES = 16  # A text format repeats an image's extras on each of its rows.
 _CODE = re.compile(r"\+|-?0\d|-?\d{16,}$")  # 007, +44 and long digit strings are not quantities.

@@ -69,6 +69,8 @@ class _File:
             same &= same_rows(then.masks[rows], now.masks[places])
         for name in now.row_extras.keys() - {RECORD}:
             same &= _same_extra(then.row_extras.get(name), rows, now.row_extras[name], places)
+        for name in then.row_extras.keys() - now.row_extras.keys():
+            same &= _same_extra(None, rows, then.row_extras[name], rows)
         # YOLO has the image, and DOTA the class, in the name of the file and not in its lines.
         if format != "yolo":
             images = then.image_index[rows], now.image_index[places]

@@ -13,9 +13,10 @@ from detpost.base.arrays import Array
 from detpost.base.errors import InputError, warn
 from detpost.base.text import encode_text, parse_json
 from detpost.detections import Detections, Ragged
+from detpost.detections.fields import JSON_SUFFIX
 from detpost.formats.text import rows
 from detpost.formats.text.cells import Cells, Column, gaps, only
-from detpost.formats.text.extras import JSON_SUFFIX, extra_arrays
+from detpost.formats.text.extras import extra_arrays
 from detpost.formats.text.field_names import RESERVED
 from detpost.formats.text.numbers import NumberReader
 from detpost.formats.text.records import Excerpts, same_rows
