@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -159,7 +160,8 @@ def test_worker_processes_and_their_parent_notice_each_others_death(victim):
     else:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         for worker in children.read_text().split():
-            os.kill(int(worker), signal.SIGKILL)
+            with suppress(ProcessLookupError):  # The parent ends the rest once one has died.
+                os.kill(int(worker), signal.SIGKILL)
     os.close(pipe)
     errors = process.communicate(timeout=60)[1]  # Standard error ends when all of them have.
     assert errors.startswith("error: a worker died") == (victim == "workers")
