@@ -10,7 +10,7 @@ import time
 import warnings
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -18,7 +18,7 @@ from detpost.base.errors import DetpostError, DetpostWarning
 from detpost.base.files import remove_partials
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_PATIENCE_S = 0.4
+_PATIENCE_S, _UNWINDING_S = 0.4, 4
 
 
 class _Signalled(BaseException):
@@ -52,9 +52,9 @@ def reported_errors() -> Iterator[None]:
     except (click.ClickException, click.exceptions.Exit):
         raise
     except (KeyboardInterrupt, click.Abort):
-        status, line = 128 + signal.SIGINT, "interrupted"
+        status, line = _ending(signal.SIGINT)
     except _Signalled as stop:
-        status, line = 128 + stop.args[0], "terminated"
+        status, line = _ending(stop.args[0])
     except BrokenPipeError:
         status, line = 141, ""  # As if SIGPIPE had ended it: `| head` is no mistake.
     except DetpostError as error:
@@ -89,7 +89,9 @@ def _abandon_stdout() -> None:
 
 @contextmanager
 def _signals_raised() -> Iterator[None]:
+    """The exception of a signal may land anywhere, and be replaced or swallowed on its way out."""
     handled: list[int] = []
+    left, report = threading.Event(), sys.unraisablehook
 
     def stop(number: int, frame: Any) -> None:
         handled.append(number)
@@ -101,32 +103,49 @@ def _signals_raised() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+    sys.unraisablehook = lambda lost: _end_now(handled[0]) if handled else report(lost)
     for number in before:
         signal.signal(number, stop)
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     earlier = signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-    _thread.start_new_thread(_end_if_unhandled, (reading, before, handled))
+    _thread.start_new_thread(_end_if_stuck, (reading, before, handled, left))
     try:
         yield
     finally:
+        left.set()
+        sys.unraisablehook = report
         signal.set_wakeup_fd(earlier)
         os.close(writing)
         for number, handler in before.items():
             signal.signal(number, handler)
+        if handled:
+            raise _Signalled(handled[0])
 
 
-def _end_if_unhandled(pipe: int, numbers: Container[int], handled: list[int]) -> None:
+def _end_if_stuck(
+    pipe: int, numbers: Container[int], handled: list[int], left: threading.Event
+) -> None:
     """Python runs no handler while the main thread is in a kernel, which may take minutes."""
     while arrived := os.read(pipe, 1):
         if arrived[0] in numbers:
             time.sleep(_PATIENCE_S)
-            if not handled:
-                remove_partials()
-                with suppress(OSError):
-                    say("interrupted" if arrived[0] == signal.SIGINT else "terminated")
-                os._exit(128 + arrived[0])
+            if not left.wait(_UNWINDING_S if handled else 0):
+                _end_now(arrived[0])
     os.close(pipe)
+
+
+def _end_now(number: int) -> NoReturn:
+    status, line = _ending(number)
+    try:
+        remove_partials()
+        say(line)
+    finally:
+        os._exit(status)
+
+
+def _ending(number: int) -> tuple[int, str]:
+    return 128 + number, "interrupted" if number == signal.SIGINT else "terminated"
 
 
 @contextmanager

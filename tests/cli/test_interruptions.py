@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -45,6 +46,48 @@ def test_a_signal_leaves_the_earlier_result(inputs, name, status, threads):
     assert len(errors.splitlines()) <= 1
     assert Path("out.npz").read_text() == "earlier"
     assert visible(Path()) == ["in", "out.npz"]
+
+
+# The command, with a signal that arrives where its exception does not get out.
+MISLAYING = """
+import signal, sys, threading, weakref
+from detpost.batch import runner
+from detpost.cli import main
+
+def interrupt():
+    signal.raise_signal(signal.SIGINT)
+
+def in_a_callback():
+    weakref.finalize(set(), interrupt)
+
+def replaced():
+    try:
+        interrupt()
+    finally:
+        raise RuntimeError("cannot release un-acquired lock")
+
+def swallowed():
+    try:
+        interrupt()
+    except BaseException:
+        pass
+
+def write(*given):
+    globals()[sys.argv[1]]()
+    threading.Event().wait()
+
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+runner.Run.write = write
+main(["nms", "in", "-o", "out.npz"])
+"""
+
+
+@pytest.mark.parametrize("way", ["in_a_callback", "replaced", "swallowed"])
+def test_a_signal_ends_the_command_whatever_becomes_of_its_exception(way):
+    command = [sys.executable, "-c", MISLAYING, way]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (130, "interrupted\n")
+    assert visible(Path()) == ["in"]
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(inputs):
