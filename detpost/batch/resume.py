@@ -18,8 +18,7 @@ from typing import BinaryIO, NamedTuple
 from detpost.base.errors import ConfigError
 from detpost.base.files import atomic_output, writing
 from detpost.base.formatting import counted
-from detpost.base.text import plain_name
-from detpost.formats.catalog import FORMATS, data_file, data_file_near
+from detpost.formats.catalog import data_file, data_file_near, is_data_file
 
 _MANIFEST, _RUN = ".detpost-done", ".detpost-done-order"
 _TAIL = 4096
@@ -46,7 +45,7 @@ def fingerprint(path: str) -> str:
     try:
         if not stat.S_ISREG(mode := os.stat(path).st_mode):  # Looking into a pipe would empty it.
             return _folder_digest(path) if stat.S_ISDIR(mode) else ""
-        if plain_name(path).lower().endswith(FORMATS["yolo-labels"].extensions):
+        if is_data_file(path):
             return ""
         with open(path, "rb", buffering=0) as file:
             return _content_digest(file)

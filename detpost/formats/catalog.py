@@ -289,9 +289,13 @@ def is_label_file(path: FilePath) -> bool:
     return not name.startswith(".") and name != CLASS_LIST
 
 
+def is_data_file(path: FilePath) -> bool:
+    return _name(path).endswith(FORMATS["yolo-labels"].extensions)
+
+
 def data_file(path: FilePath) -> str | None:
     """The description of a YOLO data set: this file if it is YAML, or the one in this folder."""
-    if _name(path).endswith(FORMATS["yolo-labels"].extensions):
+    if is_data_file(path):
         return os.fspath(path)
     return next(filter(os.path.isfile, (os.path.join(path, name) for name in DATA_FILES)), None)
 

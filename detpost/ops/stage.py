@@ -15,6 +15,8 @@ Arrays: TypeAlias = Mapping[str, Any]
 Given = TypeVar("Given", bound=Any)
 """An array, or in `describe` its layout."""
 
+FACTOR_SUFFIXES = ("_scale", "_zero_point")
+"""Of the names of the arrays that go with a quantised one."""
 ORIGINS = "__origins__"
 """Among the arrays of a stage that gathers: the folder, pattern or list that each input is of."""
 

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from detpost.base.arrays import Array, as_array, to_numpy
 from detpost.base.errors import ConfigError, InputError
 from detpost.base.options import suggest
-from detpost.ops.stage import Arrays, Head, Stage
+from detpost.ops.stage import FACTOR_SUFFIXES, Arrays, Head, Stage
 
 ALIASES = {
     "cls_prob": "scores",
@@ -94,14 +94,15 @@ def renamed(
     names: dict[str, str] = {}
     for target, source in mapped.items():
         names.update(_family(source, target, present, stages))
+    listed = " ".join(present)
     for alias, target in ALIASES.items():
-        if alias in " ".join(present):
+        if alias in listed:
             for new, old in _family(alias, target, present, stages).items():
                 if new not in present and old not in names.values():
                     names.setdefault(new, old)
     # The scale and zero point of an array that a mapping displaces are not the new one's.
     displaced = [new for new, old in names.items() if new != old and new in present]
-    gone = {*names.values(), *(n + end for n in displaced for end in ("_scale", "_zero_point"))}
+    gone = {*names.values(), *(n + end for n in displaced for end in FACTOR_SUFFIXES)}
     return {**{name: name for name in present if name not in gone}, **names}
 
 
@@ -117,7 +118,7 @@ def _family(
     source: str, target: str, present: Sequence[str], stages: Sequence[Stage]
 ) -> dict[str, str]:
     """An array is renamed with its pyramid levels, its scale and its zero point."""
-    family = rf"{re.escape(source)}(_\d+)?(_scale|_zero_point)?"
+    family = rf"{re.escape(source)}(_\d+)?({'|'.join(FACTOR_SUFFIXES)})?"
     pairs = {target + name[len(source) :]: name for name in present if re.fullmatch(family, name)}
     return {new: old for new, old in pairs.items() if _wanted(new, stages)}
 

@@ -25,7 +25,7 @@ from detpost.ops.input_checks import (
     box_warnings,
     fraction_warnings,
 )
-from detpost.ops.stage import Arrays
+from detpost.ops.stage import FACTOR_SUFFIXES, Arrays
 
 _CHANNELS = {"sizes": 2, "objectness": 1, "labels": 1, "angles": 1}
 _CHANNELS_3D = {**_CHANNELS, "sizes": 3, "angles": 2, "elevations": 1}
@@ -60,7 +60,7 @@ class Dense(DenseOptions, EngineHead):
         self._own = tuple(dict.fromkeys(own))
         vars(self)["required"] = (*self._own, *stored)
         self.check_quantised_names(self.required)
-        self._read = [n + end for n in self.required for end in ("", "_scale", "_zero_point")]
+        self._read = [n + end for n in self.required for end in ("", *FACTOR_SUFFIXES)]
 
     @classmethod
     def shared(cls, options: Mapping[str, Any]) -> "Dense":
