@@ -67,19 +67,25 @@ DETPOST_INLINE bool is_finite(T value) {
 
 DETPOST_INLINE int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
-// How many of the sorted `values` are below `value`.
-template <class T, class Count>
-DETPOST_INLINE Count count_below(const T* values, Count count, T value) {
+// How many `values` pass a test that fails for all after the first to fail it.
+template <class T, class Count, class Test>
+DETPOST_INLINE Count count_leading(const T* values, Count count, Test test) {
   Count low = 0;
   while (low < count) {
     const Count middle = low + (count - low) / 2;
-    if (values[middle] < value) {
+    if (test(values[middle])) {
       low = middle + 1;
     } else {
       count = middle;
     }
   }
   return low;
+}
+
+// How many of the sorted `values` are below `value`.
+template <class T, class Count>
+DETPOST_INLINE Count count_below(const T* values, Count count, T value) {
+  return count_leading(values, count, [value](T other) { return other < value; });
 }
 
 }  // namespace detpost

@@ -6,9 +6,9 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 #include <vector>
 
+#include "common/rescore/box_range.h"
 #include "common/rescore/decay.h"
 #include "cpu/target.h"
 
@@ -20,12 +20,6 @@ class BoxTree {
   using Box = typename G::Shape;
 
  public:
-  // No other measure is bounded by IoU.
-  static bool serves(const BoxSpec& spec) {
-    return spec.format < BoxFormat::kRotated &&
-           (spec.measure == Measure::kIou || spec.measure == Measure::kDistanceIou);
-  }
-
   // The rows of one image and group, in rank order.
   BoxTree(const DecayParams& params, const int64_t* rows, size_t count)
       : params_(params), spec_(params.rows.spec), rows_(rows), items_(count), leaf_of_(count) {
@@ -72,15 +66,7 @@ class BoxTree {
   // Describes those of its boxes that have been entered.
   struct Node {
     uint32_t begin = 0, end = 0;  // of a leaf's items
-    Box low = {kInfinity, kInfinity, kInfinity, kInfinity};
-    Box high = {-kInfinity, -kInfinity, -kInfinity, -kInfinity};
-
-    // Moving a side towards that of `box` never lowers their IoU, so none of the node's boxes
-    // overlaps it more than this one does. It is inside out if the node has none.
-    Box nearest_to(const Box& box) const {
-      return {greater(lesser(box.x1, high.x1), low.x1), greater(lesser(box.y1, high.y1), low.y1),
-              lesser(greater(box.x2, low.x2), high.x2), lesser(greater(box.y2, low.y2), high.y2)};
-    }
+    BoxRange<Real> range = {};
   };
 
   void split(size_t at, uint32_t begin, uint32_t end) {
@@ -108,13 +94,7 @@ class BoxTree {
 
   void enter(size_t leaf, const Box& box) {
     if (!(G::area(box, spec_.offset) > 0)) return;
-    for (size_t at = leaf; at > 0; at /= 2) {
-      Box &low = nodes_[at].low, &high = nodes_[at].high;
-      low = {lesser(low.x1, box.x1), lesser(low.y1, box.y1), lesser(low.x2, box.x2),
-             lesser(low.y2, box.y2)};
-      high = {greater(high.x1, box.x1), greater(high.y1, box.y1), greater(high.x2, box.x2),
-              greater(high.y2, box.y2)};
-    }
+    for (size_t at = leaf; at > 0; at /= 2) nodes_[at].range.add({box, box});
   }
 
   // Calls `visit(other, overlap)` for the entered boxes that overlap an item by more than its
@@ -122,23 +102,15 @@ class BoxTree {
   // leaf, then the other half of each node above it.
   template <class Visit>
   void search(size_t leaf, const Item& item, Visit visit) {
-    const Box box = item.box;
-    const Real area = G::area(box, spec_.offset);
-    // More than the rounding errors of two IoUs. Where those are not small, no node is passed over.
-    const bool precise =
-        area > Real(1e-20) && area < Real(1e20) && box.x1 <= box.x2 && box.y1 <= box.y2;
-    const Real margin = precise ? 32 * std::numeric_limits<Real>::epsilon() : 1;
+    const typename BoxRange<Real>::Probe probe(item.box, spec_.offset);
     const auto search_node = [&](size_t at, const auto& search_half) -> void {
-      const Box nearest = nodes_[at].nearest_to(box);
-      const Real common = G::intersection(nearest, box, spec_.offset);
-      const Real bound = common / (G::area(nearest, spec_.offset) + area - common) + margin;
-      if (!(common > 0) || (bound < 1 ? float(bound) : 1) <= item.compensate_iou) return;
+      if (probe.most_overlap(nodes_[at].range) <= item.compensate_iou) return;
       if (at < first_leaf_) {
         search_half(2 * at, search_half);
         search_half(2 * at + 1, search_half);
       }
       for (uint32_t i = nodes_[at].begin; i < nodes_[at].end; ++i) {
-        const float value = float(overlap<G>(spec_, items_[i].box, box));
+        const float value = float(overlap<G>(spec_, items_[i].box, probe.box));
         if (value > item.compensate_iou) visit(items_[i], value);
       }
     };

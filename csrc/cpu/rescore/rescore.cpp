@@ -161,7 +161,7 @@ void matrix_nms(const DecayParams& params, Context& context) {
   clear(params.out);
   for_each_image(params.rows, context, [&](Neighbours& near, int64_t image) {
     near.load(params.rows, image);
-    if (decay_by_neighbours(params, near, BoxTree<float>::serves(params.rows.spec))) return;
+    if (decay_by_neighbours(params, near, has_box_ranges(params.rows.spec))) return;
     params.rows.spec.wide ? decay_by_trees<double>(params, image)
                           : decay_by_trees<float>(params, image);
   });

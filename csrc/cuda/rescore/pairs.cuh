@@ -16,15 +16,18 @@ struct PairGrid {
     Cell cell;
   };
 
+  static constexpr uint32_t kPile = 1024;  // entries of one bucket
+
   Prepared all;
   const uint8_t* sides;  // optional, 0 or 1: only rows of different sides are then partners
   int hash_bits;
-  uint32_t* ends;   // of each bucket's entries; then the entries used, and the bits of the levels
+  uint32_t* ends;   // of each bucket's entries; then the entries used, `piled` and `levels`
   uint32_t* sizes;  // of each bucket
   Entry* entries;
 
   __host__ __device__ int64_t buckets() const { return int64_t(1) << hash_bits; }
-  __device__ uint32_t* levels() const { return ends + buckets() + 1; }
+  __host__ __device__ uint32_t* piled() const { return ends + buckets() + 1; }
+  __device__ uint32_t* levels() const { return piled() + 1; }  // a bit for each
 
   __device__ uint32_t tag(int64_t row, bool opposite) const {
     const uint32_t side = sides ? sides[row] != opposite : 0;
@@ -53,18 +56,27 @@ __global__ void enter_bounds(PairGrid grid) {
 }
 
 static __global__ void place_buckets(PairGrid grid) {
-  grid.ends[thread_row()] = claim(grid.ends + grid.buckets(), grid.sizes[thread_row()]);
+  const uint32_t size = grid.sizes[thread_row()];
+  grid.ends[thread_row()] = claim(grid.ends + grid.buckets(), size);
+  if (size > PairGrid::kPile) *grid.piled() = 1;
 }
 
 inline PairGrid pair_grid(Context& context, const Prepared& all, const uint8_t* sides = nullptr) {
   PairGrid grid = {all, sides, 8, nullptr, nullptr, context.take<PairGrid::Entry>(all.rows.count)};
   while (grid.buckets() < 2 * all.rows.count) ++grid.hash_bits;
-  grid.sizes = take_zeros<uint32_t>(context, 2 * grid.buckets() + 1 + kGridLevels / 32);
+  grid.sizes = take_zeros<uint32_t>(context, 2 * grid.buckets() + 2 + kGridLevels / 32);
   grid.ends = grid.sizes + grid.buckets();
   launch(context, by_row(all.rows.count), enter_bounds<false>, grid);
   launch(context, by_row(grid.buckets()), place_buckets, grid);
   launch(context, by_row(all.rows.count), enter_bounds<true>, grid);
   return grid;
+}
+
+// Whether one cell holds so many rows that their pairs take milliseconds. The host may wait.
+inline bool has_pile(const Context& context, const PairGrid& grid) {
+  uint32_t piled = 0;
+  if (grid.all.rows.count > PairGrid::kPile) download(context, &piled, grid.piled(), sizeof(piled));
+  return piled;
 }
 
 constexpr int kCellsSearched = 9;  // on each level; a row has a thread for each

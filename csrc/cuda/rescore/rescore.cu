@@ -1,5 +1,6 @@
 // Soft NMS, matrix NMS, fusion and finding suppressors on the GPU.
 #include "common/rescore/suppressors.h"
+#include "cuda/rescore/box_tree.cuh"
 #include "cuda/rescore/fuse.cuh"
 #include "cuda/rescore/pairs.cuh"
 #include "cuda/rescore/soft_nms.cuh"
@@ -87,6 +88,9 @@ void soft_nms(const DecayParams& params, Context& context) {
 void matrix_nms(const DecayParams& params, Context& context) {
   if (!begin(context, params.rows, params.out)) return;
   const PairGrid grid = pair_grid(context, prepare(context, params.rows));
+  const bool may_wait = !params.rows.counts;
+  if (may_wait && has_box_ranges(params.rows.spec) && has_pile(context, grid))
+    return (params.rows.spec.wide ? decay_by_tree<double> : decay_by_tree<float>)(context, params);
   uint32_t* compensate_ious = take_zeros<uint32_t>(context, params.rows.count);
   uint32_t* factors = take_ones<uint32_t>(context, params.rows.count);
   for_each_pair(context, grid, NoteCompensation{compensate_ious});

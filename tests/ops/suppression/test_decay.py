@@ -74,6 +74,14 @@ def test_other_measures(device, stage, options):
     check(device, stage, "gaussian", 100, **options)
 
 
+def beside_a_pile(boxes, scores, labels, images):
+    """With a last image whose pile makes the GPU search a tree, for all images."""
+    pile = np.tile([0, 0, 9, 9], (1100, 1)), np.ones(1100), np.zeros(1100), np.full(1100, 9)
+    arrays = {"boxes": boxes, "scores": scores, "labels": labels, "image_index": images}
+    pairs = zip(arrays.items(), pile, strict=True)
+    return {name: np.concatenate([own, more.astype(own.dtype)]) for (name, own), more in pairs}
+
+
 @pytest.mark.parametrize("kind", [*made_boxes.HARD, 30, 0.01, 1e-5])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("pixel_offset", [False, True])
@@ -87,9 +95,33 @@ def test_matrix_nms_passes_over_no_pair_that_matters(device, kind, dtype, pixel_
     boxes, labels = boxes.astype(dtype), random.integers(9, size=600) // 8
     options = {"method": "linear", "score_threshold": None, "pixel_offset": pixel_offset}
     rows, new = reference.matrix_nms(boxes, scores, labels, **options)
-    detections = detpost.matrix_nms(boxes, scores, labels=labels, device=device, **options)
-    assert detections.source_index.tolist() == rows
-    assert_array_equal(detections.scores, new)
+    alone = {"boxes": boxes, "scores": scores, "labels": labels}
+    for arrays in (alone, beside_a_pile(**alone, images=np.zeros(600, int))):
+        detections = detpost.matrix_nms(**arrays, device=device, **options).images(0, 1)
+        assert detections.source_index.tolist() == rows
+        assert_array_equal(detections.scores, new)
+
+
+@pytest.mark.parametrize("corner", [0, -64, 1000, 1e-42, 1e300])
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("overlap", ["iou", "diou"])
+def test_matrix_nms_keeps_the_piles_of_images_and_classes_apart(device, corner, padded, overlap):
+    """Piles lie across zero and powers of two, or beyond what float32 tells apart."""
+    random = np.random.default_rng(0)
+    boxes = corner + random.normal([0, 0, 9, 7], 1, (500, 4)) * (abs(corner) / 50 or 1)
+    scores, labels = random.random(500, "f"), random.integers(3, size=500)
+    images = random.choice(4, 500, p=[0.6, 0, 0.01, 0.39])
+    options = {"method": "gaussian", "score_threshold": None, "overlap": overlap}
+    arrays = beside_a_pile(boxes, scores, labels, images)
+    found = detpost.matrix_nms(
+        **arrays, **options, max_detections=500, padded=padded, device=device
+    )
+    for image in (0, 2, 3):
+        own = np.flatnonzero(images == image)
+        rows, new = reference.matrix_nms(boxes[own], scores[own], labels[own], **options)
+        at = (image, slice(found.counts[image])) if padded else found.image_index == image
+        assert_array_equal(found.source_index[at], own[rows])
+        assert_array_equal(found.scores[at], new)
 
 
 @pytest.mark.parametrize("count", [511, 513])
